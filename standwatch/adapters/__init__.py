@@ -1,0 +1,1 @@
+"""One module or sub-package for each outside system. Each loads only when a spec names it."""

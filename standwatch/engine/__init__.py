@@ -1,0 +1,1 @@
+"""Intake, planning, applying, verifying and recovery. It knows no framework and no adapter."""

@@ -1,0 +1,10 @@
+"""Every size limit in one place. docs/limits.md states them for users."""
+
+BODY_BYTES = 16 * 1024 * 1024  # a request's body, after decompression
+NESTING = 32  # levels of JSON or YAML
+QUEUE_DEPTH = 10_000  # signals and runs that wait for an executor
+SPEC_BYTES = 4 * 1024 * 1024
+SPEC_NODES = 200_000  # after YAML aliases are expanded
+REPLY_BYTES = 16 * 1024 * 1024  # a source's reply
+OUTPUT_BYTES = 64 * 1024  # what is kept of a command's output or a target's answer
+SIGNALS_PER_RUN = 250  # queued signals share a run until it holds this many
