@@ -1,0 +1,25 @@
+"""Settings for the whole test run. Nothing may be imported before telemetry is off."""
+
+import os
+
+os.environ.update(
+    DO_NOT_TRACK="1",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    OTEL_SDK_DISABLED="true",
+)
+
+pytest_plugins = [
+    "tests.no_skips",
+    "tests.servers.browser",
+    "tests.servers.influxdb",
+    "tests.servers.kubernetes",
+    "tests.servers.mailpit",
+    "tests.servers.podman",
+    "tests.servers.postgres",
+    "tests.servers.prefect",
+    "tests.servers.prometheus",
+    "tests.servers.redis",
+    "tests.harness.fixtures",
+]
