@@ -1,0 +1,242 @@
+"""The HTTP client of every adapter that talks to a web service.
+
+Its main job is to sort failures: only a request that certainly had no effect is Transient or Permanent.
+"""
+
+import asyncio
+import base64
+import math
+import re
+import ssl
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any, Self
+
+import httpx
+from pydantic import Field, field_validator, model_validator
+
+from standwatch import jsonvalues, limits, secrets
+from standwatch.fields import Config, Fixed, Headers, Secret, SpecPath
+from standwatch.model import Json
+from standwatch.plugin import Context, Permanent, PluginError, Transient, describe
+
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]+")
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_REDIRECTS = 5
+
+
+class OutcomeUnknown(PluginError):
+    """The request may have been carried out."""
+
+
+class HttpConfig(Config):
+    """The keys that every HTTP service shares. A subclass adds `url`."""
+
+    headers: Headers = Field(default_factory=dict)
+    """Headers for every request. Their values are treated as secrets."""
+    bearer_token: Secret | None = None
+    """Sent as `Authorization: Bearer`."""
+    username: Fixed | None = None
+    """For basic authentication."""
+    password: Secret | None = None
+    """For basic authentication."""
+    ca_file: SpecPath | None = None
+    """A PEM file of the certificate authorities to trust, in place of the usual ones."""
+
+    @field_validator("headers")
+    @classmethod
+    def _names_are_tokens(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name in headers:
+            if not _HEADER_NAME.fullmatch(name):
+                raise ValueError(f'"{name}" is not a header name')
+        return headers
+
+    @model_validator(mode="after")
+    def _one_kind_of_credential(self) -> Self:
+        if self.bearer_token and (self.username or self.password):
+            raise ValueError("give bearer_token, or username and password, but not both")
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    request: str
+    """The method and the URL without its query, for messages."""
+    status: int
+    headers: httpx.Headers
+    body: bytes
+    whole: bool = True
+    """False if the body was cut at the limit, or broke off."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def text(self) -> str:
+        return str(jsonvalues.clean(self.body.decode(errors="replace")))
+
+    def json(self) -> Json:
+        try:
+            return jsonvalues.loads(self.body)
+        except ValueError as error:
+            raise PluginError(f"{self.request} did not answer with JSON: {error}") from None
+
+    def problem(self) -> str:
+        """The status and the start of what the service said."""
+        said = " ".join(secrets.mask(self.text).split())[:500]
+        if 300 <= self.status < 400:
+            said = f"it redirects to {self.headers.get('location', 'nowhere')}"
+        status = f"{self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
+        return f"{self.request} answered {status}" + (f": {said}" if said else "")
+
+    def retry_after(self) -> float | None:
+        header = self.headers.get("retry-after", "")
+        seconds = jsonvalues.as_number(header)
+        if seconds is None:
+            try:
+                seconds = parsedate_to_datetime(header).timestamp() - time.time()
+            except (ValueError, OverflowError):
+                return None
+        return max(seconds, 0.0) if math.isfinite(seconds) else None
+
+    def check_read(self) -> Self:
+        if self.status in (408, 429) or self.status >= 500:
+            raise Transient(self.problem(), self.retry_after())
+        if not self.ok:
+            raise Permanent(self.problem())
+        return self
+
+    def check_write(self) -> Self:
+        if self.status in (429, 503):
+            raise Transient(self.problem(), self.retry_after())
+        if self.status in (502, 504):  # a gateway gave up, but the service behind it may not have
+            raise OutcomeUnknown(self.problem())
+        if not self.ok:
+            raise Permanent(self.problem())
+        return self
+
+
+class Http:
+    """Cheap to make. `options` are httpx's `params`, `json`, `data` and `content`, and further `headers`."""
+
+    def __init__(self, config: HttpConfig, context: Context, socket: str | None = None) -> None:
+        self._config = config
+        self._context = context
+        self._socket = socket
+
+    async def read(self, url: str, method: str = "GET", *, check: bool = True, **options: Any) -> Reply:
+        """A request without an effect. With `check=False`, a reply of any status is returned."""
+        try:
+            reply = await self._send(method, url, options, writes=False)
+        except OutcomeUnknown as error:
+            raise Transient(str(error)) from None
+        if not reply.whole:
+            raise Permanent(f"{reply.request} answered with more than {limits.REPLY_BYTES >> 20} MiB")
+        return reply.check_read() if check else reply
+
+    async def write(self, url: str, method: str = "POST", *, check: bool = True, **options: Any) -> Reply:
+        """A request with an effect. It is sent once and never redirected; a long answer is cut."""
+        reply = await self._send(method, url, options, writes=True)
+        return reply.check_write() if check else reply
+
+    async def _send(self, method: str, url: str, options: dict[str, Any], *, writes: bool) -> Reply:
+        client = self._context.clients.get(("http", self._config.ca_file, self._socket), self._connect)
+        request = self._build(client, method, url, options)
+        name = f"{method} {request.url.copy_with(userinfo=b'', query=None, fragment=None)}"
+        if self._socket:
+            name = f"{method} {request.url.path} on {self._socket}"
+        response, body, whole = None, bytearray(), False
+        try:
+            async with asyncio.timeout(self._context.timeout):
+                response = await client.send(request, stream=True)
+                for _ in range(0 if writes else _REDIRECTS):
+                    if response.next_request is None:
+                        break
+                    await response.aclose()
+                    response = await client.send(self._redirected(response), stream=True)
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > limits.REPLY_BYTES:
+                        break
+                else:
+                    whole = True
+        except _NEVER_SENT as error:
+            raise Transient(f"{name} could not connect: {_cause(error)}") from None
+        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
+            if response is None or not writes:  # a write's status tells its outcome, whatever follows
+                raise OutcomeUnknown(f"{name} got no full answer: {_cause(error)}") from None
+        finally:
+            if response is not None:
+                await response.aclose()
+        return Reply(name, response.status_code, response.headers, bytes(body), whole)
+
+    def _build(
+        self, client: httpx.AsyncClient, method: str, url: str, options: dict[str, Any]
+    ) -> httpx.Request:
+        # Waiting for the pool, TCP and TLS each get this long, so "never sent" is known before the time-out.
+        setup = min(10.0, self._context.timeout * 0.3)
+        timeout = httpx.Timeout(None, connect=setup, pool=setup)
+        try:
+            address = httpx.URL(url)
+            if params := options.pop("params", None):  # httpx would drop the URL's own query
+                address = address.copy_merge_params(params)
+            headers = self._headers(options.pop("headers", {}))
+            return client.build_request(method, address, headers=headers, timeout=timeout, **options)
+        except (httpx.InvalidURL, ValueError, TypeError) as error:
+            raise Permanent(f"the request cannot be made: {describe(error)}") from None
+
+    def _headers(self, further: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+        config, headers = self._config, {}
+        if config.bearer_token:
+            headers["authorization"] = f"Bearer {config.bearer_token.strip()}"
+        elif config.username or config.password:
+            pair = base64.b64encode(f"{config.username or ''}:{config.password or ''}".encode()).decode()
+            secrets.register(pair)
+            headers["authorization"] = f"Basic {pair}"
+        headers |= {name.lower(): value for name, value in (*further.items(), *config.headers.items())}
+        # A line break in a value would start a header of the sender's choosing.
+        return [(name.encode(), _CONTROL.sub(" ", value).strip().encode()) for name, value in headers.items()]
+
+    def _redirected(self, response: httpx.Response) -> httpx.Request:
+        """httpx keeps only `Authorization` from another origin, but any of our headers may be a key."""
+        assert response.next_request
+        request, old, new = response.next_request, response.url, response.next_request.url
+        upgrade = (old.scheme, old.port, new.scheme, new.port) == ("http", None, "https", None)
+        if old.host != new.host or not (upgrade or (old.scheme, old.port) == (new.scheme, new.port)):
+            for name in self._config.headers:
+                if name.lower() != "host":
+                    request.headers.pop(name, None)
+        return request
+
+    def _connect(self) -> httpx.AsyncClient:
+        ca_file = self._config.ca_file
+        try:
+            verify = ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
+        except OSError as error:
+            raise Permanent(f"ca_file {ca_file} cannot be used: {error}") from None
+        # A write on a connection that the server has just closed has an unknown outcome: expire them early.
+        pool = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=1.0)
+        return httpx.AsyncClient(
+            verify=verify,
+            limits=pool,
+            transport=httpx.AsyncHTTPTransport(uds=self._socket, limits=pool) if self._socket else None,
+            mounts=dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]")),  # never by proxy
+            headers={"user-agent": "standwatch", "accept-encoding": "gzip"},
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),  # the client is shared: keep none
+        )
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, TimeoutError | httpx.TimeoutException):
+        return "timed out"
+    link: BaseException | None = error
+    while link is not None:  # anyio says only "All connection attempts failed"
+        if isinstance(link, ConnectionRefusedError):
+            return "connection refused"
+        link = link.exceptions[0] if isinstance(link, ExceptionGroup) else link.__cause__ or link.__context__
+    return str(error) or "the connection was closed"
