@@ -46,6 +46,10 @@ class HttpConfig(Config):
     """For basic authentication."""
     ca_file: SpecPath | None = None
     """A PEM file of the certificate authorities to trust, in place of the usual ones."""
+    cert_file: SpecPath | None = None
+    """A PEM client certificate, for a service that asks for one."""
+    key_file: SpecPath | None = None
+    """The client certificate's key, unless `cert_file` holds it."""
 
     @field_validator("headers")
     @classmethod
@@ -86,9 +90,14 @@ class Reply:
         except ValueError as error:
             raise PluginError(f"{self.request} did not answer with JSON: {error}") from None
 
+    def excerpt(self, size: int) -> str:
+        """The body's start, masked before the cut so that no half of a secret is left."""
+        text = secrets.mask(self.body[: size + 4096].decode(errors="replace"))
+        return str(jsonvalues.clean(text.encode()[:size].decode(errors="ignore")))
+
     def problem(self) -> str:
         """The status and the start of what the service said."""
-        said = " ".join(secrets.mask(self.text).split())[:500]
+        said = " ".join(self.excerpt(500).split())
         if 300 <= self.status < 400:
             said = f"it redirects to {self.headers.get('location', 'nowhere')}"
         status = f"{self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
@@ -122,7 +131,7 @@ class Reply:
 
 
 class Http:
-    """Cheap to make. `options` are httpx's `params`, `json`, `data` and `content`, and further `headers`."""
+    """Cheap to make. `options`: httpx's `params`, `json`, `data` or `content`; `headers`; `skip_body`."""
 
     def __init__(self, config: HttpConfig, context: Context, socket: str | None = None) -> None:
         self._config = config
@@ -145,7 +154,9 @@ class Http:
         return reply.check_write() if check else reply
 
     async def _send(self, method: str, url: str, options: dict[str, Any], *, writes: bool) -> Reply:
-        client = self._context.clients.get(("http", self._config.ca_file, self._socket), self._connect)
+        files = (self._config.ca_file, self._config.cert_file, self._config.key_file, self._socket)
+        client = self._context.clients.get(("http", *files), self._connect)
+        skip_body = options.pop("skip_body", False)
         request = self._build(client, method, url, options)
         name = f"{method} {request.url.copy_with(userinfo=b'', query=None, fragment=None)}"
         if self._socket:
@@ -159,6 +170,8 @@ class Http:
                         break
                     await response.aclose()
                     response = await client.send(self._redirected(response), stream=True)
+                if skip_body:
+                    return Reply(name, response.status_code, response.headers, b"")
                 async for chunk in response.aiter_bytes():
                     body += chunk
                     if len(body) > limits.REPLY_BYTES:
@@ -167,7 +180,7 @@ class Http:
                     whole = True
         except _NEVER_SENT as error:
             raise Transient(f"{name} could not connect: {_cause(error)}") from None
-        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             if response is None or not writes:  # a write's status tells its outcome, whatever follows
                 raise OutcomeUnknown(f"{name} got no full answer: {_cause(error)}") from None
         finally:
@@ -214,21 +227,32 @@ class Http:
         return request
 
     def _connect(self) -> httpx.AsyncClient:
-        ca_file = self._config.ca_file
-        try:
-            verify = ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
-        except OSError as error:
-            raise Permanent(f"ca_file {ca_file} cannot be used: {error}") from None
         # A write on a connection that the server has just closed has an unknown outcome: expire them early.
         pool = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=1.0)
         return httpx.AsyncClient(
-            verify=verify,
+            verify=_tls(self._config),
             limits=pool,
             transport=httpx.AsyncHTTPTransport(uds=self._socket, limits=pool) if self._socket else None,
             mounts=dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]")),  # never by proxy
             headers={"user-agent": "standwatch", "accept-encoding": "gzip"},
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),  # the client is shared: keep none
         )
+
+
+def _tls(config: HttpConfig) -> ssl.SSLContext:
+    key = f"ca_file {config.ca_file}"
+    try:
+        tls = (
+            ssl.create_default_context(cafile=config.ca_file)
+            if config.ca_file
+            else httpx.create_ssl_context()
+        )
+        if config.cert_file:
+            key = f"cert_file {config.cert_file} or its key"
+            tls.load_cert_chain(config.cert_file, config.key_file, password="")  # None would prompt
+    except OSError as error:
+        raise Permanent(f"{key} cannot be used: {error}") from None
+    return tls
 
 
 def _cause(error: BaseException) -> str:

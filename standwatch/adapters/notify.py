@@ -1,0 +1,164 @@
+"""The action `notify`: a message through Apprise, or to the log. The engine sends its own messages with it."""
+
+import asyncio
+import bisect
+import html
+import re
+from collections import deque
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import structlog
+from pydantic import BeforeValidator, Field, field_validator
+
+from standwatch import secrets
+from standwatch.fields import Config, Secret
+from standwatch.jsonvalues import as_text
+from standwatch.model import Json, Plan, Receipt, digest
+from standwatch.plugin import Action, Permanent, Transient
+
+_CUT = "… [cut]"
+_URL = re.compile(r"https?://[^\s<>]+")
+_SLACK_SIZE = 3000  # Apprise allows 35,000, but Slack shows far less of an attachment and cuts off its end
+# These read mentions and links in a message even when it is sent as plain text.
+_READS_MARKUP = {"Discord", "Guilded", "Mattermost", "Rocket.Chat", "Google Chat", "Zulip", "Matrix"}
+_MARKUP = re.compile(r"(?<![A-Za-z0-9])@|<(?=\S)|\](?=\()")
+
+Text = Annotated[str, BeforeValidator(as_text)]
+
+
+class NotifyConfig(Config):
+    urls: list[Secret] = Field(default_factory=list)
+    """Apprise URLs, such as `slack://…`, `mailtos://…` or `json://…`. Left out, the message goes to the log."""
+    title: Text = ""
+    """One line."""
+    body: Text = ""
+    """Plain text. It is cut to each service's size."""
+    link: Text = ""
+    """Goes on the last line, and survives the cut."""
+
+    @field_validator("urls", mode="before")
+    @classmethod
+    def _one_or_many(cls, urls: Any) -> Any:
+        return [urls] if isinstance(urls, str) else urls or []
+
+    @field_validator("urls")
+    @classmethod
+    def _are_urls(cls, urls: list[str]) -> list[str]:
+        urls = [url.strip() for url in urls if url.strip()]  # "${SLACK_URL:-}" when it is not set
+        if not all(re.match(r"[\w+.-]+://", url) for url in urls):
+            raise ValueError("each must be an Apprise URL, such as slack://… or mailtos://…")
+        return urls
+
+
+class Notify(Action[NotifyConfig]):
+    """Sends a message at least once. Text stays text: it pings nobody and is never read as markup.
+
+    It is not a change, so halt, freeze and budgets pass it.
+    """
+
+    changes = False
+
+    @property
+    def idempotent(self) -> bool:
+        return True
+
+    async def plan(self) -> Plan:
+        title, body, link = self._message()
+        where = ", ".join(dict.fromkeys(map(_scheme, self.config.urls))) or "the log"
+        message = {key: text for key, text in (("title", title), ("body", body), ("link", link)) if text}
+        headline = " ".join((title or body).split())[:200]
+        return Plan(summary=f"notify {where}: {headline}", after=message, change=message)
+
+    async def apply(self, change: Json, key: str) -> Receipt:
+        title, body, link = message = self._message()
+        if not self.config.urls:
+            structlog.get_logger("standwatch.notify").info("notification", title=title, body=body, link=link)
+            return Receipt("written to the log")
+        # While one service is down, the others should not get the message again at every try.
+        reached: deque[str] = self.context.clients.get("notify.reached", lambda: deque(maxlen=1000))
+        due = {mark: url for url in self.config.urls if (mark := digest([key, url, message])) not in reached}
+        sends = (asyncio.to_thread(_send, url, *message, self.context.timeout * 0.9) for url in due.values())
+        results = dict(zip(due, await asyncio.gather(*sends, return_exceptions=True), strict=True))
+        if errors := [error for error in results.values() if error]:
+            reached.extend(mark for mark, error in results.items() if not error)
+            kind = Permanent if all(isinstance(error, Permanent) for error in errors) else Transient
+            raise kind(secrets.mask("; ".join(map(str, errors))))
+        return Receipt(f"sent to {', '.join(map(_scheme, self.config.urls))}")
+
+    def _message(self) -> tuple[str, str, str]:
+        config = self.config
+        title, body, link = secrets.mask([config.title, config.body, config.link])
+        if not (title.strip() or body.strip()):
+            title = f"{self.context.agent}: {self.context.name or 'notification'}"
+        return " ".join(title.split()), body.strip(), "".join(link.split())
+
+
+def _scheme(url: str) -> str:
+    return url.partition("://")[0]
+
+
+def _send(url: str, title: str, body: str, link: str, timeout: float) -> None:
+    import apprise  # slow to import, and most agents only log
+
+    asset = apprise.AppriseAsset(
+        app_id="Standwatch", app_desc="Standwatch", image_url_mask="", image_url_logo=""
+    )
+    sender = apprise.Apprise(asset=asset)
+    if not sender.add(url):
+        raise Permanent(
+            f"Apprise cannot use the {_scheme(url)}:// URL. Check it against Apprise's documentation"
+        )
+    for service in sender:  # one URL can name several
+        single = apprise.Apprise(service, asset=asset)
+        fitted_title, fitted_body = _fit(service, title, body, link)
+        result = single.notify(
+            fitted_body, fitted_title, body_format=apprise.NotifyFormat.TEXT, timeout=timeout
+        )
+        if not result:
+            said = " ".join(entry.message for entry in result.logs())[:500]
+            raise Transient(f"{service.service_name} did not take the message: {said or 'no answer in time'}")
+
+
+def _fit(service: Any, title: str, body: str, link: str) -> tuple[str, str]:
+    """The title and body for one service: inert, and within its size once Apprise has converted them."""
+    from apprise import NotifyFormat
+    from apprise.conversion import convert_between
+
+    name, target = str(service.service_name), service.resolve_format(NotifyFormat.TEXT)
+    room = service.body_maxlen
+    if service.title_maxlen <= 0 or not body:
+        title, body = "", f"{title}\n{body}".strip()
+    title = _shorten(_inert(name, title), min(service.title_maxlen, room // 4), len, "…")
+    if service.overflow_amalgamate_title:
+        room -= len(title) + 32  # the title shares the room, wrapped in Apprise's own markup
+    if name == "Slack":
+        room = min(room, _SLACK_SIZE)
+    one_line = service.body_max_line_count > 0
+    if one_line:
+        body = " ".join(body.split())
+
+    def compose(text: str, tail: str) -> str:
+        whole = (" " if one_line else "\n").join(filter(None, (_inert(name, text), tail)))
+        # Apprise escapes Slack's title and Markdown, but in plain text it would pass <!channel> on.
+        return html.escape(whole, quote=False) if name == "Slack" and target == NotifyFormat.TEXT else whole
+
+    def size(text: str) -> int:
+        return len(convert_between(NotifyFormat.TEXT, target, compose(text, link)))
+
+    if not link and size(body) > room and (links := _URL.findall(body)) and len(links[-1]) < room // 2:
+        link = links[-1]
+    return title, compose(_shorten(body, room, size, _CUT), link)
+
+
+def _inert(service: str, text: str) -> str:
+    """A zero-width space breaks a mention or a masked link, and leaves it readable."""
+    return _MARKUP.sub("\\g<0>\u200b", text) if service in _READS_MARKUP else text
+
+
+def _shorten(text: str, room: int, size: Callable[[str], int], mark: str) -> str:
+    if len(text) <= room and size(text) <= room:
+        return text
+    lengths = range(min(len(text), max(room, 0)))
+    fitting = bisect.bisect_right(lengths, room, key=lambda length: size(text[:length] + mark))
+    return text[: fitting - 1] + mark if fitting else ""
