@@ -1,0 +1,1 @@
+"""Where orders go, and the checks that they pass first."""

@@ -1,0 +1,1 @@
+"""What the monitor knows of a market, and the alerts and scans that it evaluates on it."""
