@@ -21,5 +21,6 @@ pytest_plugins = [
     "tests.servers.prefect",
     "tests.servers.prometheus",
     "tests.servers.redis",
+    "tests.providers.fixtures",
     "tests.harness.fixtures",
 ]

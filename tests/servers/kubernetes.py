@@ -117,6 +117,18 @@ class Kubernetes:
         wait_until(rolled_out, f"the rollout of {namespace}/{name}")
         return self.pods(namespace, name)
 
+    def mark_crashing(self, namespace, pod, restarts):
+        path = f"/api/v1/namespaces/{namespace}/pods/{pod}"
+        container = self.get(path)["spec"]["containers"][0]
+        status = {
+            "name": container["name"],
+            "image": container["image"],
+            "restartCount": restarts,
+            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        }
+        not_ready = [{"type": "Ready", "status": "False"}]
+        self.patch(f"{path}/status", {"status": {"containerStatuses": [status], "conditions": not_ready}})
+
 
 def _body(response):
     assert response.is_success, response.text
@@ -149,7 +161,8 @@ def _processes(cluster):
         --service-account-issuer {cluster.url} --service-account-key-file tls.crt
         --service-account-signing-key-file tls.key"""
     controllers = f"""--kubeconfig {cluster.kubeconfig.name} --bind-address 127.0.0.1 --secure-port 0
-        --leader-elect=false --flex-volume-plugin-dir flex --controllers {CONTROLLERS}"""
+        --leader-elect=false --kube-api-qps 200 --kube-api-burst 200
+        --flex-volume-plugin-dir flex --controllers {CONTROLLERS}"""
     account = "/api/v1/namespaces/default/serviceaccounts/default"
     return [
         Process(

@@ -11,7 +11,7 @@ from tests.servers.process import Process, answers, find_program, free_port, scr
 
 
 class PrometheusStack:
-    def __init__(self, folder):
+    def __init__(self, folder, flags):
         self.folder = folder
         exporter, alertmanager, prometheus = (f"127.0.0.1:{free_port()}" for _ in range(3))
         self.url, self.alertmanager_url = f"http://{prometheus}", f"http://{alertmanager}"
@@ -50,6 +50,7 @@ class PrometheusStack:
             f"--storage.tsdb.path={folder}/tsdb",
             f"--web.external-url={self.url}",
             "--rules.alert.resend-delay=1s",
+            *flags,
         )
 
     def _process(self, program, address, *flags):
@@ -102,9 +103,10 @@ class PrometheusStack:
 
 
 @contextlib.contextmanager
-def run_prometheus(rules=(), webhook_url=None):
+def run_prometheus(rules=(), webhook_url=None, flags=()):
+    """`flags` are further arguments for Prometheus."""
     with scratch_folder("prometheus") as folder:
-        stack = PrometheusStack(folder)
+        stack = PrometheusStack(folder, flags)
         with stack.exporter, stack.alertmanager, stack.prometheus:
             if rules:
                 stack.set_rules(rules)

@@ -1,0 +1,1 @@
+"""Kubernetes: a source, actions and read-only tools, all through `api.Api`."""

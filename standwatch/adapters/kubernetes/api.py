@@ -1,0 +1,126 @@
+"""Calls to the API server, with its failures sorted into the engine's kinds.
+
+Objects stay plain JSON. Typed models drop the fields that they do not know, and a pod template that
+is written back must lose none.
+"""
+
+import json
+import re
+from collections.abc import AsyncIterator, Mapping
+
+import httpx2
+
+from standwatch import limits
+from standwatch.adapters.kubernetes.config import ClusterConfig
+from standwatch.adapters.kubernetes.credentials import kubeconfig_files, open_client
+from standwatch.model import Json
+from standwatch.plugin import Context, Permanent, PluginError, Transient, describe
+
+PAGE = 250
+_DENIED = re.compile(r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"')
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+
+class NotFound(Permanent):
+    pass
+
+
+class Conflict(Transient):
+    """A write's precondition did not hold."""
+
+
+class Api:
+    def __init__(self, config: ClusterConfig, context: Context) -> None:
+        files = kubeconfig_files(config.kubeconfig)
+        # A kubeconfig that is rewritten, as with a fresh token, gets a new client.
+        versions = tuple((file, file.exists() and file.stat().st_mtime_ns) for file in files)
+        key = ("kubernetes", versions, config.context)
+        self._client = context.clients.get(key, lambda: open_client(files, config.context))
+        self._timeout = context.timeout
+
+    async def get(self, path: str, query: Mapping[str, str | int | None] | None = None) -> Json:
+        return json.loads(await self._send("GET", path, query))
+
+    async def text(self, path: str, query: Mapping[str, str | int | None]) -> str:
+        return (await self._send("GET", path, query)).decode(errors="replace")
+
+    async def items(
+        self, path: str, labels: str | None = None, fields: str | None = None
+    ) -> AsyncIterator[Json]:
+        query: dict[str, str | int | None] = {"limit": PAGE, "labelSelector": labels, "fieldSelector": fields}
+        while True:
+            page = await self.get(path, query)
+            for item in page.get("items") or ():
+                yield item
+            query["continue"] = page.get("metadata", {}).get("continue")
+            if not query["continue"]:
+                return
+
+    async def patch(self, path: str, operations: list[Json]) -> None:
+        await self._send("PATCH", path, body=operations, media_type="application/json-patch+json")
+
+    async def post(self, path: str, body: Json) -> None:
+        await self._send("POST", path, body=body)
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str | int | None] | None = None,
+        body: Json = None,
+        media_type: str = "application/json",
+    ) -> bytes:
+        reading = method == "GET"
+        params = {key: value for key, value in (query or {}).items() if value is not None}
+        content = bytearray()
+        try:
+            async with self._client.stream(
+                method,
+                path,
+                params=params,
+                json=body,
+                headers={"Content-Type": media_type},
+                timeout=self._timeout,
+            ) as response:
+                async for chunk in response.aiter_bytes():
+                    content += chunk
+                    if len(content) > limits.REPLY_BYTES:
+                        kind = Permanent if reading else PluginError
+                        raise kind(f"Kubernetes sent more than {limits.REPLY_BYTES >> 20} MiB for {path}")
+        except httpx2.HTTPError as error:
+            message = f"no answer from Kubernetes at {self._client.base_url}: {describe(error)}"
+            if reading or isinstance(error, _NEVER_SENT):
+                raise Transient(message) from error
+            raise PluginError(message) from error
+        if not response.is_success:
+            raise _failure(response, bytes(content), reading)
+        return bytes(content)
+
+
+def _failure(response: httpx2.Response, content: bytes, reading: bool) -> PluginError:
+    code = response.status_code
+    message = f"Kubernetes answered {code}: {_explanation(content)}"
+    if code == 403 and (denied := _DENIED.search(message)):
+        verb, resource, group = denied.groups()
+        rule = f'{{apiGroups: ["{group}"], resources: [{resource}], verbs: [{verb}]}}'
+        return Permanent(f"{message}. Its role needs the rule {rule}")
+    if code == 404:
+        return NotFound(message)
+    if code == 409:
+        return Conflict(message)
+    if code == 429:
+        wait = response.headers.get("Retry-After", "")
+        return Transient(message, float(wait) if wait.isdecimal() else None)
+    if code >= 500 or code == 410:  # 410: the list changed too much between two pages
+        return Transient(message) if reading else PluginError(message)
+    return Permanent(message)
+
+
+def _explanation(content: bytes) -> str:
+    try:
+        status = json.loads(content)
+        message: str = status["message"]
+        causes = [cause.get("message", "") for cause in status.get("details", {}).get("causes", ())]
+        return " ".join([message, *(cause for cause in causes if cause not in message)])
+    except (ValueError, LookupError, TypeError, AttributeError):  # a proxy's page
+        return content[:300].decode(errors="replace")

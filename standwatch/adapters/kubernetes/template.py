@@ -1,0 +1,32 @@
+"""What restarting and undoing a rollout share: both replace a workload's pod template."""
+
+from standwatch.adapters.kubernetes.objects import Ref
+from standwatch.model import Json, digest
+from standwatch.plugin import Permanent, Stale
+
+
+def template_of(found: Json) -> Json:
+    """Less the label that a Deployment adds to its ReplicaSets' copy."""
+    template = found["spec"]["template"]
+    labels = template["metadata"].get("labels", {})
+    kept = {key: value for key, value in labels.items() if key != "pod-template-hash"}
+    return {**template, "metadata": {**template["metadata"], "labels": kept}}
+
+
+def fingerprint(found: Json) -> str:
+    """Plans hold this and not the template, whose environment variables may be secret."""
+    return digest(template_of(found))
+
+
+def check_rolls_out(ref: Ref, found: Json) -> None:
+    if found["spec"].get("paused"):
+        raise Permanent(f"{ref} is paused, so no pod would be replaced. Resume its rollout first")
+    if found["spec"].get("updateStrategy", {}).get("type") == "OnDelete":
+        raise Permanent(f"{ref} has the update strategy OnDelete, so no pod would be replaced")
+
+
+def check_unmoved(ref: Ref, found: Json, planned: str) -> None:
+    if fingerprint(found) != planned:
+        raise Stale(f"{ref} has had another rollout since the plan")
+    if found["spec"].get("paused"):
+        raise Stale(f"{ref} has been paused since the plan")
