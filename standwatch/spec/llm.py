@@ -1,33 +1,107 @@
 """The `decide.llm` block of the agentspec."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from standwatch.fields import Config, Duration, Fixed, Secret, SpecPath
-from standwatch.spec.blocks import Cel, ToolBlock
+from standwatch.fields import Config, Duration, HttpUrl, Secret, SpecPath
+from standwatch.spec.blocks import Cel, ToolBlock, Zone
+
+
+def _empty_is_unset(value: Any) -> Any:
+    return None if value == "" else value  # what `${VAR:-}` gives
+
+
+BaseUrl = Annotated[HttpUrl | None, BeforeValidator(_empty_is_unset)]
+Timeout = Annotated[Duration, Field(gt=0)]
 
 
 class LlmBudget(Config):
-    max_api_calls: int = Field(10, ge=1)
+    max_api_calls: int = Field(default=10, ge=1)
     """Requests to the provider in one run, retries included."""
-    max_tokens: int = Field(50_000, ge=1)
-    """Tokens in one run."""
+    max_tokens: int = Field(default=50_000, ge=1)
+    """Input and output tokens in one run."""
+    max_api_calls_per_day: int | None = Field(default=None, ge=1)
+    """Requests in one calendar day, over all of the agent's runs, chats and workers."""
+    max_tokens_per_day: int | None = Field(default=None, ge=1)
+    """Tokens in one calendar day."""
+    timezone: Zone = "UTC"
+    """Where the day starts."""
+
+
+class Embeddings(Config):
+    provider: Literal["auto", "fastembed", "openai", "openai-compatible", "none"] = "auto"
+    """`auto` is fastembed if the extra "memory" is installed. `none` searches by text."""
+    model: str | None = None
+    """Default: Xenova/all-MiniLM-L6-v2 for fastembed, text-embedding-3-small for openai."""
+    path: SpecPath | None = None
+    """A folder that holds the fastembed model, for a machine that cannot download it."""
+    api_key: Secret | None = None
+    """Default: the model's key, if the provider and `base_url` are the model's."""
+    base_url: BaseUrl = None
+    """Default: the model's, if the provider is the model's."""
+
+    @model_validator(mode="after")
+    def _compatible_names_its_model(self) -> Self:
+        if self.provider == "openai-compatible" and not self.model:
+            raise ValueError('embeddings from "openai-compatible" need a model')
+        return self
+
+
+class MemorySettings(Config):
+    enabled: bool = True
+    """False stores and recalls nothing."""
+    recent: int = Field(default=3, ge=0, le=100)
+    """How many of the newest memories the model gets."""
+    similar: int = Field(default=5, ge=0, le=100)
+    """How many more it gets for their likeness to what it observes."""
+    keep: int = Field(default=100_000, ge=1)
+    """Past this many, the agent's oldest memories are deleted."""
+    embeddings: Embeddings = Embeddings()
 
 
 class Llm(Config):
     provider: Literal["anthropic", "openai", "openai-compatible"]
-    model: str
+    model: str = Field(min_length=1)
     api_key: Secret | None = None
-    base_url: Fixed | None = None
+    """Default: ANTHROPIC_API_KEY or OPENAI_API_KEY. Neither is ever sent to a compatible server."""
+    base_url: BaseUrl = None
+    """Required for `openai-compatible`, as in http://localhost:8080/v1."""
     instructions: str = ""
     when: Cel | None = None
     """Ask the model only if this holds for some observation. Default: every run."""
     tools: list[ToolBlock] = Field(default_factory=list)
     """Tool plug-ins with their keys."""
     tools_dir: SpecPath | None = None
+    """A folder of Python modules, each one tool."""
     may_propose: list[str] = Field(default_factory=list)
     """The actions that the model may propose."""
     cooldown: Duration = 300
     """Between proposals of one action for one target."""
     budget: LlmBudget = LlmBudget()
+    memory: MemorySettings = MemorySettings()
+    timeout: Timeout = 300
+    """For a whole investigation."""
+    request_timeout: Timeout = 120
+    """For the provider to send the next part of a reply."""
+    tool_timeout: Timeout = 30
+    """For one tool call, and for a tool to load."""
+    retries: int = Field(default=4, ge=0)
+    """Further tries of a request after 429, 5xx, overload or a lost connection."""
+    max_output_tokens: int = Field(default=4096, ge=16)
+    """In one reply, reasoning included."""
+    max_result_chars: int = Field(default=8000, ge=200)
+    """A longer tool result is cut. Observations get twice as much, and memories as much."""
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    """For `openai` and `openai-compatible`. Default: the server's."""
+
+    @model_validator(mode="after")
+    def _provider_has_what_it_needs(self) -> Self:
+        if self.provider == "openai-compatible" and not self.base_url:
+            raise ValueError('the provider "openai-compatible" needs a base_url')
+        if self.provider == "anthropic" and self.temperature is not None:
+            raise ValueError('the provider "anthropic" takes no temperature')
+        embeddings = self.memory.embeddings
+        if embeddings.provider == "openai-compatible" != self.provider and not embeddings.base_url:
+            raise ValueError('embeddings from "openai-compatible" need a base_url')
+        return self

@@ -1,0 +1,1 @@
+"""What an agent remembers, and how it finds it again."""

@@ -1,0 +1,1 @@
+"""Model clients: one `Provider` a vendor, behind one budgeted AutoGen client."""

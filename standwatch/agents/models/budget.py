@@ -1,0 +1,116 @@
+"""Counts requests and tokens, for one run and for the day. The client asks before every request."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from standwatch.model import Json
+from standwatch.plugin import PluginError, State
+from standwatch.spec.llm import LlmBudget
+
+_DAY_KEY = "llm:day"
+_SHORTEST_REPLY = 256  # tokens; a request with less room than this is not worth its prompt
+
+
+class BudgetExhausted(PluginError):
+    """No further request may be made. The message names the limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """Leave to make one request."""
+
+    max_output: int
+    last: str | None
+    """The limit that allows no request after this one, if there is one."""
+    day: str
+    reserved: int
+
+
+class Budget:
+    """One run's, or one chat turn's. The day's counters are in `state`, which all workers share."""
+
+    def __init__(self, limits: LlmBudget, state: State, clock: Callable[[], float] = time.time) -> None:
+        self.limits = limits
+        self.api_calls = 0
+        self.input_tokens = 0
+        self.output_tokens = 0
+        self.exhausted: str | None = None
+        """The limit that stopped the model or cut it short."""
+        self._state = state
+        self._clock = clock
+        self._daily = bool(limits.max_api_calls_per_day or limits.max_tokens_per_day)
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    async def today(self) -> dict[str, Json]:
+        """`{day, api_calls, tokens}`. They are counted only while the spec sets a daily limit."""
+        return _counters(await self._state.get(_DAY_KEY), self._day())
+
+    async def grant(self, prompt: int, max_output: int) -> Grant:
+        """`prompt` is an estimate in tokens. Raises BudgetExhausted."""
+        limits, day = self.limits, self._day()
+        # Until the provider has counted one prompt, the estimate alone is no ground to refuse a run.
+        left = max(limits.max_tokens - self.tokens, 0 if self.tokens else prompt + _SHORTEST_REPLY)
+        grant = run = Grant(max_output, None, day, 0)
+
+        def reserve(stored: Json) -> Json:
+            nonlocal grant
+            used = _counters(stored, day)
+            grant = _narrow(
+                run,
+                prompt,
+                "_per_day",
+                (limits.max_api_calls_per_day or 2**62) - used["api_calls"],
+                (limits.max_tokens_per_day or 2**62) - used["tokens"],
+            )
+            return {**used, "api_calls": used["api_calls"] + 1, "tokens": used["tokens"] + grant.reserved}
+
+        try:
+            grant = run = _narrow(run, prompt, "", limits.max_api_calls - self.api_calls, left)
+            if self._daily:
+                await self._state.update(_DAY_KEY, reserve)
+        except BudgetExhausted as error:
+            self.exhausted = str(error)
+            raise
+        self.api_calls += 1
+        return grant
+
+    async def settle(self, grant: Grant, input_tokens: int, output_tokens: int) -> None:
+        """Replace what the grant reserved with what was used."""
+        self.input_tokens += input_tokens
+        self.output_tokens += output_tokens
+
+        def correct(stored: Json) -> Json:
+            if not stored or stored["day"] != grant.day:
+                return stored
+            return {**stored, "tokens": stored["tokens"] - grant.reserved + input_tokens + output_tokens}
+
+        if self._daily:
+            await self._state.update(_DAY_KEY, correct)
+
+    def _day(self) -> str:
+        return datetime.fromtimestamp(self._clock(), ZoneInfo(self.limits.timezone)).date().isoformat()
+
+
+def _counters(stored: Json, day: str) -> dict[str, Json]:
+    # A later day stands, so that a worker whose clock is behind cannot reset it at midnight.
+    return dict(stored) if stored and stored["day"] >= day else {"day": day, "api_calls": 0, "tokens": 0}
+
+
+def _narrow(grant: Grant, prompt: int, suffix: str, calls_left: int, tokens_left: int) -> Grant:
+    if calls_left < 1:
+        raise BudgetExhausted(f"max_api_calls{suffix}")
+    if tokens_left < prompt + min(grant.max_output, _SHORTEST_REPLY):
+        raise BudgetExhausted(f"max_tokens{suffix}")
+    last = grant.last
+    if calls_left == 1:
+        last = f"max_api_calls{suffix}"
+    elif tokens_left < 2 * (prompt + _SHORTEST_REPLY):  # the next prompt holds this one
+        last = f"max_tokens{suffix}"
+    max_output = min(grant.max_output, tokens_left - prompt)
+    return Grant(max_output, last, grant.day, prompt + max_output)
