@@ -1,11 +1,12 @@
 """The keys that every Kubernetes plug-in shares."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from standwatch.fields import Config, Fixed, SpecPath
+from standwatch.model import Json
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
@@ -22,9 +23,20 @@ def object_name(name: str) -> str:
 Name = Annotated[str, AfterValidator(object_name)]
 
 
-def exactly_one(config: Config, *keys: str) -> None:
-    if sum(getattr(config, key) is not None for key in keys) != 1:
-        raise ValueError(f"give exactly one of: {', '.join(keys)}")
+def or_else(*others: str) -> BeforeValidator:
+    """For the last of some keys, exactly one of which must be given. It needs `validate_default`.
+
+    A model validator would not run at load, where a key that holds an expression is not valid yet.
+    Such a key is missing from `info.data`.
+    """
+
+    def check(value: Json, info: ValidationInfo) -> Json:
+        given = [info.data.get(key, "an expression") for key in others]
+        if sum(each is not None for each in (*given, value)) != 1:
+            raise ValueError(f"give exactly one of: {', '.join(others)}, {info.field_name}")
+        return value
+
+    return BeforeValidator(check)
 
 
 class ClusterConfig(Config):
@@ -42,10 +54,5 @@ class NamespacedConfig(ClusterConfig):
 class WorkloadConfig(NamespacedConfig):
     deployment: Name | None = None
     """The Deployment's name."""
-    statefulset: Name | None = None
+    statefulset: Annotated[Name | None, or_else("deployment")] = Field(None, validate_default=True)
     """The StatefulSet's name, in place of `deployment`."""
-
-    @model_validator(mode="after")
-    def _one_workload(self) -> Self:
-        exactly_one(self, "deployment", "statefulset")
-        return self

@@ -44,7 +44,7 @@ def rollout_lag(found: Json) -> str | None:
 
 def is_stalled(found: Json) -> bool:
     """Past its progress deadline. Until the controller sees a change, the verdict is the last rollout's."""
-    current = found.get("status", {}).get("observedGeneration", 0) >= found["metadata"]["generation"]
+    current: bool = found.get("status", {}).get("observedGeneration", 0) >= found["metadata"]["generation"]
     return current and _conditions(found).get("Progressing", {}).get("reason") == "ProgressDeadlineExceeded"
 
 
@@ -64,7 +64,7 @@ def _observation(name: str, found: Json, value: float, data: Json, **labels: str
 
 
 def _container(status: Json) -> Json:
-    state, detail = next(iter(status.get("state", {}).items()), ("waiting", {}))
+    ((state, detail),) = (status.get("state") or {"waiting": {}}).items()
     return {
         "name": status["name"],
         "state": state,

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Self
+from typing import Annotated
 
-from pydantic import NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, ValidationInfo, field_validator
 
-from standwatch.adapters.kubernetes.config import WorkloadConfig, exactly_one
+from standwatch.adapters.kubernetes.config import WorkloadConfig, or_else
 from standwatch.adapters.kubernetes.edit import Edit
 from standwatch.adapters.kubernetes.objects import Ref, workload
 from standwatch.model import Json, Plan
@@ -19,19 +19,19 @@ class ScaleConfig(WorkloadConfig):
     """Replicas to add, or to remove if negative. It stops at `min` and `max`."""
     factor: PositiveFloat | None = None
     """Multiplies the replicas, rounding away from the present number. It stops at `min` and `max`."""
-    replicas: NonNegativeInt | None = None
+    replicas: Annotated[NonNegativeInt | None, or_else("by", "factor")] = Field(None, validate_default=True)
     """The number to set. One outside `min` and `max` is refused."""
     min: NonNegativeInt | None = None
     """The fewest replicas. Without it, `by` and `factor` leave at least one."""
     max: NonNegativeInt | None = None
     """The most replicas."""
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        exactly_one(self, "by", "factor", "replicas")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min ({self.min}) is above max ({self.max})")
-        return self
+    @field_validator("max")
+    @classmethod
+    def _not_below_min(cls, most: int | None, info: ValidationInfo) -> int | None:
+        if most is not None and (info.data.get("min") or 0) > most:
+            raise ValueError(f"min ({info.data['min']}) is above max ({most})")
+        return most
 
 
 class Scale(Edit[ScaleConfig]):
@@ -65,12 +65,12 @@ class Scale(Edit[ScaleConfig]):
         if wanted > before:
             if config.max is not None and before >= config.max:
                 raise Refused(f"{self.ref} already has {before} replicas, and max is {config.max}")
-            return math.ceil(wanted if config.max is None else min(wanted, config.max))
+            return math.ceil(wanted) if config.max is None else min(math.ceil(wanted), config.max)
         if wanted < before:
             fewest = 1 if config.min is None else config.min
             if before <= fewest:
                 raise Refused(f"{self.ref} already has {before} replicas, and min is {fewest}")
-            return math.floor(max(wanted, fewest))
+            return max(math.floor(wanted), fewest)
         return before
 
     def summary(self, change: Json) -> str:

@@ -6,6 +6,8 @@ from pydantic import ValidationError
 from standwatch.adapters.kubernetes.api import Api
 from standwatch.adapters.kubernetes.scale import Scale, ScaleConfig
 from standwatch.plugin import Permanent, Refused, Stale
+from standwatch.spec.faults import SpecError
+from standwatch.spec.loader import loads
 
 
 async def test_the_plan_only_reads_and_apply_and_undo_write(make, kubernetes, namespace, web):
@@ -150,3 +152,15 @@ def test_a_name_cannot_alter_the_path(key, name):
 def test_keys_that_conflict_are_a_fault(keys, fault):
     with pytest.raises(ValidationError, match=fault):
         ScaleConfig(**keys)
+
+
+def test_a_missing_key_is_found_at_load_even_beside_an_expression():
+    spec = """
+        agent: {name: ops}
+        act:
+          actions:
+            up: {type: kubernetes.scale, deployment: "${{ labels.deployment }}", max: 3}
+    """
+    with pytest.raises(SpecError, match="exactly one of: by, factor, replicas"):
+        loads(spec)
+    assert "up" in loads(spec.replace("max: 3", 'by: "${{ data.step }}"')).actions
