@@ -1,8 +1,7 @@
-"""The action `notify`: a message through Apprise, or to the log. The engine sends its own messages with it."""
+"""The action `notify`: a message through Apprise, or to the log. The engine sends its own with it too."""
 
 import asyncio
 import bisect
-import html
 import re
 from collections import deque
 from collections.abc import Callable
@@ -29,7 +28,7 @@ Text = Annotated[str, BeforeValidator(as_text)]
 
 class NotifyConfig(Config):
     urls: list[Secret] = Field(default_factory=list)
-    """Apprise URLs, such as `slack://…`, `mailtos://…` or `json://…`. Left out, the message goes to the log."""
+    """Apprise URLs, such as `slack://…`, `mailtos://…` or `json://…`. Left out, it goes to the log."""
     title: Text = ""
     """One line."""
     body: Text = ""
@@ -126,6 +125,7 @@ def _fit(service: Any, title: str, body: str, link: str) -> tuple[str, str]:
     from apprise.conversion import convert_between
 
     name, target = str(service.service_name), service.resolve_format(NotifyFormat.TEXT)
+    convert: Callable[..., str] = convert_between
     room = service.body_maxlen
     if service.title_maxlen <= 0 or not body:
         title, body = "", f"{title}\n{body}".strip()
@@ -139,12 +139,11 @@ def _fit(service: Any, title: str, body: str, link: str) -> tuple[str, str]:
         body = " ".join(body.split())
 
     def compose(text: str, tail: str) -> str:
-        whole = (" " if one_line else "\n").join(filter(None, (_inert(name, text), tail)))
-        # Apprise escapes Slack's title and Markdown, but in plain text it would pass <!channel> on.
-        return html.escape(whole, quote=False) if name == "Slack" and target == NotifyFormat.TEXT else whole
+        return (" " if one_line else "\n").join(filter(None, (_inert(name, text), tail)))
 
     def size(text: str) -> int:
-        return len(convert_between(NotifyFormat.TEXT, target, compose(text, link)))
+        converted = convert(NotifyFormat.TEXT, target, compose(text, link))
+        return len(service.dialect_convert(converted, target))
 
     if not link and size(body) > room and (links := _URL.findall(body)) and len(links[-1]) < room // 2:
         link = links[-1]

@@ -1,0 +1,18 @@
+import pytest
+
+from standwatch import secrets
+from tests.adapters.service import Plugins, Service
+
+
+@pytest.fixture
+def service():
+    with Service() as server:
+        yield server
+
+
+@pytest.fixture
+async def plugins(tmp_path, monkeypatch):
+    monkeypatch.setattr(secrets, "_known", ())
+    made = Plugins(tmp_path)
+    yield made
+    await made.shared["clients"].close()
