@@ -132,7 +132,7 @@ class _Seat:
             began = time.monotonic()
             try:
                 await self._live()
-            except (Exception, SystemExit, asyncio.CancelledError) as error:
+            except (Exception, asyncio.CancelledError) as error:
                 # A CancelledError that leaked from the agent's own tasks is a crash like any other.
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise asyncio.CancelledError from error
@@ -156,10 +156,18 @@ class _Seat:
             self._saved = json.dumps(stored)
         saver = asyncio.create_task(self._keep_saving())
         try:
-            await self.agent.run()
+            # In a task of its own: before Python 3.13, a TaskGroup that fails can leave its task
+            # marked as cancelled, and `supervise` would take the crash for a shutdown.
+            await asyncio.create_task(self._run())
         finally:
             saver.cancel()
             await self._try_save()
+
+    async def _run(self) -> None:
+        try:
+            await self.agent.run()
+        except SystemExit as error:  # it would stop the event loop, and every other agent
+            raise PluginError(f"it called exit({error.code})") from error
 
     async def _keep_saving(self) -> None:
         pause = _SAVE_EVERY

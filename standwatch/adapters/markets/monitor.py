@@ -6,9 +6,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from standwatch.adapters.markets.analysis import compute
 from standwatch.adapters.markets.exchange import Exchange, ExchangeConfig, connect, plugin_errors
 from standwatch.adapters.markets.feeds.feed import Symbol
-from standwatch.adapters.markets.watch.indicators import indicators
 from standwatch.adapters.markets.watch.rules import Alert, Scan, Watch
 from standwatch.adapters.markets.watch.tape import CANDLES_KEPT, Tape
 from standwatch.background import Agent
@@ -111,7 +111,7 @@ class MonitorAgent(Agent[MonitorConfig]):
     async def _scan(self, symbol: str, tape: Tape, at: float) -> None:
         if not (scans := [scan for scan in self.config.scans if self._due(scan, symbol, at)]):
             return
-        values = await asyncio.to_thread(indicators, tape.candles[:-1])
+        values = await compute("indicators", "indicators", tape.candles[:-1])
         for scan in scans:
             held = [
                 f"{c.indicator} {why}" for c in scan.conditions if (why := c.passed(values.get(c.indicator)))

@@ -106,7 +106,7 @@ class ScraperAgent(Agent[ScraperConfig]):
                 "accession": filing.accession,
             },
             annotations={
-                "summary": f"{company.name} filed a {filing.form} on {filing.date}",
+                "summary": f"{company.name} filed form {filing.form} on {filing.date}",
                 "url": filing.url,
             },
             data={"company": company.name, "filing_date": filing.date, "accepted": filing.accepted},

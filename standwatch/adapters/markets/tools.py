@@ -1,14 +1,12 @@
 """The six market tools that only read. The seventh, `place_order`, is the action `broker.order`."""
 
-import asyncio
 import dataclasses
-import importlib
-import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
 
 from standwatch.adapters.markets import arguments
+from standwatch.adapters.markets.analysis import compute
 from standwatch.adapters.markets.arguments import A
 from standwatch.adapters.markets.feeds.feed import Bar, NoPrices, utc_day
 from standwatch.adapters.markets.feeds.prices import Prices, open_feed
@@ -18,7 +16,6 @@ from standwatch.plugin import Tool, Tools
 
 _ROWS_SHOWN = 260
 _LATELY, _OVER_A_YEAR, _THREE_YEARS = 45, 380, 1095  # calendar days
-_IMPORTING = threading.Lock()
 
 
 class MarketToolsConfig(Config):
@@ -55,20 +52,20 @@ class MarketTools(Tools[MarketToolsConfig]):
     async def run_backtest(self, given: arguments.Backtest) -> Json:
         """How a long-only strategy would have done, after costs. Returns and drawdown are fractions."""
         history = await self._history(given.symbols, given, _THREE_YEARS)
-        return await _compute("backtest", "backtest", history, given.strategy_type, given.params)
+        return await compute("backtest", "backtest", history, given.strategy_type, given.params)
 
     async def analyze_sentiment(self, given: arguments.Sentiment) -> Json:
         """The tone of a text, from -1 (negative) to 1 (positive), by a word list."""
-        return await _compute("sentiment", "sentiment", given.text)
+        return await compute("sentiment", "sentiment", given.text)
 
     async def compute_factors(self, given: arguments.Basket) -> Json:
         """Momentum over 5 to 252 trading days, yearly volatility, and trend strength from -1 to 1."""
-        return await _compute("factors", "factors", await self._history(given.symbols, given, _OVER_A_YEAR))
+        return await compute("factors", "factors", await self._history(given.symbols, given, _OVER_A_YEAR))
 
     async def optimize_portfolio(self, given: arguments.Optimization) -> Json:
         """Weights that add up to 1, from past daily returns."""
         history = await self._history(given.symbols, given, _OVER_A_YEAR)
-        return await _compute("allocation", "optimize", history, given.method)
+        return await compute("allocation", "optimize", history, given.method)
 
     async def check_risk(self, given: arguments.Risk) -> Json:
         """A portfolio's historical one-day value at risk, expected shortfall, drawdown and concentration.
@@ -76,7 +73,7 @@ class MarketTools(Tools[MarketToolsConfig]):
         Losses are positive fractions of equity.
         """
         history = await self._history(given.symbols, given, _OVER_A_YEAR)
-        return await _compute("allocation", "risk", history, given.by_symbol(), given.confidence)
+        return await compute("allocation", "risk", history, given.by_symbol(), given.confidence)
 
     async def _history(
         self, symbols: Sequence[str], span: arguments.Range, days: int
@@ -100,14 +97,3 @@ def _tool(method: Callable[[A], Awaitable[Json]], model: type[A]) -> Tool:
         return await method(arguments.parse(model, given))
 
     return Tool(method.__name__, " ".join((method.__doc__ or "").split()), arguments.schema_of(model), call)
-
-
-async def _compute(module: str, function: str, *inputs: object) -> Json:
-    """Import and run an analysis in a thread: bt alone takes seconds to import."""
-
-    def work() -> Json:
-        with _IMPORTING:  # SciPy's circular imports can fail when two threads enter them at once
-            analysis = importlib.import_module(f"standwatch.adapters.markets.analysis.{module}")
-        return getattr(analysis, function)(*inputs)
-
-    return await asyncio.to_thread(work)

@@ -7,11 +7,10 @@ from itertools import pairwise
 
 import bt
 import ffn
-import numpy as np
 import pandas as pd
-import talib
 
 from standwatch.adapters.markets.analysis.series import History, closes, days_a_year, figure, period
+from standwatch.adapters.markets.analysis.strategies import days_needed, wanted
 from standwatch.adapters.markets.arguments import Strategy, StrategyParams
 from standwatch.model import Json
 
@@ -29,13 +28,13 @@ class _Trade:
 
 
 def backtest(history: History, strategy: Strategy, params: StrategyParams) -> Json:
-    warm_up = params.long_window if strategy == "momentum" else params.window
+    warm_up = days_needed(strategy, params)
     prices = closes(history, warm_up + _SHORTEST_TEST, f"a {strategy} backtest")
     cost = params.cost_bps / 10_000
     equity, trades = 0.0, []
     for symbol in prices:
         # Each symbol trades its own equal share of the capital.
-        held = _wanted(prices[symbol], strategy, params).shift(1, fill_value=0.0).iloc[warm_up - 1 :]
+        held = wanted(prices[symbol], strategy, params).shift(1, fill_value=0.0).iloc[warm_up - 1 :]
         changes = held[held != held.shift(1, fill_value=0.0)]
         equity += _simulate(prices[[symbol]].loc[held.index], changes, cost)
         trades += [
@@ -53,17 +52,6 @@ def backtest(history: History, strategy: Strategy, params: StrategyParams) -> Js
             for t in shown
         ],
     }
-
-
-def _wanted(prices: pd.Series, strategy: Strategy, params: StrategyParams) -> pd.Series:
-    """1 where the strategy wants to hold, knowing that day's close and nothing later."""
-    close = prices.to_numpy(dtype=float)
-    if strategy == "momentum":
-        above = talib.SMA(close, params.short_window) > talib.SMA(close, params.long_window) * (1 + 1e-12)
-        return pd.Series(above.astype(float), prices.index)
-    _, mean, lower = talib.BBANDS(close, params.window, params.num_std, params.num_std)
-    turns = np.select([close < lower * (1 - 1e-12), close >= mean], [1.0, 0.0], np.nan)
-    return pd.Series(turns, prices.index).ffill().fillna(0.0)
 
 
 def _simulate(prices: pd.DataFrame, changes: pd.Series, cost: float) -> pd.Series:

@@ -33,7 +33,7 @@ def closes(history: History, needed: int, purpose: str) -> pd.DataFrame:
 
 def days_a_year(frame: pd.DataFrame) -> int:
     """365 for what also trades at weekends."""
-    return 365 if (frame.index.dayofweek >= 5).mean() > 0.1 else 252
+    return 365 if (frame.index.day_of_week >= 5).mean() > 0.1 else 252
 
 
 def period(frame: pd.DataFrame | pd.Series) -> dict[str, Json]:

@@ -1,7 +1,10 @@
-"""The indicators that a scan can use, on TA-Lib. Blocks while it imports: call it in a thread."""
+"""The indicators that a scan can use, on TA-Lib."""
 
 import math
 from collections.abc import Sequence
+
+import numpy as np
+import talib
 
 from standwatch.adapters.markets.watch.rules import Indicator
 from standwatch.adapters.markets.watch.tape import Candle
@@ -11,9 +14,6 @@ _VWAP_CANDLES = 50
 
 def indicators(candles: Sequence[Candle]) -> dict[Indicator, float]:
     """At the last candle. One that needs more candles, or would divide by zero, is left out."""
-    import numpy as np
-    import talib
-
     if not candles:
         return {}
     high, low, close, volume = np.array([(c.high, c.low, c.close, c.volume) for c in candles], float).T.copy()

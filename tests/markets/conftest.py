@@ -1,0 +1,29 @@
+import pytest
+
+from standwatch.plugin import Context
+from tests.markets.standins import Alpaca, Edgar, Exchange
+
+
+@pytest.fixture
+async def context():
+    context = Context()
+    yield context
+    await context.clients.close()
+
+
+@pytest.fixture
+def alpaca():
+    with Alpaca() as server:
+        yield server
+
+
+@pytest.fixture
+def exchange():
+    with Exchange() as server:
+        yield server
+
+
+@pytest.fixture
+def edgar():
+    with Edgar() as server:
+        yield server

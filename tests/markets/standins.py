@@ -1,0 +1,327 @@
+"""Stand-ins on loopback for the three services that cannot be run here.
+
+Alpaca follows its OpenAPI files, and test_alpaca.py reads it with Alpaca's own SDK. The exchange speaks
+Bitvavo's protocol to the real CCXT. EDGAR follows the SEC's description of its API.
+"""
+
+import asyncio
+import threading
+import time
+import uuid
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from aiohttp import web
+
+
+def iso(at):
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f123Z")
+
+
+class StandIn:
+    """Serves on a thread of its own, so that it outlives a test's event loop and a killed client."""
+
+    def __enter__(self):
+        self.requests = []
+        self.loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
+        self._thread.start()
+        self.call(self._start())
+        return self
+
+    def __exit__(self, *error):
+        self.call(self._runner.cleanup())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self._thread.join()
+        self.loop.close()
+
+    def call(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result(30)
+
+    def refusal(self, request):
+        return None
+
+    async def _start(self):
+        @web.middleware
+        async def record(request, handler):
+            self.requests.append((time.monotonic(), request.method, request.path))
+            refusal = self.refusal(request)
+            return await handler(request) if refusal is None else refusal
+
+        app = web.Application(middlewares=[record])
+        app.add_routes(self.routes())
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+
+class Alpaca(StandIn):
+    KEYS = {"key_id": "PKTESTKEYID", "secret_key": "test-secret-key"}  # noqa: RUF012
+
+    def __init__(self):
+        self.cash, self.positions, self.orders = Decimal(100_000), {}, []
+        self.prices, self.price_age = {"AAPL": 200.0, "MSFT": 50.0, "BTC/USD": 40_000.0}, 1
+        self.bars = {}  # symbol: [(day, close, adjusted close)]
+        self.fills = True
+        self.after_order = None  # may return another answer for an order that was taken
+        self.before_order = None
+
+    @property
+    def config(self):
+        feed = {"type": "alpaca", "url": self.url, **self.KEYS}
+        return {"broker": "alpaca", "alpaca": {"url": self.url, **self.KEYS}, "prices": feed}
+
+    def refusal(self, request):
+        sent = [request.headers.get(name) for name in ("APCA-API-KEY-ID", "APCA-API-SECRET-KEY")]
+        if sent != list(self.KEYS.values()):
+            return web.json_response({"message": "unauthorized."}, status=401)
+
+    def routes(self):
+        return [
+            web.get("/v2/account", self._account),
+            web.get("/v2/positions", self._positions),
+            web.get("/v2/orders", self._list),
+            web.post("/v2/orders", self._submit),
+            web.get("/v2/orders:by_client_order_id", self._by_client_id),
+            web.get("/v2/stocks/bars", self._bars),
+            web.get("/v1beta3/crypto/us/bars", self._bars),
+            web.get("/v2/stocks/trades/latest", self._latest),
+            web.get("/v1beta3/crypto/us/latest/trades", self._latest),
+        ]
+
+    def take(self, body):
+        now = iso(time.time())
+        order = {
+            **dict.fromkeys(
+                ("limit_price", "stop_price", "notional", "qty", "filled_avg_price", "filled_at")
+            ),
+            **dict.fromkeys(("created_at", "updated_at", "submitted_at"), now),
+            "id": str(uuid.uuid4()),
+            "client_order_id": str(uuid.uuid4()),
+            "asset_class": "crypto" if "/" in body["symbol"] else "us_equity",
+            "order_class": "",
+            "extended_hours": False,
+            "filled_qty": "0",
+            "status": "accepted",
+            **body,
+        }
+        self.orders.append(order)
+        return order
+
+    def fill(self, order):
+        price = Decimal(str(self.prices[order["symbol"]]))
+        qty = Decimal(order["qty"]) * (1 if order["side"] == "buy" else -1)
+        self.cash -= qty * price
+        self.positions[order["symbol"]] = self.positions.get(order["symbol"], 0) + qty
+        order.update(status="filled", filled_qty=order["qty"], filled_avg_price=str(price))
+
+    def _value(self, symbol):
+        return self.positions[symbol] * Decimal(str(self.prices[symbol]))
+
+    async def _account(self, request):
+        equity = self.cash + sum(map(self._value, self.positions))
+        fixed = {"id": str(uuid.uuid4()), "account_number": "PA0", "status": "ACTIVE"}
+        return web.json_response({**fixed, "cash": str(self.cash), "equity": str(equity)})
+
+    async def _positions(self, request):
+        held = [
+            {
+                "asset_id": str(uuid.uuid4()),
+                "symbol": symbol.replace("/", ""),
+                "exchange": "CRYPTO" if "/" in symbol else "NASDAQ",
+                "asset_class": "crypto" if "/" in symbol else "us_equity",
+                "side": "long",
+                "qty": str(qty),
+                "avg_entry_price": str(self.prices[symbol]),
+                "cost_basis": str(self._value(symbol)),
+                "market_value": str(self._value(symbol)),
+            }
+            for symbol, qty in self.positions.items()
+        ]
+        return web.json_response(held)
+
+    async def _list(self, request):
+        query, ended = request.query, ("filled", "canceled", "expired", "rejected")
+        after = datetime.fromisoformat(query.get("after", "1970-01-01T00:00:00Z"))
+        found = [
+            order
+            for order in reversed(self.orders)
+            if (query.get("status") == "all" or order["status"] not in ended)
+            and datetime.fromisoformat(order["submitted_at"]) > after
+            and order["submitted_at"] < query.get("until", "9")
+        ]
+        return web.json_response(found[: min(int(query.get("limit", 50)), 500)])
+
+    async def _submit(self, request):
+        body = await request.json()
+        if self.before_order and (answer := self.before_order(body)) is not None:
+            return answer
+        known = {
+            "symbol",
+            "qty",
+            "side",
+            "type",
+            "time_in_force",
+            "limit_price",
+            "stop_price",
+            "client_order_id",
+        }
+        well_formed = {"type", "time_in_force"} <= body.keys() <= known and len(
+            body["client_order_id"]
+        ) <= 128
+        if not well_formed:
+            return web.json_response(
+                {"code": 40010000, "message": "request body format is invalid"}, status=422
+            )
+        if any(order["client_order_id"] == body["client_order_id"] for order in self.orders):
+            return web.json_response(
+                {"code": 40010001, "message": "client_order_id must be unique"}, status=422
+            )
+        order = self.take({key: str(value) for key, value in body.items()})
+        accepted = web.json_response(order)
+        if self.fills and body["type"] == "market":
+            self.fill(order)
+        other = self.after_order and self.after_order(order)
+        return accepted if other is None else other
+
+    async def _by_client_id(self, request):
+        for order in self.orders:
+            if order["client_order_id"] == request.query["client_order_id"]:
+                return web.json_response(order)
+        return web.json_response({"code": 40410000, "message": "order not found"}, status=404)
+
+    async def _bars(self, request):
+        query, symbol = request.query, request.query["symbols"]
+        rows = [
+            {"t": f"{day}T05:00:00Z", **dict.fromkeys("ohlc", closes[query.get("adjustment") == "all"])}
+            | {"v": 1000, "n": 10, "vw": closes[0]}
+            for day, *closes in self.bars.get(symbol, ())
+            if query["start"] <= f"{day}T05:00:00Z" <= query.get("end", "9")
+        ]
+        start = int(query.get("page_token", 0))  # a page may hold fewer than `limit`
+        more = str(start + 2) if start + 2 < len(rows) else None
+        return web.json_response(
+            {"bars": {symbol: rows[start : start + 2]} if rows else {}, "next_page_token": more}
+        )
+
+    async def _latest(self, request):
+        symbol = request.query["symbols"]
+        trade = {"t": iso(time.time() - self.price_age), "s": 1, "i": 1, "x": "V", "c": ["@"], "z": "C"}
+        known = {symbol: trade | {"p": self.prices[symbol]}} if symbol in self.prices else {}
+        return web.json_response({"trades": known})
+
+
+class Exchange(StandIn):
+    """One market, BTC/EUR."""
+
+    def __init__(self):
+        self.candles = {"1m": [], "1d": []}  # [start in ms, open, high, low, close, volume]
+        self.sockets, self.trades, self.last = [], [], 100.0
+
+    @property
+    def config(self):
+        api = {"public": self.url, "private": self.url, "ws": self.url.replace("http", "ws") + "/ws"}
+        return {"exchange": "bitvavo", "urls": {"api": api}}
+
+    def routes(self):
+        market = {"market": "BTC-EUR", "status": "trading", "base": "BTC", "quote": "EUR", "tickSize": "0.01"}
+        return [
+            web.get("/v2/markets", _answers(lambda: [market | {"quantityDecimals": 8}])),
+            web.get("/v2/assets", _answers(list)),
+            web.get("/v2/BTC-EUR/trades", _answers(lambda: self.trades[::-1])),
+            web.get("/v2/BTC-EUR/candles", self._candles),
+            web.get("/v2/ticker/24h", _answers(self._ticker)),
+            web.get("/ws", self._stream),
+        ]
+
+    def trade(self, price, at, side="buy", amount=1):
+        trade = {"id": str(uuid.uuid4()), "timestamp": int(at * 1000), "side": side}
+        self.trades.append(trade | {"price": str(price), "amount": str(amount)})
+        self.call(self._send({"event": "trade", "market": "BTC-EUR", **self.trades[-1]}))
+
+    def hang_up(self):
+        for socket in list(self.sockets):
+            self.sockets.remove(socket)
+            asyncio.run_coroutine_threadsafe(socket.close(), self.loop)
+
+    def _ticker(self):
+        return {"market": "BTC-EUR", "last": str(self.last), "timestamp": int(time.time() * 1000)}
+
+    async def _send(self, message):
+        for socket in self.sockets:
+            if not socket.closed:
+                await socket.send_json(message)
+
+    async def _candles(self, request):
+        query = request.query
+        span = range(int(query.get("start", 0)), int(query.get("end", 2**62)))
+        rows = [[row[0], *map(str, row[1:])] for row in self.candles[query["interval"]] if row[0] in span]
+        return web.json_response(rows[::-1][: int(query.get("limit", 1440))])
+
+    async def _stream(self, request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        async for _ in socket:
+            await socket.send_json({"event": "subscribed", "subscriptions": {"trades": ["BTC-EUR"]}})
+            self.sockets.append(socket)
+        self.sockets = [other for other in self.sockets if other is not socket]
+        return socket
+
+
+class Edgar(StandIn):
+    """One company. As in EDGAR, the first page holds the newest filings and the rest are on another."""
+
+    USER_AGENT = "Example Fund ops@example.com"
+
+    def __init__(self):
+        self.filings, self.page_size, self.blocks = [], 5, False
+
+    @property
+    def config(self):
+        return {"url": self.url, "tickers_url": f"{self.url}/files/company_tickers.json"} | {
+            "user_agent": self.USER_AGENT
+        }
+
+    def file(self, form, day):
+        number = f"0000320193-24-{len(self.filings):06d}"
+        self.filings = sorted([*self.filings, (day, number, form)], reverse=True)
+        return number
+
+    def refusal(self, request):
+        if self.blocks or request.headers.get("User-Agent") != self.USER_AGENT:
+            return web.Response(status=403, text="<html>Request Rate Threshold Exceeded</html>")
+
+    def routes(self):
+        tickers = {"0": {"cik_str": 320193, "ticker": "AAPL", "title": "Apple Inc."}}
+        return [
+            web.get("/files/company_tickers.json", _answers(lambda: tickers)),
+            web.get("/submissions/CIK0000320193.json", _answers(self._company)),
+            web.get(
+                "/submissions/CIK0000320193-submissions-001.json",
+                _answers(lambda: self._columns(self.filings[self.page_size :])),
+            ),
+        ]
+
+    def _company(self):
+        recent, older = self.filings[: self.page_size], self.filings[self.page_size :]
+        page = {"name": "CIK0000320193-submissions-001.json", "filingCount": len(older)}
+        files = [page | {"filingFrom": older[-1][0], "filingTo": older[0][0]}] if older else []
+        filings = {"recent": self._columns(recent), "files": files}
+        return {"cik": "320193", "name": "Apple Inc.", "tickers": ["AAPL"], "filings": filings}
+
+    def _columns(self, filings):
+        return {
+            "accessionNumber": [number for _, number, _ in filings],
+            "filingDate": [day for day, _, _ in filings],
+            "acceptanceDateTime": [f"{day}T16:30:00.000Z" for day, _, _ in filings],
+            "form": [form for _, _, form in filings],
+            "primaryDocument": ["report.htm"] * len(filings),
+        }
+
+
+def _answers(body):
+    async def handler(request):
+        return web.json_response(body())
+
+    return handler
