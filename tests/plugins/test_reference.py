@@ -1,0 +1,39 @@
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+GENERATOR = Path(__file__).parents[2] / "docs" / "generate_adapters.py"
+
+LOAD = """
+import json, sys
+from standwatch.spec import loader
+loader.loads(sys.argv[1])
+print(json.dumps(list(sys.modules)))
+"""
+
+
+def test_the_adapter_reference_is_what_the_config_models_give():
+    generator = runpy.run_path(str(GENERATOR))
+    page = generator["PAGE"].read_text(encoding="utf-8")
+    assert page == generator["render"](), "run: python docs/generate_adapters.py"
+
+
+def test_a_spec_imports_only_the_adapters_that_it_names():
+    spec = {
+        "agent": {"name": "small"},
+        "observe": {"sources": {"machine": {"type": "host"}}},
+        "decide": {
+            "rules": [{"name": "hot", "source": "machine", "condition": "value > 90", "action": "tell"}]
+        },
+        "act": {"actions": {"tell": {"type": "notify", "body": "hot"}}},
+    }
+    modules = set(json.loads(subprocess.check_output([sys.executable, "-c", LOAD, json.dumps(spec)])))
+    adapters = {
+        name.removeprefix("standwatch.adapters.") for name in modules if "standwatch.adapters." in name
+    }
+    assert adapters == {"host", "notify"}
+    assert modules.isdisjoint(
+        {"apprise", "autogen_core", "lightkube", "pandas", "prefect", "redis", "sqlalchemy"}
+    )
