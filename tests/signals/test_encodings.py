@@ -46,6 +46,8 @@ def test_a_declared_legacy_charset_is_read():
     [
         (b"", {}, 400, "the body is empty"),
         (b'{"a": 1}\n{"a": }', {}, 400, "line 2, column 7"),
+        (b'{"a": 1,}', {}, 400, "comma"),
+        (b"// note\n{}", {}, 400, "no comments"),
         (b"signal=test", {}, 400, "looks like a form"),
         (b"'{signal: test}'", {}, 400, "double quotes"),
         (b'{"signal": "\xe9"}', {}, 400, "not valid UTF-8: byte 0xe9 on line 1"),

@@ -79,7 +79,9 @@ def document(body: str) -> Json:
                 raise too_many()
     except json.JSONDecodeError as error:
         where = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
-        raise BadSignal(f"the body is not valid JSON: {where}{_hint(body[position:])}", 400) from None
+        raise BadSignal(
+            f"the body is not valid JSON: {where}{_hint(body[: error.pos], body[error.pos :])}", 400
+        ) from None
     except (RecursionError, jsonvalues.TooDeep):
         raise BadSignal(str(jsonvalues.TooDeep())) from None
     if not values:
@@ -96,9 +98,13 @@ def _skip(body: str, position: int) -> int:
     return gap.end() if gap else position
 
 
-def _hint(rest: str) -> str:
+def _hint(before: str, rest: str) -> str:
     if _FORM.match(rest):
         return '. It looks like a form; send JSON, as in {"signal": "test"}'
-    if rest.startswith(("'", "{'")):
+    if rest.startswith(("]", "}")) and before.rstrip().endswith(","):
+        return ". Remove the comma before it"
+    if rest.startswith(("#", "//", "/*", "```")):
+        return ". JSON has no comments or code fences"
+    if rest.startswith("'"):
         return ". JSON takes double quotes, and cmd.exe does not remove single ones"
     return ""
