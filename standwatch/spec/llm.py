@@ -51,7 +51,7 @@ class Embeddings(Config):
 class MemorySettings(Config):
     enabled: bool = True
     """False stores and recalls nothing."""
-    recent: int = Field(default=3, ge=0, le=100)
+    recent: int = Field(default=4, ge=0, le=100)
     """How many of the newest memories the model gets."""
     similar: int = Field(default=5, ge=0, le=100)
     """How many more it gets for their likeness to what it observes."""

@@ -20,7 +20,7 @@ from autogen_core.models import (
     RequestUsage,
     UserMessage,
 )
-from autogen_core.tools import Tool, ToolSchema
+from autogen_core.tools import ParametersSchema, Tool, ToolSchema
 from pydantic import BaseModel
 
 from standwatch.agents.models import history
@@ -250,7 +250,7 @@ def _schemas(tools: Sequence[Tool | ToolSchema]) -> list[ToolSchema]:
         ToolSchema(
             name=schema["name"],
             description=schema.get("description", ""),
-            parameters=schema.get("parameters", {"type": "object", "properties": {}}),
+            parameters=schema.get("parameters", ParametersSchema(type="object", properties={})),
         )
         for schema in schemas
     ]

@@ -16,7 +16,7 @@ from standwatch.agents.text import clean, cut, to_text
 from standwatch.agents.tools.schema import callable_name, fault, object_schema
 from standwatch.agents.tools.toolset import Toolset, explain
 from standwatch.fields import format_duration
-from standwatch.model import Json
+from standwatch.model import Json, digest
 from standwatch.plugin import Permanent, Tool
 from standwatch.spec.llm import Llm
 
@@ -49,6 +49,10 @@ class Call:
     status: Status
     result: str
     seconds: float = 0.0
+    offered: bool = True
+
+    def to_json(self) -> dict[str, Json]:
+        return {key: getattr(self, key) for key in ("name", "arguments", "status", "result", "seconds")}
 
 
 class Bench(Workbench):
@@ -67,14 +71,16 @@ class Bench(Workbench):
         self.calls: list[Call] = []
         self._llm, self._propose, self._on_call, self._untimed = llm, propose, on_call, untimed
         self._slots = asyncio.Semaphore(_AT_ONCE)
-        self._entries: dict[str, Tool | Offer] = {callable_name(offer.name): offer for offer in offers}
+        self._entries: dict[str, Tool | Offer] = {}
+        for offer in offers:
+            name = callable_name(offer.name)
+            if name in self._entries:  # "a.b" and "a b", or two long names that start alike
+                name = f"{name[:55]}_{digest(offer.name)[:8]}"
+            self._entries[name] = offer
         for name, tool in toolset.tools.items():
             if self._entries.setdefault(name, tool) is not tool:
                 toolset.fail(f'tool "{name}"', Permanent("an action has that name"))
         self._schemas = [_offered(name, entry) for name, entry in self._entries.items()]
-
-    def knows(self, name: str) -> bool:
-        return name in self._entries
 
     async def list_tools(self) -> list[ToolSchema]:
         return self._schemas
@@ -136,7 +142,14 @@ class Bench(Workbench):
         self, name: str, arguments: Json, status: Status, text: str, seconds: float = 0.0
     ) -> Call:
         result = cut(clean(text), self._llm.max_result_chars)
-        call = Call(clean(name)[:200], secrets.mask(arguments), status, result, round(seconds, 3))
+        call = Call(
+            clean(name)[:200],
+            secrets.mask(arguments),
+            status,
+            result,
+            round(seconds, 3),
+            name in self._entries,
+        )
         self.calls.append(call)
         try:
             await self._on_call(call)

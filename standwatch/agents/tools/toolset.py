@@ -8,7 +8,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import structlog
 
@@ -104,7 +104,7 @@ async def _hold(
     """A task of its own for each plug-in, since an MCP server that dies cancels the task that opened it."""
     tools = None
     try:
-        kind = cast(type[Tools], await asyncio.to_thread(plugin.load, "tool", block.type))
+        kind = cast(type[Tools[Any]], await asyncio.to_thread(plugin.load, "tool", block.type))
         config = kind.config_model.model_validate(block.keys, context={"folder": context.folder})
         tools = kind(config, dataclasses.replace(context, name=block.type))
         async with asyncio.timeout(context.timeout):

@@ -1,0 +1,56 @@
+# A companion for a VTuber. Each loop reads the blackboard and its memories, runs tools, publishes its
+# state and prompts the VTuber. It needs REDIS_URL, VTUBER_ENDPOINT and a model; see README.md.
+agent:
+  name: companion
+
+schedule:
+  every: ${LOOP_INTERVAL:-20}
+
+observe:
+  sources:
+    board:
+      type: scb
+
+decide:
+  llm:
+    provider: ${MODEL_PROVIDER:-openai}
+    model: ${MODEL:-gpt-5.4-mini}
+    base_url: ${MODEL_URL:-}
+    api_key: ${MODEL_API_KEY:-}
+    instructions: |
+      You are the inner voice of a VTuber who is live. The board shows what viewers wrote and what the
+      VTuber said. Check the chat with your tools. Publish one line about the state of the stream. Then
+      give the VTuber one short prompt: answer a viewer who is waiting, or else bring up something new.
+      Use your memories to greet returning viewers and to avoid repeating a topic. In your report, note
+      what is worth remembering about the viewers.
+    tools_dir: tools
+    may_propose: [publish, say]
+    cooldown: 0s
+    timeout: 1m
+    budget:
+      max_api_calls: 5
+      max_tokens: 30000
+      max_tokens_per_day: ${MAX_TOKENS_PER_DAY:-5000000}
+
+act:
+  actions:
+    publish:
+      type: scb.publish
+      description: Write your view of the stream's state on the blackboard.
+      params:
+        text: {type: string, minLength: 1, maxLength: 500}
+      text: ${{ params.text }}
+    say:
+      type: vtuber.say
+      description: Give the VTuber a prompt, which it answers on stream.
+      params:
+        text: {type: string, minLength: 1, maxLength: 500}
+      text: ${{ params.text }}
+      context: {source: companion}
+      timeout: 1m
+      retries: 0 # the next loop has something fresher to say
+
+safety:
+  mode: auto
+  # The VTuber refuses prompts between shows, for hours. That must not stop the companion for good.
+  break_after: 1000000
