@@ -26,9 +26,10 @@ observe:
 
 decide:
   llm:
-    provider: ${LLM_PROVIDER:-anthropic}    # or openai. The key is ANTHROPIC_API_KEY or OPENAI_API_KEY
+    provider: ${LLM_PROVIDER:-anthropic}    # or openai, with LLM_MODEL. The key: ANTHROPIC_API_KEY, OPENAI_API_KEY
     model: ${LLM_MODEL:-claude-sonnet-5-6}
     base_url: ${LLM_BASE_URL:-}
+    when: name in ["account", "price"]      # whole cycles only: an alert is kept for the next report
     instructions: |
       You are a careful portfolio analyst who writes the morning report.
       1. Gather. The observations hold the account, its positions and orders, the latest prices, the

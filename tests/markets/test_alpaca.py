@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from aiohttp import web
 from alpaca.data import StockBarsRequest, StockHistoricalDataClient, StockLatestTradeRequest, TimeFrame
@@ -100,3 +102,12 @@ async def test_a_price_that_went_stale_after_the_plan_stops_the_order(alpaca, co
 async def test_old_files_never_price_an_order_at_alpaca(alpaca, context):
     with pytest.raises(Refused, match="stale price: the latest is of 2013-03-01"):
         await order(context, alpaca.config | {"prices": REAL_PRICES}, **BUY).plan()
+
+
+async def test_orders_sent_at_once_cannot_pass_a_limit_together(alpaca, context):
+    actions = [order(context, alpaca.config | {"max_trades_per_day": 3}, **BUY) for _ in range(6)]
+    change = (await actions[0].plan()).change
+    results = await asyncio.gather(
+        *(action.apply(change, f"key-{n}") for n, action in enumerate(actions)), return_exceptions=True
+    )
+    assert len(alpaca.orders) == sum(isinstance(result, Refused) for result in results) == 3

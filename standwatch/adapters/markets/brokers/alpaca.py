@@ -6,16 +6,18 @@ again safe, and means that the first answer has to be fetched by the id.
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 from standwatch.adapters.http.client import OutcomeUnknown
 from standwatch.adapters.markets.alpaca import AlpacaKeys, instant, rfc3339
 from standwatch.adapters.markets.brokers.account import ZERO, Account, Broker, Placed, Position, Ticket
+from standwatch.adapters.markets.brokers.sending import Sending
 from standwatch.adapters.markets.feeds.feed import Feed
 from standwatch.fields import HttpUrl
 from standwatch.model import Json, digest
-from standwatch.plugin import Context, Permanent
+from standwatch.plugin import Context, Permanent, Transient
 
 _PAGE = 500
 _LONGEST_ID = 128
@@ -37,6 +39,7 @@ class AlpacaBroker(Broker):
     def __init__(self, config: AlpacaAccount, context: Context, feed: Feed, day_began: float) -> None:
         self._url = config.address.removesuffix("/v2") + "/v2"
         self._http, self._feed, self._day_began = config.http(context), feed, day_began
+        self._sending = Sending(context.state, digest([self._url, config.key_id]))
 
     async def account(self) -> Account:
         # Orders are read first: one that fills meanwhile is then counted twice, and never missed.
@@ -64,10 +67,23 @@ class AlpacaBroker(Broker):
     async def place(
         self, ticket: Ticket, key: str, price: Decimal, check: Callable[[Account], None]
     ) -> Placed:
+        ahead = await self._sending.enter(ticket, _client_id(key), price)
+        try:
+            placed = await self._checked_and_sent(ticket, key, ahead, check)
+        except (Permanent, Transient):
+            await self._sending.leave(_client_id(key))
+            raise
+        await self._sending.leave(_client_id(key))
+        return placed
+
+    async def _checked_and_sent(
+        self, ticket: Ticket, key: str, ahead: Sequence[Placed], check: Callable[[Account], None]
+    ) -> Placed:
         account = await self.account()
         if earlier := await self.find(key):  # asked second, so the check never counts this very order
             return earlier
-        check(account)
+        arrived = {order.key for order in account.orders}
+        check(replace(account, orders=[*account.orders, *(o for o in ahead if o.key not in arrived)]))
         body = ticket.to_json() | {"client_order_id": _client_id(key)}
         body["type"] = body.pop("order_type")
         reply = await self._http.write(f"{self._url}/orders", json=body, check=False)
