@@ -13,6 +13,8 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, get_args
 
+from pydantic import ValidationError
+
 from standwatch.fields import Config
 from standwatch.model import Json, Observation, Plan, Reading, Receipt
 
@@ -34,6 +36,11 @@ class Transient(PluginError):
 
 class Permanent(PluginError):
     """Certainly not applied, and another try would not help. The action is `failed`."""
+
+    @classmethod
+    def from_invalid(cls, error: ValidationError) -> "Permanent":
+        found = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}".lstrip(": ") for each in error.errors()]
+        return cls(f"bad arguments: {'; '.join(found)}".replace("Value error, ", ""))
 
 
 class Refused(Permanent):
@@ -99,6 +106,10 @@ async def _no_runs(limit: int, status: str | None) -> Sequence[Json]:
     return ()
 
 
+async def _no_signals(since: float, limit: int) -> Sequence[Reading]:
+    return ()
+
+
 @dataclass(frozen=True)
 class Context:
     """What the runtime lends a plug-in."""
@@ -118,6 +129,8 @@ class Context:
     """In an action: plans of the same type, proposed before it, that still wait or are being applied."""
     past_runs: Callable[[int, str | None], Awaitable[Sequence[Json]]] = _no_runs
     """Given a limit and a status or None: the agent's runs, newest first, as the API shows them."""
+    past_signals: Callable[[float, int], Awaitable[Sequence[Reading]]] = _no_signals
+    """Given a time and a limit: the signals submitted since, less duplicates, newest first."""
 
 
 class Plugin(Generic[C]):
@@ -205,8 +218,8 @@ class Action(Plugin[C], ABC):
         Any error but Transient, Permanent and Stale means that the outcome is unknown.
         """
 
-    async def lookup(self, change: Json, key: str) -> bool | None:
-        """Whether the change landed; None if the target cannot tell.
+    async def lookup(self, change: Json, key: str) -> Receipt | bool | None:
+        """Whether the change landed (a receipt means that it did); None if the target cannot tell.
 
         False leads to another `apply`. Return it only if the target would refuse the second of the
         two (by a precondition or by the key), since the first may still be on its way.
@@ -232,6 +245,8 @@ class Step:
 class Steps:
     steps: Sequence[Step]
     approval_required: bool = False
+    undo: bool = False
+    """After a failure, take back the applied steps, newest first, before the `on_failure` steps run."""
 
 
 class Workflow(Plugin[C], ABC):
@@ -278,7 +293,9 @@ _BASES: dict[Kind, tuple[type, ...]] = {
 
 def missing_extra(extra: str) -> ImportError:
     """For a module to raise when its libraries are not installed."""
-    return ImportError(f'it needs the extra "{extra}". In a clone of Standwatch, run: pip install ".[{extra}]"')
+    return ImportError(
+        f'it needs the extra "{extra}". In a clone of Standwatch, run: pip install ".[{extra}]"'
+    )
 
 
 @functools.cache

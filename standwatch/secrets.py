@@ -11,7 +11,10 @@ from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
 
 MASK = "********"
-_SHORTEST = 6  # masking a shorter string everywhere would garble ordinary text
+# A short string or a plain word (a password of "postgres") is masked in its own field only. Masking it
+# everywhere would garble the labels that rules match on.
+_SHORTEST = 6
+_WORD = re.compile(r"[a-z]{1,11}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)([^/\s]{1,500})(@)")
 
 T = TypeVar("T")
@@ -25,7 +28,7 @@ def register(secret: str) -> None:
     scheme, _, credential = secret.partition(" ")
     if scheme.lower() in ("bearer", "basic", "token"):
         forms.add(credential)
-    new = {form for form in forms if len(form) >= _SHORTEST and form != MASK}
+    new = {form for form in forms if len(form) >= _SHORTEST and not _WORD.fullmatch(form) and form != MASK}
     _known = tuple(sorted(new.union(_known), key=len, reverse=True))
 
 

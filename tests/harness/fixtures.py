@@ -1,1 +1,87 @@
 """Fixtures that run Standwatch itself."""
+
+import contextlib
+import itertools
+import shutil
+import sqlite3
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from standwatch.runtime.embedded import EmbeddedPrefect
+from standwatch.runtime.settings import Settings
+from tests.harness.rig import Rig
+from tests.harness.served import Served
+from tests.harness.target import Target
+from tests.servers.process import answers, scratch_folder, wait_until
+
+
+@pytest.fixture
+def target():
+    with Target() as made:
+        yield made
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """A test that asks for it runs on both databases."""
+    return (
+        f"sqlite:///{tmp_path / 'test.db'}"
+        if request.param == "sqlite"
+        else request.getfixturevalue("postgres_url")
+    )
+
+
+@pytest.fixture
+async def rig(database_url, tmp_path):
+    made = Rig(database_url, tmp_path)
+    yield made
+    await made.close()
+
+
+@pytest.fixture(scope="session")
+def shared_prefect():
+    """Our own launcher's Prefect server, started once, since a new one takes many seconds."""
+    with scratch_folder("prefect") as folder:
+        server = EmbeddedPrefect(Settings.model_construct(home=folder), "127.0.0.1", 0, {})
+        server.start()
+        try:
+            wait_until(answers(f"{server.address.api_url}/health", timeout=120), "Prefect", timeout=180)
+            empty = folder / "empty.db"
+            with contextlib.closing(sqlite3.connect(server.folder / "prefect.db")) as database:
+                database.execute("VACUUM INTO ?", [str(empty)])
+            yield SimpleNamespace(api_url=server.address.api_url, empty_database=empty)
+        finally:
+            server.stop()
+
+
+@pytest.fixture
+def serve(shared_prefect, tmp_path):
+    """`serve(spec, …, env={…})` starts `standwatch serve` and gives a `Served`. A spec is text, a dictionary or a path.
+
+    It uses the shared Prefect server, unless `embedded=True` asks for one of its own.
+    """
+    started, numbers = [], itertools.count()
+
+    def start(*specs, env=None, embedded=False, wait=True, **options):
+        outside = {} if embedded else {"PREFECT_API_URL": shared_prefect.api_url}
+        served = Served(specs, tmp_path / f"served{next(numbers)}", outside | (env or {}), **options)
+        if embedded and not (served.home / "prefect").exists():
+            (served.home / "prefect").mkdir(parents=True)
+            shutil.copyfile(shared_prefect.empty_database, served.home / "prefect" / "prefect.db")
+        started.append(served)
+        return served.start(wait)
+
+    yield start
+    for served in started:
+        served.__exit__()
+        print(f"--- {served.log_path}\n{served.log[-6000:]}")  # pytest shows it if the test failed
+    forget_deployments(shared_prefect.api_url)
+
+
+def forget_deployments(api_url):
+    """So that the next test's agent of the same name finds no schedule and no flow run of this one's."""
+    with httpx.Client(base_url=api_url, trust_env=False, verify=False, timeout=60) as prefect:
+        for flow in prefect.post("/flows/filter", json={}).json():
+            prefect.delete(f"/flows/{flow['id']}")

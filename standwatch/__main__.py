@@ -1,0 +1,3 @@
+from standwatch.cli import main
+
+main()

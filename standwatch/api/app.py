@@ -1,0 +1,32 @@
+"""Puts the API together."""
+
+import importlib
+import pkgutil
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+import standwatch
+from standwatch.api import problems, routes
+from standwatch.api.auth import Auth
+from standwatch.runtime.service import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    # The stock /docs page loads its scripts from a CDN.
+    app: FastAPI = FastAPIOffline(
+        title="Standwatch",
+        version=standwatch.__version__,
+        responses=problems.RESPONSES,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.state.service = service
+    # Intake comes first: routes are tried in order, and it is the one that a storm hits.
+    names = sorted((module.name for module in pkgutil.iter_modules(routes.__path__)), key="intake".__ne__)
+    for name in names:
+        app.include_router(importlib.import_module(f"{routes.__name__}.{name}").router)
+    problems.install(app)
+    app.add_middleware(Auth, callers=service.callers, public_url=service.settings.public_url)
+    return app

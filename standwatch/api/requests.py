@@ -1,0 +1,70 @@
+"""What routes take from a request: the service, the caller, the chosen agent and the body."""
+
+from typing import Annotated, Any, TypeVar
+
+from fastapi import HTTPException, Query, Request
+from pydantic import BaseModel, ValidationError
+from starlette.requests import HTTPConnection
+
+from standwatch import jsonvalues, limits
+from standwatch.runtime.access import Caller
+from standwatch.runtime.service import Service
+from standwatch.spec.spec import Spec
+
+M = TypeVar("M", bound=BaseModel)
+AgentName = Annotated[
+    str | None, Query(description="The agent's name. It may be left out when there is one.")
+]
+
+
+def service_of(connection: HTTPConnection) -> Service:
+    service: Service = connection.app.state.service
+    return service
+
+
+def caller_of(connection: HTTPConnection) -> Caller:
+    caller: Caller = connection.scope["state"]["caller"]
+    return caller
+
+
+def spec_of(connection: HTTPConnection, agent: str | None) -> Spec:
+    agents = service_of(connection).engine.agents
+    if agent is None and len(agents) == 1:
+        return next(iter(agents.values()))
+    if agent is None:
+        raise HTTPException(400, f"choose an agent with ?agent=NAME: {', '.join(agents)}")
+    if agent not in agents:
+        raise HTTPException(404, f'there is no agent "{agent[:100]}". This server has: {", ".join(agents)}')
+    return agents[agent]
+
+
+async def raw_body(request: Request) -> bytes:
+    too_large = HTTPException(413, f"the body is larger than {limits.BODY_BYTES // 2**20} MB")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared[:20]) > limits.BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limits.BODY_BYTES:
+            raise too_large
+    return bytes(body)
+
+
+async def body_as(request: Request, model: type[M]) -> M:
+    """JSON whatever the content type says, since `curl -d` says it is a form. No body is an empty object."""
+    raw = await raw_body(request)
+    try:
+        data = jsonvalues.loads(raw) if raw.strip() else None
+        return model.model_validate({} if data is None else data)
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, each['loc'])) or 'body'}: {each['msg']}" for each in error.errors()]
+        raise HTTPException(422, "; ".join(faults[:10])) from None
+    except ValueError as error:
+        raise HTTPException(400, f"the body is not JSON: {error}") from None
+
+
+def documented(schema: type[BaseModel] | dict[str, Any], *, required: bool = False) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its body itself."""
+    described = schema if isinstance(schema, dict) else schema.model_json_schema()
+    return {"requestBody": {"required": required, "content": {"application/json": {"schema": described}}}}

@@ -1,0 +1,119 @@
+"""The kill switch, settling, a rule's breaker and autonomy, reloading, and the audit trail."""
+
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from standwatch.api import shapes
+from standwatch.api.problems import problem
+from standwatch.api.requests import AgentName, body_as, caller_of, documented, service_of, spec_of
+from standwatch.api.routes.runs import Reason, run_status
+from standwatch.engine import controls
+from standwatch.spec.faults import SpecError
+from standwatch.store import journal
+from standwatch.store.ledger import EVERY_AGENT, StoredLedger
+from standwatch.store.transaction import Tx
+
+router = APIRouter(tags=["Controls"])
+
+
+class Settlement(Reason):
+    outcome: Literal["applied", "failed"]
+
+
+@router.get("/agent/halt")
+async def halt_status(request: Request, agent: AgentName = None) -> dict[str, Any]:
+    """`halted`: the named agent is, or every agent is. `agents` lists those that are."""
+    engine, name = service_of(request).engine, agent and spec_of(request, agent).name
+
+    def read(tx: Tx) -> dict[str, Any]:
+        halts = {each: StoredLedger(tx, each).halt() for each in engine.agents}
+        only = next(iter(halts)) if len(halts) == 1 else EVERY_AGENT
+        halt = StoredLedger(tx, name or only).halt()
+        return {
+            "halted": bool(halt),
+            **(asdict(halt) if halt else {}),
+            "agents": [n for n in halts if halts[n]],
+        }
+
+    return await engine.store.read(read)
+
+
+@router.put("/agent/halt", openapi_extra=documented(Reason))
+async def halt(request: Request, agent: AgentName = None) -> dict[str, Any]:
+    """While it is on no change starts, on any worker. It covers every agent unless one is named."""
+    return await _set_halt(request, agent, on=True)
+
+
+@router.delete("/agent/halt", openapi_extra=documented(Reason))
+async def lift_halt(request: Request, agent: AgentName = None) -> dict[str, Any]:
+    return await _set_halt(request, agent, on=False)
+
+
+@router.post(
+    "/agent/settle/{action_id}",
+    response_model=shapes.Run,
+    openapi_extra=documented(Settlement, required=True),
+)
+async def settle(request: Request, action_id: str) -> Response:
+    """Say what became of an action whose outcome is unknown."""
+    body, engine, by = await body_as(request, Settlement), service_of(request).engine, caller_of(request).name
+    run_id = await controls.settle(
+        engine, action_id, landed=body.outcome == "applied", by=by, reason=body.reason
+    )
+    return await run_status(request, run_id)
+
+
+@router.post("/agent/rules/{rule}/reset", openapi_extra=documented(Reason))
+async def reset_breaker(request: Request, rule: str, agent: AgentName = None) -> dict[str, str]:
+    """Let a rule that its breaker stopped go on."""
+    body, spec = await body_as(request, Reason), spec_of(request, agent)
+    await controls.reset_breaker(
+        service_of(request).engine, spec, rule, by=caller_of(request).name, reason=body.reason
+    )
+    return {"agent": spec.name, "rule": rule}
+
+
+@router.post("/agent/rules/{rule}/revoke", openapi_extra=documented(Reason))
+async def revoke_autonomy(request: Request, rule: str, agent: AgentName = None) -> dict[str, str]:
+    """Make a rule earn its autonomy again."""
+    body, spec, engine = await body_as(request, Reason), spec_of(request, agent), service_of(request).engine
+    await controls.revoke_autonomy(engine, spec, rule, by=caller_of(request).name, reason=body.reason)
+    return {"agent": spec.name, "rule": rule}
+
+
+@router.post("/agent/reload", response_model=dict[str, list[str]])
+async def reload(request: Request) -> Any:
+    """Read this process's specs again. A bad edit gets 422, and the old spec keeps running."""
+    try:
+        return {"changed": await service_of(request).reload(caller_of(request).name)}
+    except SpecError as error:
+        return problem(422, str(error), faults=[asdict(fault) for fault in error.faults])
+
+
+@router.get("/agent/audit")
+async def audit(
+    request: Request,
+    agent: AgentName = None,
+    run_id: str | None = None,
+    since: Annotated[float, Query(description="Epoch seconds.", allow_inf_nan=False)] = 0,
+    cursor: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    limit: Annotated[int, Query(ge=1, le=5000)] = 1000,
+) -> dict[str, Any]:
+    """Who or what did which thing, when and why. Oldest first."""
+    found = await service_of(request).engine.store.read(
+        lambda tx: journal.audit_after(tx, cursor, limit=limit, since=since, agent=agent, run_id=run_id)
+    )
+    return {
+        "entries": [vars(each) for each in found],
+        "next": str(found[-1].seq) if len(found) == limit else None,
+    }
+
+
+async def _set_halt(request: Request, agent: str | None, *, on: bool) -> dict[str, Any]:
+    body, name = await body_as(request, Reason), spec_of(request, agent).name if agent else None
+    await controls.set_halt(
+        service_of(request).engine, name, on=on, by=caller_of(request).name, reason=body.reason
+    )
+    return await halt_status(request, agent)

@@ -1,0 +1,70 @@
+"""Where signals come in. The answer is sent once they are committed."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TypeVar
+
+from fastapi import APIRouter, Request, Response
+
+from standwatch.api import shapes
+from standwatch.api.requests import caller_of, documented, raw_body, service_of, spec_of
+from standwatch.engine import signals
+from standwatch.spec.spec import Spec
+from standwatch.store.database import StoreUnavailable
+
+T = TypeVar("T")
+router = APIRouter(tags=["Signals"])
+_SMALL = 64 * 1024
+_PATIENCE = 20
+# These routes read their own query and headers, which FastAPI would take a third of their time to do.
+_AGENT = {"name": "agent", "in": "query", "schema": {"type": "string"}}
+_KEY = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
+_SIGNAL = {"type": "object", "examples": [{"signal": "test"}]}
+_SIGNALS = {"anyOf": [_SIGNAL, {"type": "array", "items": _SIGNAL}]}
+
+
+@router.post(
+    "/agent/signals",
+    response_model=shapes.Accepted,
+    openapi_extra=documented(_SIGNALS, required=True) | {"parameters": [_AGENT]},
+)
+async def submit_signals(request: Request) -> Response:
+    """Webhooks and batches, recognised by their shape and deduplicated."""
+    spec = spec_of(request, request.query_params.get("agent"))
+    delivery = await _read(request, spec, signals.parse)
+    intake = service_of(request).engine.intake
+    result = await _in_time(
+        intake.deliver(spec, delivery.payload, delivery.observations, by=caller_of(request).name)
+    )
+    return Response(json.dumps(vars(result)), media_type="application/json")
+
+
+@router.post("/agent/run", openapi_extra=documented(_SIGNAL) | {"parameters": [_AGENT, _KEY]})
+async def start_run(request: Request) -> shapes.Started:
+    """A whole cycle, as a run of its own. The body, if there is one, is its signal."""
+    spec = spec_of(request, request.query_params.get("agent"))
+    delivery = await _read(request, spec, signals.parse_run)
+    key, by = request.headers.get("idempotency-key") or None, caller_of(request).name
+    intake = service_of(request).engine.intake
+    started = intake.start_run(spec, delivery.payload, delivery.observations, by=by, idempotency_key=key)
+    return shapes.Started(run_id=await _in_time(started))
+
+
+async def _read(
+    request: Request, spec: Spec, parse: Callable[[bytes, Mapping[str, str]], signals.Delivery]
+) -> signals.Delivery:
+    body, headers, block = await raw_body(request), dict(request.headers.items()), spec.document.signals
+    small = len(body) < _SMALL and not body.startswith(b"\x1f\x8b")
+    delivery = parse(body, headers) if small else await asyncio.to_thread(parse, body, headers)
+    secrets = {"pagerduty_secret": block.pagerduty_secret, "grafana_secret": block.grafana_secret}
+    signals.check_signature(delivery, body, headers, **secrets)
+    return delivery
+
+
+async def _in_time(storing: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            return await storing
+    except TimeoutError:
+        raise StoreUnavailable("the database did not answer in time. Send it again") from None

@@ -1,0 +1,82 @@
+"""Reading runs, and deciding or cancelling them."""
+
+import json
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from standwatch.api import shapes
+from standwatch.api.requests import AgentName, body_as, caller_of, documented, service_of, spec_of
+from standwatch.engine import controls, decisions, views
+from standwatch.engine.decisions import NotFound
+from standwatch.model import Json, RunStatus
+from standwatch.store import runs
+from standwatch.store.transaction import Tx
+
+router = APIRouter(tags=["Runs"])
+
+
+class Reason(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    reason: str | None = Field(None, max_length=10_000)
+
+
+class Verdict(Reason):
+    only: list[str] | None = Field(None, description="Action ids. The others keep waiting.")
+    plan_hash: str | None = Field(None, description="Refuse, with 409, if what waits is not this.")
+
+
+@router.get("/agent/status/{run_id}", response_model=shapes.Run)
+async def run_status(request: Request, run_id: str) -> Response:
+    view = await service_of(request).engine.view(run_id)
+    if view is None:
+        raise NotFound(f"there is no run {run_id}")
+    return Response(json.dumps(view), media_type="application/json")
+
+
+@router.get("/agent/logs", response_model=shapes.Runs)
+async def list_runs(
+    request: Request,
+    agent: AgentName = None,
+    status: RunStatus | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    cursor: Annotated[int | None, Query(ge=0, lt=2**63, description="`next` of the page before.")] = None,
+) -> Response:
+    """Newest first."""
+    engine, name = service_of(request).engine, agent and spec_of(request, agent).name
+
+    def read(tx: Tx) -> dict[str, Json]:
+        found = runs.page(tx, agent=name or None, status=status, before=cursor, limit=limit + 1)
+        shown = [views.run_view(tx, run, engine.prefect_ui_url) for run in found[:limit]]
+        return {"runs": shown, "next": str(found[limit - 1].seq) if len(found) > limit else None}
+
+    return Response(json.dumps(await engine.store.read(read)), media_type="application/json")
+
+
+@router.post("/agent/approve/{run_id}", response_model=shapes.Run, openapi_extra=documented(Verdict))
+async def approve(request: Request, run_id: str) -> Response:
+    return await _decide(request, run_id, approve=True)
+
+
+@router.post("/agent/reject/{run_id}", response_model=shapes.Run, openapi_extra=documented(Verdict))
+async def reject(request: Request, run_id: str) -> Response:
+    return await _decide(request, run_id, approve=False)
+
+
+@router.post("/agent/cancel/{run_id}", response_model=shapes.Run, openapi_extra=documented(Reason))
+async def cancel(request: Request, run_id: str) -> Response:
+    """No further action of the run starts."""
+    body = await body_as(request, Reason)
+    await controls.cancel(service_of(request).engine, run_id, by=caller_of(request).name, reason=body.reason)
+    return await run_status(request, run_id)
+
+
+async def _decide(request: Request, run_id: str, *, approve: bool) -> Response:
+    body, caller = await body_as(request, Verdict), caller_of(request)
+    decision = decisions.Decision(
+        approve, caller.name, caller.authenticated, body.reason, body.only, body.plan_hash
+    )
+    await decisions.decide(service_of(request).engine, run_id, decision)
+    return await run_status(request, run_id)

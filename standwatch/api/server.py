@@ -1,0 +1,42 @@
+"""Serves the API on the main thread until a signal stops it."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from standwatch import limits
+from standwatch.api.app import create_app
+from standwatch.runtime import process
+from standwatch.runtime.service import Service
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> contextlib.nullcontext[None]:  # type: ignore[override]
+        return contextlib.nullcontext()  # `runtime.process` has them
+
+
+def serve(service: Service, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    config = uvicorn.Config(
+        create_app(service),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=3,
+        ws_max_size=limits.BODY_BYTES,
+    )
+    server = _Server(config)
+
+    async def main() -> None:
+        serving = asyncio.create_task(server.serve([listener]))
+        await process.until_stopped(service, on_ready)
+        server.should_exit = True
+        await serving
+        await service.engine.clients.close()
+
+    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
+        runner.run(main())

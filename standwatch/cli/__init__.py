@@ -1,0 +1,58 @@
+"""The `standwatch` command. Each module here lists its `COMMANDS`, and imports what is slow only inside them."""
+
+import importlib
+import os
+import pkgutil
+import sys
+
+from cyclopts import App, CycloptsError, Parameter
+
+import standwatch
+
+
+class CommandError(Exception):
+    """One line for the user, and exit status 1."""
+
+
+def build() -> App:
+    app = App(
+        name="standwatch",
+        help="An agent that people can let touch production.",
+        version=standwatch.__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for module in pkgutil.iter_modules(__path__):
+        for command in getattr(importlib.import_module(f"{__name__}.{module.name}"), "COMMANDS", ()):
+            app.command(command)
+    return app
+
+
+def main() -> None:
+    try:
+        status = build()(exit_on_error=False)
+    except CycloptsError:
+        status = 2
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except Exception as error:
+        status = _report(error)
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _report(error: Exception) -> int:
+    from standwatch import secrets
+    from standwatch.runtime.settings import StartupError
+    from standwatch.spec.faults import SpecError
+    from standwatch.store.database import StoreUnavailable
+
+    if isinstance(error, SpecError):
+        print(error, file=sys.stderr)
+        return 2
+    if not isinstance(error, CommandError | StartupError | StoreUnavailable):
+        raise error
+    print(f"standwatch: {secrets.mask(str(error))}", file=sys.stderr)
+    return 1

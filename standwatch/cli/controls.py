@@ -1,0 +1,112 @@
+"""The kill switch and its neighbours, through the API."""
+
+import csv
+import json
+import sys
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from standwatch.cli import CommandError, client, output
+from standwatch.fields import parse_duration
+from standwatch.model import Json
+
+_COLUMNS = ("seq", "time", "actor", "event", "agent", "run_id", "action_id", "subject", "reason")
+
+
+def halt(
+    *,
+    off: Annotated[bool, Parameter(alias="--lift")] = False,
+    status: bool = False,
+    agent: str | None = None,
+    reason: str | None = None,
+) -> None:
+    """Stop every change from starting, on every worker.
+
+    Args:
+        off: Lift the halt.
+        status: Only say whether it is on.
+        agent: Only this agent.
+    """
+    method = "GET" if status else "DELETE" if off else "PUT"
+    now = client.call(method, "/agent/halt", None if status else {"reason": reason}, agent=agent)
+    halted = f"Halted: {', '.join(now['agents'])}. To go on: standwatch halt --off"
+    print(halted if now["agents"] else "Not halted.")
+
+
+def settle(action: str, outcome: Literal["applied", "failed"], /, *, reason: str | None = None) -> None:
+    """Say what became of an action whose outcome is unknown.
+
+    Args:
+        action: Its id.
+        outcome: What you found at the target.
+    """
+    body = {"outcome": outcome, "reason": reason}
+    output.show_run(client.call("POST", f"/agent/settle/{client.segment(action)}", body))
+
+
+def reset(rule: str, /, *, agent: str | None = None, reason: str | None = None) -> None:
+    """Let a rule that its breaker stopped go on."""
+    client.call("POST", f"/agent/rules/{client.segment(rule)}/reset", {"reason": reason}, agent=agent)
+    print(f"The breaker of {rule} is reset.")
+
+
+def revoke(rule: str, /, *, agent: str | None = None, reason: str | None = None) -> None:
+    """Make a rule earn its autonomy again."""
+    client.call("POST", f"/agent/rules/{client.segment(rule)}/revoke", {"reason": reason}, agent=agent)
+    print(f"{rule} must ask again.")
+
+
+def reload() -> None:
+    """Have the server read its specs again. A bad edit is refused."""
+    changed = client.call("POST", "/agent/reload")["changed"]
+    print(f"Reloaded: {', '.join(changed)}." if changed else "Nothing has changed.")
+
+
+def audit(
+    *,
+    format: Literal["jsonl", "csv"] = "jsonl",
+    since: str | None = None,
+    agent: str | None = None,
+    run: str | None = None,
+) -> None:
+    """Export the audit trail, oldest first.
+
+    Args:
+        since: A duration, such as 7d.
+        run: Only this run's entries.
+    """
+    try:
+        start = None if since is None else time.time() - parse_duration(since)
+    except ValueError as error:
+        raise CommandError(f"--since: {error}") from None
+    entries = _entries(since=start, agent=agent, run_id=run and client.run_id(run))
+    if format == "jsonl":
+        sys.stdout.writelines(json.dumps(entry) + "\n" for entry in entries)
+        return
+    writer = csv.writer(sys.stdout)
+    writer.writerow(_COLUMNS)
+    writer.writerows([_cell(entry[column]) for column in _COLUMNS] for entry in entries)
+
+
+def _entries(**query: object) -> Iterator[dict[str, Json]]:
+    cursor = "0"
+    while cursor is not None:
+        page = client.call("GET", "/agent/audit", cursor=cursor, **query)
+        for entry in page["entries"]:
+            yield entry | {
+                "time": datetime.fromtimestamp(entry["at"], UTC).isoformat(timespec="milliseconds")
+            }
+        cursor = page["next"]
+
+
+def _cell(value: Json) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    cell = "" if value is None else output.text(value).plain
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+COMMANDS = (halt, settle, reset, revoke, reload, audit)

@@ -1,0 +1,117 @@
+"""Runs on a terminal. Text from signals is never read as markup, and cannot move the cursor."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from standwatch.fields import format_duration
+from standwatch.model import Json
+
+_COLOURS = {
+    "green": ("completed", "applied", "verified"),
+    "yellow": ("awaiting_approval", "unverified", "stale", "expired", "blocked"),
+    "red": ("failed", "unknown", "ineffective", "rolled_back"),
+    "cyan": ("running", "applying", "verifying", "simulated"),
+}
+
+
+def console(*, stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    return (
+        made
+        if made.is_terminal
+        else Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=200)
+    )
+
+
+def text(value: object, style: str = "") -> Text:
+    shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
+    return Text(shown, style)
+
+
+def state(word: str) -> Text:
+    return text(word, next((colour for colour, words in _COLOURS.items() if word in words), "dim"))
+
+
+def table(*headers: str) -> Table:
+    return Table(*headers, box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+
+
+def show_json(value: Json) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show_runs(runs: Sequence[Mapping[str, Json]]) -> None:
+    listing = table("RUN", "AGENT", "STARTED", "STATUS", "RESULT")
+    for column in listing.columns[:4]:
+        column.no_wrap = True
+    out = console()
+    for run in runs:
+        run_id = run["id"][:8] if out.is_terminal else run["id"]
+        listing.add_row(
+            run_id, text(run["agent"]), _ago(run["ts"]), state(run["status"]), text(run["result"])
+        )
+    out.print(listing if runs else "No runs.")
+
+
+def show_run(run: Mapping[str, Json]) -> None:
+    out, stages = console(), run["stages"]
+    out.print(
+        Text.assemble(text(run["agent"], "bold"), "  ", state(run["status"]), "  ", text(run["result"]))
+    )
+    started = datetime.fromtimestamp(run["ts"], UTC).astimezone()
+    out.print(text(f"run {run['id']}, started {started:%Y-%m-%d %H:%M:%S %Z}", "dim"), end="\n\n")
+    errors = [f"{name}: {error}" for name, error in stages["observe"].get("errors", {}).items()]
+    details = {
+        "observe": "\n".join([", ".join(stages["observe"]["data_sources"]), *errors]).strip(),
+        "decide": "\n".join(filter(None, (stages["decide"]["decision"], stages["decide"]["reasoning"]))),
+    }
+    rows = table("", "", "")
+    for name, stage in stages.items():
+        rows.add_row(name, state(stage["status"]), text(stage.get("reason") or details.get(name, "")))
+    out.print(rows)
+    for action in run["actions"]:
+        out.print(Text.assemble("\n", _headline(action), "  ", state(action["state"])))
+        _show_details(out, action)
+    if run["report"] and run["report"].get("text"):
+        out.print(Text.assemble(("\nReport\n", "bold"), text(run["report"]["text"])))
+    if run["status"] == "awaiting_approval":
+        out.print(f"\nTo decide: standwatch approve {run['id'][:8]}, or standwatch reject {run['id'][:8]}")
+
+
+def show_request(steps: Sequence[Mapping[str, Json]]) -> None:
+    out = console(stderr=True)
+    for action in steps:
+        out.print(Text.assemble("\n", _headline(action)))
+        _show_details(out, action)
+
+
+def _headline(action: Mapping[str, Json]) -> Text:
+    return Text.assemble(text(action["name"], "bold"), " on ", text(action["target"]))
+
+
+def _show_details(out: Console, action: Mapping[str, Json]) -> None:
+    left = action["expires_at"] and f"in {format_duration(action['expires_at'] - time.time())}"
+    details = {
+        "change": action["summary"],
+        "why": action["why"],
+        "note": action["reason"],
+        "approved by": ", ".join(each["by"] for each in action["approvals"]),
+        "expires": left,
+        "receipt": (action["receipt"] or {}).get("summary"),
+        "id": action["id"],
+    }
+    rows = table("", "")
+    for name, value in details.items():
+        if value:
+            rows.add_row(Text(f"  {name}", "dim"), text(value))
+    out.print(rows)
+
+
+def _ago(moment: float) -> str:
+    return f"{format_duration(max(time.time() - moment, 1))} ago"

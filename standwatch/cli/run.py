@@ -1,0 +1,96 @@
+"""`standwatch run`: one cycle."""
+
+import asyncio
+import getpass
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from standwatch.cli import CommandError, output
+from standwatch.cli.serve import DEFAULT_SPEC
+from standwatch.model import Json
+
+if TYPE_CHECKING:
+    from standwatch.runtime.service import Service
+
+_PREFECT_PATIENCE = 120
+
+
+def run(spec: Path = DEFAULT_SPEC, /, *, signal: Path | None = None, json: bool = False) -> int:
+    """Run one cycle, then exit. On a terminal it asks for approval; elsewhere the run is left waiting.
+
+    Args:
+        spec: The agentspec file.
+        signal: A file that holds a signal, or - for standard input.
+        json: Print the run as JSON.
+    """
+    from standwatch.engine import signals
+    from standwatch.runtime import logs, wiring
+    from standwatch.runtime.service import Service, settings_for
+
+    loaded = wiring.load_specs([spec])
+    try:
+        body = (
+            b"" if signal is None else sys.stdin.buffer.read() if str(signal) == "-" else signal.read_bytes()
+        )
+        delivery = signals.parse_run(body, {})
+    except (OSError, signals.BadSignal) as error:
+        raise CommandError(f"{signal}: {getattr(error, 'strerror', None) or error}") from None
+    settings = settings_for(loaded)
+    logs.configure(settings, "error")
+    with Service(loaded, settings, joins=True, one_run=True) as service:
+        _wait_for_prefect(service)
+        started = service.engine.intake.start_run(
+            loaded[0], delivery.payload, delivery.observations, by=_user()
+        )
+        service.executor.only = run_id = asyncio.run(started)
+        view = _follow(service, run_id)
+    output.show_json(view) if json else output.show_run(view)
+    return 0 if view["status"] in ("completed", "awaiting_approval") else 1
+
+
+def _wait_for_prefect(service: "Service") -> None:
+    deadline = time.monotonic() + (10 if service.settings.prefect_api_url else _PREFECT_PATIENCE)
+    while problem := service.executor.problem:
+        if time.monotonic() > deadline and (
+            problem != "Prefect is starting" or time.monotonic() > deadline + 60
+        ):
+            raise CommandError(problem)
+        time.sleep(0.05)
+
+
+def _follow(service: "Service", run_id: str) -> dict[str, Json]:
+    from standwatch.engine import decisions
+
+    engine, user = service.engine, _user()
+    while True:
+        view = asyncio.run(engine.view(run_id)) or {}
+        busy = any(each["state"] in ("pending", "applying") for each in view["actions"])
+        if view["status"] in ("queued", "running") or (busy and not sys.stdin.isatty()):
+            time.sleep(0.1)
+            continue
+        if view["status"] != "awaiting_approval" or not sys.stdin.isatty():
+            return view
+        waiting = [each for each in view["actions"] if each["state"] == "awaiting_approval"]
+        unit = [each for each in waiting if each["unit"] == waiting[0]["unit"]]
+        output.show_request(unit)
+        print("Approve? [y/N] ", end="", file=sys.stderr, flush=True)
+        approve = sys.stdin.readline().strip().lower() in ("y", "yes")
+        try:
+            asyncio.run(
+                decisions.decide(engine, run_id, decisions.Decision(approve, user, only=[unit[0]["id"]]))
+            )
+        except decisions.Conflict as refusal:
+            print(refusal, file=sys.stderr)
+            return asyncio.run(engine.view(run_id)) or {}
+
+
+def _user() -> str:
+    try:
+        return f"local:{getpass.getuser()}"
+    except (KeyError, OSError):
+        return "local"
+
+
+COMMANDS = (run,)

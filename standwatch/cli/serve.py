@@ -1,0 +1,74 @@
+"""The commands that keep running: `serve` and `worker`."""
+
+import asyncio
+import signal
+from pathlib import Path
+
+from standwatch.cli import CommandError
+
+DEFAULT_SPEC = Path("agentspec.yaml")
+
+
+def serve(*specs: Path, host: str = "127.0.0.1", port: int = 8020, prefect_port: int = 4200) -> None:
+    """Serve agents: the API, the console, the Prefect UI, schedules and the executor.
+
+    Args:
+        specs: Agentspec files. Default: agentspec.yaml.
+        host: The address to listen on. Any but loopback needs STANDWATCH_TOKENS.
+        port: For the API and the console.
+        prefect_port: For the embedded Prefect server, unless PREFECT_API_URL names another.
+    """
+    _stop_cleanly_while_starting()
+    from standwatch.runtime import access, logs, ports, wiring
+    from standwatch.runtime.service import Service, settings_for
+
+    loaded = wiring.load_specs(specs or [DEFAULT_SPEC])
+    settings = settings_for(loaded)
+    logs.configure(settings)
+    if not access.parse_tokens(settings.tokens) and not access.is_loopback(host):
+        raise CommandError(
+            f"refusing to listen on {host} without tokens. Set STANDWATCH_TOKENS=name:role:secret"
+        )
+    listener = ports.listen(host, port, "--port")
+    url = ports.url_of(listener)
+    with Service(loaded, settings, host=host, prefect_port=prefect_port, public_url=url) as service:
+        print(f"Starting {', '.join(service.engine.agents)} at {url} …", flush=True)
+        from standwatch.api import server
+
+        def announce() -> None:
+            print(
+                f"\nStandwatch is ready. Ctrl-C stops it.\n"
+                f"  Console     {service.engine.link(None)}\n"
+                f"  API docs    {service.engine.public_url}/docs\n"
+                f"  Prefect UI  {service.engine.prefect_ui_url}\n"
+                f"  State       {settings.home}\n",
+                flush=True,
+            )
+
+        server.serve(service, listener, announce)
+
+
+def worker(*specs: Path) -> None:
+    """Execute runs, without the API. It shares DATABASE_URL and PREFECT_API_URL with `serve`.
+
+    Args:
+        specs: Agentspec files. Default: agentspec.yaml.
+    """
+    _stop_cleanly_while_starting()
+    from standwatch.runtime import logs, process, wiring
+    from standwatch.runtime.service import Service, settings_for
+
+    loaded = wiring.load_specs(specs or [DEFAULT_SPEC])
+    settings = settings_for(loaded)
+    logs.configure(settings)
+    with Service(loaded, settings, prefect_port=None, joins=True) as service:
+        ready = f"The worker for {', '.join(service.engine.agents)} is ready."
+        asyncio.run(process.until_stopped(service, lambda: print(ready, flush=True)))
+
+
+def _stop_cleanly_while_starting() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+
+COMMANDS = (serve, worker)

@@ -1,0 +1,73 @@
+"""Writing an agentspec: `init`, `validate` and `schema`."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+from standwatch.cli import CommandError, output
+from standwatch.cli.serve import DEFAULT_SPEC
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def init(folder: Path = Path(), /, *, template: str = "default") -> None:
+    """Write a starter agent.
+
+    Args:
+        folder: Where to put it.
+        template: default (watches this machine), kubernetes or chatbot.
+    """
+    known = sorted(each.name for each in TEMPLATES.iterdir() if each.is_dir())
+    if template not in known:
+        raise CommandError(f'there is no template "{template}". Choose one of: {", ".join(known)}')
+    files = sorted((TEMPLATES / template).glob("*.yaml"))
+    if taken := [str(folder / file.name) for file in files if (folder / file.name).exists()]:
+        raise CommandError(f"{', '.join(taken)} already there; nothing was written")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in files:
+            shutil.copyfile(file, folder / file.name)
+            print(f"Wrote {folder / file.name}")
+    except OSError as error:
+        raise CommandError(f"cannot write to {folder}: {error.strerror}") from None
+    print(f"Next: standwatch serve {folder / DEFAULT_SPEC}")
+
+
+def validate(*specs: Path, json: bool = False) -> int:
+    """Check agentspecs offline. Exits with 2 if there is a fault.
+
+    Args:
+        specs: Agentspec files. Default: agentspec.yaml.
+        json: Print each spec as it was read, with its secrets masked.
+    """
+    from standwatch.spec import loader
+    from standwatch.spec.faults import SpecError
+
+    loaded, faults = [], []
+    for path in specs or [DEFAULT_SPEC]:
+        try:
+            loaded.append((path, loader.load(path / DEFAULT_SPEC if path.is_dir() else path)))
+        except SpecError as error:
+            faults += error.faults
+    if faults:
+        if json:
+            output.show_json({"faults": [asdict(fault) for fault in faults]})
+        raise SpecError(faults)
+    if json:
+        output.show_json(loaded[0][1].shown if len(loaded) == 1 else [spec.shown for _, spec in loaded])
+    for path, spec in () if json else loaded:
+        counts = {"source": len(spec.sources), "rule": len(spec.rules), "action": len(spec.actions)}
+        print(
+            f"{path}: {spec.name} is valid ({', '.join(f'{n} {w}' + 's' * (n != 1) for w, n in counts.items())})"
+        )
+    return 0
+
+
+def schema() -> None:
+    """Print the agentspec's JSON Schema, with every installed plug-in's keys."""
+    from standwatch.spec.schema import generate
+
+    output.show_json(generate())
+
+
+COMMANDS = (init, validate, schema)

@@ -1,0 +1,53 @@
+"""The seam between the engine and a model. The model's side is wired in by the runtime."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import jsonschema
+
+from standwatch import secrets
+from standwatch.model import Json, Observation, Proposal, Reading
+from standwatch.spec.spec import Spec
+
+TOOL_CALL = "tool.call"
+
+
+@dataclass(frozen=True)
+class ModelProposal:
+    action: str
+    params: Mapping[str, Json]
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Advice:
+    report: dict[str, Json]
+    proposals: Sequence[ModelProposal] = field(default_factory=tuple)
+    error: str | None = None
+    """One line. It fails the run; the rules' actions still go ahead."""
+
+
+class Advisor(Protocol):
+    async def advise(self, spec: Spec, run_id: str, readings: Sequence[Reading]) -> Advice: ...
+
+    async def remember(self, spec: Spec, run: Mapping[str, Json]) -> None:
+        """Given a finished run as the API shows it. It may be given the same run again."""
+
+
+def admit(spec: Spec, wish: ModelProposal, observation: Observation | None = None) -> Proposal:
+    """Hold a model's wish against the spec, whatever was checked before. Raises ValueError with the reason."""
+    llm, params = spec.document.decide.llm, dict(wish.params)
+    if llm is None or wish.action not in (*llm.may_propose, TOOL_CALL):
+        raise ValueError(f'the model asked for "{wish.action}", which is not in may_propose')
+    if wish.action != TOOL_CALL:
+        schema = spec.params_schema(wish.action)
+        if error := jsonschema.exceptions.best_match(
+            jsonschema.Draft202012Validator(schema).iter_errors(params)
+        ):
+            raise ValueError(f'the model asked for "{wish.action}" with bad arguments: {error.message}')
+        params = {
+            key: each["default"] for key, each in schema["properties"].items() if "default" in each
+        } | params
+    why = secrets.mask(wish.why) or "proposed by the model"
+    return Proposal(f"llm:{wish.action}", "", (wish.action,), why, None, observation or Observation(), params)

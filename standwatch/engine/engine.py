@@ -1,0 +1,126 @@
+"""What the engine's parts share: the store, the agents being served, and what plug-ins are lent."""
+
+import asyncio
+import functools
+import os
+import socket
+import uuid
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from standwatch.engine import views
+from standwatch.engine.advice import Advisor
+from standwatch.engine.intake import Intake
+from standwatch.engine.transitions import note_editions
+from standwatch.model import SIGNAL, Json, Reading
+from standwatch.plugin import Clients, Context
+from standwatch.spec import loader
+from standwatch.spec.spec import Spec
+from standwatch.store import readings, runs, specs
+from standwatch.store.commits import Commit
+from standwatch.store.database import Store
+from standwatch.store.state import StoredState
+from standwatch.store.transaction import Tx
+
+
+class Engine:
+    def __init__(
+        self,
+        store: Store,
+        *,
+        public_url: str = "",
+        prefect_ui_url: str = "",
+        runs_dir: Path | None = None,
+        lease_seconds: float = 20,
+        make_advisor: "Callable[[Engine], Advisor] | None" = None,
+    ) -> None:
+        self.store = store
+        self.public_url = public_url
+        self.prefect_ui_url = prefect_ui_url
+        self.runs_dir = runs_dir
+        self.lease_seconds = lease_seconds
+        self.holder = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
+        self.agents: dict[str, Spec] = {}
+        """The current spec of each agent that this process serves."""
+        self.intake = Intake(store)
+        self.draining = False
+        """Once set, no further change starts in this process."""
+        self.target_locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._make_advisor = make_advisor
+        self._versions: dict[str, Spec] = {}
+        self._clients: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Clients] = (
+            weakref.WeakKeyDictionary()
+        )
+
+    @functools.cached_property
+    def advisor(self) -> Advisor:
+        """Made on first use, so that an agent without a model loads no model library."""
+        if self._make_advisor is None:
+            raise RuntimeError("this engine was made without a way to ask a model")
+        return self._make_advisor(self)
+
+    @property
+    def clients(self) -> Clients:
+        """The running event loop's."""
+        return self._clients.setdefault(asyncio.get_running_loop(), Clients())
+
+    async def serve(self, spec: Spec, *, by: str = "standwatch") -> None:
+        """Make this the agent's current spec. Runs that have begun keep theirs."""
+
+        def save(tx: Tx) -> None:
+            if specs.latest_version(tx, spec.name) != spec.version:
+                tx.audit(by, "spec_loaded", agent=spec.name, subject=spec.version)
+            specs.save(tx, spec)
+            note_editions(tx, spec)
+
+        await self.store.write(Commit.CONTROL, save)
+        self.use(spec)
+
+    def use(self, spec: Spec) -> None:
+        self._versions[spec.version] = spec
+        self.agents = {**self.agents, spec.name: spec}
+
+    async def spec_of(self, agent: str, version: str) -> Spec:
+        """The version that a run began with. Raises SpecError if it can no longer be loaded."""
+        if version not in self._versions:
+            found = await self.store.read(lambda tx: specs.get(tx, version))
+            if found is None:
+                return self.agents[agent]
+            self._versions[version] = loader.restore(*found, self.agents.get(agent))
+        return self._versions[version]
+
+    def context(self, spec: Spec, name: str, **more: Any) -> Context:
+        async def past_runs(limit: int, status: str | None) -> Sequence[Json]:
+            def read(tx: Tx) -> list[Json]:
+                found = runs.page(tx, agent=spec.name, status=status, before=None, limit=limit)
+                return [views.run_view(tx, run, self.prefect_ui_url) for run in found]
+
+            return await self.store.read(read)
+
+        async def past_signals(since: float, limit: int) -> Sequence[Reading]:
+            found = await self.store.read(
+                lambda tx: readings.recent(tx, spec.name, SIGNAL, since, tx.now, limit)
+            )
+            return found[::-1]
+
+        more |= {"past_runs": past_runs, "past_signals": past_signals, "clients": self.clients}
+        return Context(spec.name, name, spec.folder, state=StoredState(self.store, spec.name), **more)
+
+    async def view(self, run_id: str) -> dict[str, Json] | None:
+        """A run as the API shows it."""
+
+        def read(tx: Tx) -> dict[str, Json] | None:
+            run = runs.get(tx, run_id)
+            return None if run is None else views.run_view(tx, run, self.prefect_ui_url)
+
+        return await self.store.read(read)
+
+    def emit(self, agent: str, run_id: str | None, type: str, data: Mapping[str, Json]) -> None:
+        """Add to the live stream, without waiting for the commit."""
+        self.store.submit(Commit.UPKEEP, lambda tx: tx.emit(agent, run_id, type, data))
+
+    def link(self, run_id: str | None) -> str:
+        """The run's page in the console."""
+        return f"{self.public_url}/console/" + (f"runs/{run_id}" if run_id else "")

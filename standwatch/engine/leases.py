@@ -1,0 +1,244 @@
+"""Taking a run up, keeping it, and letting it go.
+
+A run is held by a lease with an epoch. Every write of its executor checks the epoch, so one that was
+frozen and taken over can write nothing.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import structlog
+
+from standwatch.engine import views
+from standwatch.engine.engine import Engine
+from standwatch.engine.transitions import move, next_step
+from standwatch.engine.work import Work
+from standwatch.model import ActionState as S
+from standwatch.model import Json, RunStatus
+from standwatch.plugin import describe
+from standwatch.policy import states
+from standwatch.spec.faults import SpecError
+from standwatch.store import actions, runs
+from standwatch.store.commits import Commit
+from standwatch.store.database import StoreUnavailable
+from standwatch.store.runs import Lease
+from standwatch.store.tables import Run
+from standwatch.store.transaction import Tx
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Where a run stands when its executor has done what it can."""
+
+    status: RunStatus
+    result: str
+    waiting: tuple[str, ...] = ()
+    workable: bool = False
+
+
+async def claim_due(engine: Engine, *, busy: Collection[str] = (), only: str | None = None) -> list[Work]:
+    """Take up as many runs as each agent's `concurrency` allows, counted over all executors."""
+
+    def claim(tx: Tx) -> list[tuple[Run, Lease]]:
+        held, taken = runs.held(tx), []
+        for name, spec in engine.agents.items():
+            mine = [run for run in held if run.agent == name]
+            # An abandoned run keeps its slot, so it never waits behind runs that queue for its target.
+            ready = [run for run in mine if (run.due or 0) <= tx.now]
+            if only is None:
+                ready += runs.due(tx, name, max(spec.document.agent.concurrency - len(mine), 0))
+            elif (
+                (run := runs.get(tx, only))
+                and run.agent == name
+                and run.holder is None
+                and run.due is not None
+            ):
+                ready.append(run)
+            taken += [
+                _take(tx, engine, run) for run in ready if run.id not in busy and only in (None, run.id)
+            ]
+        return taken
+
+    return [await _begin(engine, *each) for each in await engine.store.write(Commit.CLAIM, claim)]
+
+
+async def claim(engine: Engine, run_id: str) -> Work | None:
+    """Take up one run, unless it is held. For a Prefect worker, where Prefect limits concurrency."""
+
+    def claim_one(tx: Tx) -> tuple[Run, Lease] | None:
+        run = runs.need(tx, run_id)
+        return None if run.holder is not None and (run.due or 0) > tx.now else _take(tx, engine, run)
+
+    taken = await engine.store.write(Commit.CLAIM, claim_one)
+    return None if taken is None else await _begin(engine, *taken)
+
+
+def holder_is_dead(engine: Engine, holder: str) -> bool:
+    """Only a process on this host can be known to be gone."""
+    host, pid, _ = holder.rsplit(":", 2)
+    if host != socket.gethostname() or holder == engine.holder:
+        return False
+    try:
+        return int(pid) == os.getpid() or psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+async def reclaim_from_the_dead(engine: Engine) -> None:
+    """End the leases of this host's processes that are gone, so that a restart need not wait them out."""
+
+    def reclaim(tx: Tx) -> None:
+        for run in runs.held(tx):
+            if run.agent in engine.agents and holder_is_dead(engine, run.holder or ""):
+                runs.hand_to(tx, run, run.holder, tx.now)
+
+    await engine.store.write(Commit.RECOVER, reclaim)
+
+
+@contextlib.asynccontextmanager
+async def keeping(work: Work) -> AsyncIterator[None]:
+    """Renew the lease while the block runs."""
+    engine = work.engine
+
+    async def renew() -> None:
+        while True:
+            await asyncio.sleep(engine.lease_seconds / 4)
+            with contextlib.suppress(StoreUnavailable):
+                await engine.store.write(
+                    Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + engine.lease_seconds)
+                )
+
+    renewing = asyncio.create_task(renew())
+    try:
+        yield
+    finally:
+        renewing.cancel()
+
+
+async def retry_later(work: Work, seconds: float) -> None:
+    """After an outage in mid-run. If the store is down too, the lease runs out by itself."""
+    with contextlib.suppress(StoreUnavailable):
+        await work.engine.store.write(Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + seconds))
+
+
+def outlook(tx: Tx, run: Run) -> Outlook:
+    failed = any(stage["status"] == "failed" for stage in run.stages.values())
+    if "decide" not in run.stages and not (run.cancelled_by or "act" in run.stages):
+        return Outlook(RunStatus.RUNNING, "running", workable=True)
+    counts = actions.counts(tx, run.id)
+    status = states.run_status(counts.keys(), cancelled=run.cancelled_by is not None, stage_failed=failed)
+    units = [] if status in states.FINISHED_RUN else actions.open_units(tx, run.id)
+    waiting = tuple(step.id for unit in units for step in unit if step.state is S.AWAITING_APPROVAL)
+    result = views.result(run.model_copy(update={"status": status}), counts)
+    return Outlook(status, result, waiting, any(map(next_step, units)))
+
+
+async def look_ahead(work: Work) -> Outlook:
+    return await work.engine.store.read(lambda tx: outlook(tx, runs.need(tx, work.run.id)))
+
+
+async def release(work: Work, reached: Outlook) -> None:
+    """Give the run up, once Prefect has been told of `reached`. If more has happened since, it is due again."""
+    if reached.status in states.FINISHED_RUN:
+        await _publish(work, reached)
+
+    def let_go(tx: Tx) -> None:
+        run = runs.need(tx, work.run.id)
+        now = outlook(tx, run)
+        again = now != reached or now.workable
+        finished = now.status in states.FINISHED_RUN and not again
+        status = now.status if finished or now.status is RunStatus.AWAITING_APPROVAL else RunStatus.RUNNING
+        runs.hand_to(tx, run, None, tx.now if again else None)
+        runs.update(
+            tx,
+            run.id,
+            parked=True,
+            result=now.result,
+            finished=(run.finished or tx.now) if finished else None,
+        )
+        first_end = finished and run.finished is None
+        runs.set_status(
+            tx, run, status, {"result": now.result} | ({"duration": _age(tx, run)} if first_end else {})
+        )
+        tx.wakes = True
+
+    await work.write(Commit.RELEASE, let_go)
+
+
+async def abandon(work: Work, reason: str) -> None:
+    """Fail a run that cannot go on, so that it is not taken up again and again."""
+
+    def fail(tx: Tx) -> Run:
+        run = runs.need(tx, work.run.id)
+        for action in actions.of_run(tx, run.id):
+            if action.state in states.NOT_STARTED:
+                move(tx, action, S.FAILED, reason)
+            elif action.state is S.APPLYING or (action.state is S.VERIFYING and action.undo):
+                move(tx, action, S.INEFFECTIVE if action.undo == "due" else S.UNKNOWN, reason)
+        runs.set_stage(tx, run, "act", {"status": "failed", "reason": reason})
+        return run
+
+    work.run = await work.write(Commit.RECOVER, fail)
+
+
+def _take(tx: Tx, engine: Engine, run: Run) -> tuple[Run, Lease]:
+    lease = runs.hand_to(tx, run, engine.holder, tx.now + engine.lease_seconds)
+    if run.status is RunStatus.QUEUED and run.flow_run_id:
+        runs.set_status(tx, run, RunStatus.RUNNING)
+    return run, lease
+
+
+async def _begin(engine: Engine, run: Run, lease: Lease) -> Work:
+    try:
+        return Work(engine, run, lease, await engine.spec_of(run.agent, run.version))
+    except SpecError as error:
+        work = Work(engine, run, lease, engine.agents[run.agent])
+        if run.finished is None:
+            await abandon(
+                work, f"the spec that this run began with no longer loads: {error.faults[0].message}"
+            )
+        return work
+
+
+def _age(tx: Tx, run: Run) -> float:
+    return round(tx.now - run.created, 3)
+
+
+async def _publish(work: Work, reached: Outlook) -> None:
+    """The run file and the model's memory come before the final status, so that a crash cannot lose them."""
+    engine, remembers = work.engine, work.spec.document.decide.llm is not None
+    if engine.runs_dir is None and not remembers:
+        return
+
+    def read(tx: Tx) -> dict[str, Json]:
+        run = runs.need(tx, work.run.id)
+        ended = run.model_copy(update={"status": reached.status, "finished": run.finished or tx.now})
+        return views.run_view(tx, ended, engine.prefect_ui_url)
+
+    view = await engine.store.read(read)
+    try:
+        if engine.runs_dir is not None:
+            await asyncio.to_thread(_write_file, engine.runs_dir, view)
+    except OSError as error:
+        log.error("the run file could not be written", run_id=work.run.id, error=describe(error))
+    try:
+        if remembers:
+            await engine.advisor.remember(work.spec, view)
+    except Exception as error:
+        log.error("the run could not be remembered", run_id=work.run.id, error=describe(error))
+
+
+def _write_file(folder: Path, view: dict[str, Json]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f".{view['id']}.partial"
+    partial.write_text(json.dumps(view, indent=2))
+    partial.replace(folder / f"{view['id']}.json")

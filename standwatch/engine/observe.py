@@ -1,0 +1,103 @@
+"""The first stage: read the sources, and store what they gave, empty and failed reads too."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from standwatch import jsonvalues, secrets
+from standwatch.engine.engine import Engine
+from standwatch.engine.intake import masked
+from standwatch.engine.work import Work
+from standwatch.model import Json, Observation, Reading
+from standwatch.plugin import Permanent, Source, Transient, describe
+from standwatch.policy import rules
+from standwatch.spec.spec import Spec
+from standwatch.store import readings, runs
+from standwatch.store.commits import Commit
+from standwatch.store.tables import Run
+from standwatch.store.transaction import Tx
+
+Fetch = Callable[[Engine, Spec, str], Awaitable[Sequence[Observation]]]
+
+
+async def fetch_once(engine: Engine, spec: Spec, name: str) -> Sequence[Observation]:
+    """Raises Permanent or Transient, with a message that holds no secret."""
+    source = spec.sources[name]
+    try:
+        plugin = source.plugin(source.config, engine.context(spec, name, timeout=source.block.timeout))
+        assert isinstance(plugin, Source)
+        async with asyncio.timeout(source.block.timeout):
+            found = await plugin.observe()
+        return [masked(rules.identified(name, _storable(each))) for each in found]
+    except (Exception, SystemExit) as error:
+        kind = Permanent if isinstance(error, Permanent) else Transient
+        raise kind(secrets.mask(describe(error))) from None
+
+
+def retry_delays(retries: int) -> list[float]:
+    return [min(0.25 * 2**attempt, 10) for attempt in range(retries)]
+
+
+async def fetch(engine: Engine, spec: Spec, name: str) -> Sequence[Observation]:
+    """With the source's retries, for reads outside a flow's tasks."""
+    for delay in retry_delays(spec.sources[name].block.retries):
+        try:
+            return await fetch_once(engine, spec, name)
+        except Transient:
+            await asyncio.sleep(delay)
+    return await fetch_once(engine, spec, name)
+
+
+async def read(engine: Engine, spec: Spec, name: str, fetch: Fetch = fetch) -> Reading:
+    try:
+        observations = tuple(await fetch(engine, spec, name))
+    except (Permanent, Transient) as error:
+        return Reading(name, engine.store.clock(), error=str(error))
+    return Reading(name, engine.store.clock(), observations)
+
+
+def note_health(tx: Tx, agent: str, part: str, error: str | None) -> None:
+    """`part` is "source:NAME" or "target:NAME"."""
+    tx.put(f"health:{agent}", part, {"ok": error is None, "error": secrets.mask(error), "at": tx.now})
+
+
+async def observe(work: Work, fetch: Fetch = fetch) -> None:
+    if "observe" in work.run.stages or "act" in work.run.stages or work.run.cancelled_by:
+        return
+    started, spec = time.monotonic(), work.spec
+    delivered = list(dict.fromkeys(each.source for _, each in await work.observed() if each.observations))
+    whole_cycle = work.run.trigger != "signal"
+    names = spec.polled if whole_cycle else rules.sources_needed(spec, delivered)
+    found = await asyncio.gather(*(read(work.engine, spec, name, fetch) for name in names))
+    errors = {each.source: each.error for each in found if each.error is not None}
+    stage: dict[str, Json] = {"status": "completed", "data_sources": [*names, *delivered], "errors": errors}
+    if whole_cycle and names and len(errors) == len(names):
+        told = "; ".join(f"{name}: {error}" for name, error in errors.items())
+        stage |= {"status": "failed", "reason": f"every source failed ({told})"}
+
+    def store(tx: Tx) -> Run:
+        run = runs.need(tx, work.run.id)
+        readings.add(
+            tx, [readings.row(run.agent, run.id, "rules" if whole_cycle else "context", r) for r in found]
+        )
+        for reading in found:
+            note_health(tx, run.agent, f"source:{reading.source}", reading.error)
+        for name, error in errors.items():
+            tx.emit(run.agent, run.id, "source", {"source": name, "error": error})
+        runs.set_stage(tx, run, "observe", stage | {"at": tx.now}, time.monotonic() - started)
+        return run
+
+    work.run = await work.write(Commit.OBSERVE, store)
+
+
+def _storable(observation: Observation) -> Observation:
+    """A third party's source may hand over numbers as labels, or values that JSON lacks."""
+    return replace(
+        observation,
+        name=jsonvalues.as_text(observation.name),
+        labels=jsonvalues.as_labels(dict(observation.labels)),
+        annotations=jsonvalues.as_labels(dict(observation.annotations)),
+        value=None if observation.value is None else float(observation.value),
+        data=jsonvalues.clean(observation.data),
+    )

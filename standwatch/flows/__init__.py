@@ -1,0 +1,1 @@
+"""The Prefect flow, its tasks, its approval gate and its deployments."""

@@ -1,0 +1,119 @@
+"""Suspends a flow run while it waits, and reads the answer from Prefect's form.
+
+A suspended run holds no thread and outlives a kill; a paused one does neither. The form is only one
+way to give a decision: whether an action may go ahead is always read from the store.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+from prefect.client.orchestration import get_client
+from prefect.exceptions import ObjectNotFound, Pause, PrefectHTTPStatusError
+from prefect.flow_runs import asuspend_flow_run
+from prefect.input import RunInput
+from pydantic import Field
+
+from standwatch.engine import decisions
+from standwatch.engine.leases import Outlook
+from standwatch.engine.terms import Terms
+from standwatch.engine.work import Work
+from standwatch.store import actions, runs
+from standwatch.store.commits import Commit
+from standwatch.store.ledger import StoredLedger
+from standwatch.store.tables import StoredAction
+from standwatch.store.transaction import Tx
+
+FORM = "prefect-ui"
+_MARKUP = re.compile(r"[!-/:-@\[-`{-~]")
+
+
+class Approval(RunInput):
+    decision: Literal["approve", "reject"] = Field("approve", description="For every action listed above.")
+    reason: str = Field("", description="Kept in the audit trail.")
+
+
+async def collect(work: Work) -> str | None:
+    """Record what was answered in the form, if anything was. Gives the reason if it was refused."""
+    gate = work.run.gate
+    if gate is None:
+        return None
+    answer = await _answer(work.run.flow_run_id or "", gate["key"])
+    if answer is None:
+        return None
+    approve, reason = answer.get("decision", "approve") == "approve", str(answer.get("reason") or "")[:2000]
+    decision = decisions.Decision(approve, FORM, reason=reason or None, shown=gate["shown"])
+
+    def record(tx: Tx) -> Exception | None:
+        runs.update(tx, work.run.id, gate=None)  # an answer that was refused must not count later
+        return decisions.record(tx, work.engine, work.run.id, decision)
+
+    refusal = await work.write(Commit.DECISION, record)
+    return None if refusal is None else str(refusal)
+
+
+async def suspend(work: Work, reached: Outlook, notice: str | None, on_suspended: Callable[[], None]) -> None:
+    """Never returns: Prefect ends the body by raising Pause. Expiry is our own sweep's, so there is no time-out."""
+    key = f"gate-{work.lease.epoch}"
+
+    def open_gate(tx: Tx) -> str:
+        waiting = [each for each in actions.waiting(tx, work.run.id) if each.id in reached.waiting]
+        runs.update(
+            tx, work.run.id, gate={"key": key, "shown": {each.id: each.plan_hash for each in waiting}}
+        )
+        return describe(waiting, StoredLedger(tx, work.run.agent), work.engine.link(work.run.id), notice)
+
+    form = None
+    if reached.waiting:
+        form = Approval.with_initial_data(description=await work.write(Commit.GATE, open_gate))
+    try:
+        await asuspend_flow_run(wait_for_input=form, key=key, timeout=None)  # type: ignore[arg-type]
+    except Pause:
+        on_suspended()
+        raise
+    raise RuntimeError("Prefect did not suspend the flow run")
+
+
+def describe(waiting: Sequence[StoredAction], ledger: StoredLedger, link: str, notice: str | None) -> str:
+    """The form's Markdown."""
+    parts = [f"**Your last answer was not taken:** {_text(notice)}"] if notice else []
+    if (needed := max((Terms.of(each).approvers for each in waiting), default=1)) > 1:
+        parts.append(
+            f"**This needs {needed} different people, and Prefect cannot tell who you are.** Approving here does "
+            f"not count: approve in [the console]({link}) or with `standwatch approve`. You can reject here."
+        )
+    for action in waiting:
+        summary = action.plan["summary"] if action.plan else "runs only if a step fails"
+        parts.append(f"### {_text(action.name)} on {_text(action.target)}\n\n**{_text(summary)}**")
+        if Terms.of(action).last:
+            expires = datetime.fromtimestamp(action.expires_at or 0, UTC)
+            parts.append(
+                f"- Why: {_text(action.proposal['why'])}\n"
+                f"- Rule: {_text(action.rule)} ({_text(ledger.record(action.rule).describe())})\n"
+                f"- Expires: {expires:%Y-%m-%d %H:%M} UTC"
+            )
+    return "\n\n".join([*parts, f"[Open in Standwatch]({link})"])
+
+
+def _text(text: str) -> str:
+    """Signal text stays text. Escapes do not stop a bare address from becoming a link; a word joiner does."""
+    joined = re.sub(r"(?i)(?<=:)(?=//)|(?<=www)(?=\.)|(?=@)", "\u2060", " ".join(text.split()))
+    return _MARKUP.sub(lambda found: found[0] if found[0] in "/,'\"=%?;" else f"\\{found[0]}", joined)
+
+
+async def _answer(flow_run_id: str, key: str) -> dict[str, object] | None:
+    try:
+        async with get_client() as client:
+            answer = json.loads(
+                await client.read_flow_run_input(uuid.UUID(flow_run_id), f"suspended-{key}-response")
+            )
+    except ObjectNotFound:
+        return None
+    except PrefectHTTPStatusError as error:
+        if error.response.status_code == 404:
+            return None
+        raise
+    return answer if isinstance(answer, dict) else None

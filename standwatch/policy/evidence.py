@@ -1,0 +1,127 @@
+"""What a fresh reading says about a problem: before a change (the re-check) and after it (verification)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from standwatch.fields import format_duration
+from standwatch.model import ActionState, Observation, Proposal, Reading
+from standwatch.policy import rules
+from standwatch.spec.document import Rule, Verify
+from standwatch.spec.expressions import ExpressionError, compiled
+from standwatch.spec.spec import Spec
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    verdict: Literal["good", "bad", "no data"]
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far one verification has come."""
+
+    deadline: float
+    good_since: float | None = None
+
+
+def problem_has_gone(rule: Rule, proposal: Proposal, reading: Reading, sources: rules.Sources) -> str | None:
+    """The re-check of a polled source: why the action is stale, or None if the rule still matches."""
+    if reading.error is not None:
+        return f"{reading.source} could not be read again: {reading.error}"
+    for observation in reading.observations:
+        try:
+            if rules.match(rule, observation, sources) == proposal.key:
+                return None
+        except ExpressionError:
+            continue
+    if same := _with_key(rule, proposal.key, reading.observations, sources):
+        return f"the problem has gone: {_seen(same[0])}"
+    return f"the problem has gone, or {reading.source} has no data for {proposal.key}"
+
+
+def source_to_verify(spec: Spec, verify: Verify, proposal: Proposal) -> str | None:
+    """The polled source that gives the evidence. None leaves an alert's own resolution, or nothing."""
+    source = verify.source or proposal.source
+    return source if source in spec.polled and (verify.condition or source == proposal.source) else None
+
+
+def judge_alert(resolved: bool) -> Finding:
+    return Finding("good", "the alert has resolved") if resolved else Finding("bad", "the alert still fires")
+
+
+def judge(
+    spec: Spec, verify: Verify, proposal: Proposal, reading: Reading, sources: rules.Sources
+) -> Finding:
+    if reading.error is not None:
+        return Finding("no data", f"{reading.source} could not be read: {reading.error}")
+    rule = spec.rules.get(proposal.rule)
+    observations: Sequence[Observation] = reading.observations
+    keyed = rule is not None and _goes_by_key(spec, rule, proposal, reading, sources)
+    if rule is not None and keyed:
+        observations = _with_key(rule, proposal.key, observations, sources)
+    if not observations:
+        if spec.sources[reading.source].lists and (keyed or not verify.condition):
+            return Finding("good", f"{reading.source} no longer lists {proposal.key}")
+        return Finding("no data", f"{reading.source} has no data for {proposal.key}")
+    unclear = None
+    for observation in observations:
+        try:
+            if verify.condition:
+                good = compiled(verify.condition).holds(rules.scope(observation, sources, proposal.params))
+            else:
+                good = rule is not None and rules.match(rule, observation, sources) is None
+        except ExpressionError as error:
+            unclear = Finding("no data", f"cannot evaluate {error}")
+            continue
+        if not good:
+            wanted = f"; wanted {verify.condition}" if verify.condition else "; the rule still matches"
+            return Finding("bad", _seen(observation) + wanted)
+    return unclear or Finding("good", _seen(observations[0]))
+
+
+def conclude(
+    verify: Verify, progress: Progress, finding: Finding, now: float
+) -> tuple[ActionState, str, Progress]:
+    """The state after one finding, and why. A good spell that began in time may finish after the deadline."""
+    if finding.verdict == "good":
+        since = now if progress.good_since is None else progress.good_since
+        state = ActionState.VERIFIED if now - since >= verify.hold else ActionState.VERIFYING
+        return state, finding.detail, replace(progress, good_since=since)
+    progress = replace(progress, good_since=None)
+    if now < progress.deadline:
+        return ActionState.VERIFYING, finding.detail, progress
+    state = ActionState.INEFFECTIVE if finding.verdict == "bad" else ActionState.UNVERIFIED
+    return state, f"after {format_duration(verify.within)}, {finding.detail}", progress
+
+
+def _goes_by_key(
+    spec: Spec, rule: Rule, proposal: Proposal, reading: Reading, sources: rules.Sources
+) -> bool:
+    """Another source's observations are told apart by the rule's key only if they carry it."""
+    if reading.source == proposal.source:
+        return True
+    if rule.key is None or not (proposal.observation.alert or proposal.source in spec.polled):
+        return False
+    return any(_key(rule, each, sources) is not None for each in reading.observations)
+
+
+def _with_key(
+    rule: Rule, key: str, observations: Sequence[Observation], sources: rules.Sources
+) -> list[Observation]:
+    return [each for each in observations if _key(rule, each, sources) == key]
+
+
+def _key(rule: Rule, observation: Observation, sources: rules.Sources) -> str | None:
+    try:
+        return rules.key_of(rule, observation, sources)
+    except ExpressionError:
+        return None
+
+
+def _seen(observation: Observation) -> str:
+    name = rules.title(observation)[:200] or "the value"
+    return (
+        f"{name} is {observation.status}" if observation.value is None else f"{name} is {observation.value:g}"
+    )

@@ -1,0 +1,157 @@
+"""Every reason not to start an action, as one ordered list.
+
+The engine asks when an action is proposed, and again in the commit that stores its intent.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Protocol
+from zoneinfo import ZoneInfo
+
+from standwatch.fields import format_duration
+from standwatch.model import ActionState
+from standwatch.policy.record import Record
+from standwatch.spec.document import DAYS, Budget, Freeze
+from standwatch.spec.spec import Spec
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    rule: str
+    key: str
+    action: str
+    target: str
+    changes: bool = True
+    unit: str = ""
+    """The steps of one list share this, and do not stand in each other's way."""
+    rollback: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    by: str
+    at: float
+    reason: str | None = None
+
+
+class Ledger(Protocol):
+    """One agent's past, as the guards see it. Simulated actions count only for an agent in simulation."""
+
+    def open_action(self, candidate: Candidate) -> ActionState | None:
+        """The state of an open action of another unit, for the same rule and key."""
+
+    def cooldown_start(self, candidate: Candidate) -> float | None:
+        """When an action of another unit last started the cooldown for the same rule and key."""
+
+    def spent(self, budget: Budget, candidate: Candidate, since: float) -> int:
+        """Changes in the budget's scope that began at `since` or later."""
+
+    def halt(self) -> Halt | None: ...
+
+    def record(self, rule: str) -> Record: ...
+
+
+def _open_action(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
+    state = ledger.open_action(candidate)
+    if state is ActionState.UNKNOWN:
+        return "an earlier action for this problem has an unknown outcome. Settle it with `standwatch settle`"
+    return state and f"an action for this problem is already open: it is {state.replace('_', ' ')}"
+
+
+def _cooldown(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
+    owner = spec.rules.get(candidate.rule) or spec.document.decide.llm
+    if owner is None or not owner.cooldown or (start := ledger.cooldown_start(candidate)) is None:
+        return None
+    left = start + owner.cooldown - now
+    if left <= 0:
+        return None
+    return f"cooldown: the last action for this problem was {_span(now - start)} ago; {_span(left)} to go"
+
+
+def _budgets(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
+    for budget in spec.safety.budgets if candidate.changes else ():
+        if budget.actions and candidate.action not in budget.actions:
+            continue
+        if (spent := ledger.spent(budget, candidate, budget_start(budget, now))) >= budget.max:
+            whose = {"target": candidate.target, "rule": f"the rule {candidate.rule}", "agent": "this agent"}
+            period = "today" if budget.per == "day" else f"in the last {_span(budget.per)}"
+            return f"budget: {spent} of {budget.max} changes for {whose[budget.scope]} were made {period}"
+    return None
+
+
+def _freeze(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
+    for window in spec.safety.freeze if candidate.changes else ():
+        if _frozen(window, now):
+            days = f" on {', '.join(window.days)}" if window.days else ""
+            return f"freeze: no changes from {window.start} to {window.end}{days} ({window.timezone})"
+    return None
+
+
+def _halt(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
+    halt = ledger.halt() if candidate.changes else None
+    return halt and f"halted by {halt.by} {_span(now - halt.at)} ago" + (
+        f": {halt.reason}" if halt.reason else ""
+    )
+
+
+def _breaker(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
+    bad = ledger.record(candidate.rule).bad_in_a_row
+    if bad < spec.safety.break_after:
+        return None
+    return (
+        f"breaker: the last {bad} actions of this rule failed or did not help. "
+        f"Find the cause, then run `standwatch reset {candidate.rule}`"
+    )
+
+
+GUARDS: dict[str, Callable[[Candidate, Spec, Ledger, float], str | None]] = {
+    "open action": _open_action,
+    "cooldown": _cooldown,
+    "budget": _budgets,
+    "freeze": _freeze,
+    "halt": _halt,
+    "breaker": _breaker,
+}
+
+
+def verdicts(
+    candidate: Candidate, spec: Spec, ledger: Ledger, now: float
+) -> Iterator[tuple[str, str | None]]:
+    """Each guard's name, with its reason to stop the action or None. Only halt stops a rollback."""
+    for name, guard in GUARDS.items():
+        if name == "halt" or not candidate.rollback:
+            yield name, guard(candidate, spec, ledger, now)
+
+
+def check(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
+    """The first reason to block the action, or None."""
+    return next((reason for _, reason in verdicts(candidate, spec, ledger, now) if reason), None)
+
+
+def budget_start(budget: Budget, now: float) -> float:
+    if budget.per != "day":
+        return now - budget.per + 1e-6  # a change made exactly `per` ago no longer counts
+    local = datetime.fromtimestamp(now, ZoneInfo(budget.timezone))
+    return local.replace(hour=0, minute=0, second=0, microsecond=0, fold=0).timestamp()
+
+
+def _frozen(window: Freeze, now: float) -> bool:
+    local = datetime.fromtimestamp(now, ZoneInfo(window.timezone))
+    minute, start, end = local.hour * 60 + local.minute, _minutes(window.start), _minutes(window.end)
+    if start <= minute and (minute < end or end <= start):
+        began = local
+    elif minute < end <= start:
+        began = local - timedelta(days=1)
+    else:
+        return False
+    return not window.days or DAYS[began.weekday()] in window.days
+
+
+def _minutes(clock: str) -> int:
+    hours, minutes = clock.split(":")
+    return int(hours) * 60 + int(minutes)
+
+
+def _span(seconds: float) -> str:
+    return format_duration(max(seconds, 1))

@@ -1,0 +1,59 @@
+"""Whether runs can execute, and what is down."""
+
+import asyncio
+from dataclasses import dataclass
+
+from standwatch.runtime.service import Service
+from standwatch.store.commits import Commit
+from standwatch.store.database import StoreUnavailable
+from standwatch.store.transaction import Tx
+
+_PATIENCE = 5
+
+
+@dataclass(frozen=True)
+class Health:
+    checks: dict[str, str]
+    """"ok", or what is wrong."""
+    cause: str | None
+    """Set if no run can execute."""
+
+    @property
+    def status(self) -> str:
+        return "down" if self.cause else "ok" if set(self.checks.values()) == {"ok"} else "degraded"
+
+
+async def intake_problem(service: Service) -> str | None:
+    """Makes a real write, since a full disk can still be read."""
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            await service.engine.store.write(Commit.UPKEEP, lambda tx: tx.put("probe", "intake", tx.now))
+    except StoreUnavailable as error:
+        return str(error)
+    except TimeoutError:
+        return "the database does not answer"
+    return None
+
+
+async def check(service: Service) -> Health:
+    engine = service.engine
+
+    def parts(tx: Tx) -> dict[str, str]:
+        found = {}
+        for agent, spec in engine.agents.items():
+            prefix = f"{agent}/" if len(engine.agents) > 1 else ""
+            for part, seen in tx.values(f"health:{agent}").items():
+                kind, _, name = part.partition(":")
+                if name in (spec.sources if kind == "source" else spec.actions):
+                    found[prefix + part] = "ok" if seen["ok"] else seen["error"]
+        return found
+
+    database, sources = await intake_problem(service), {}
+    try:
+        sources = {} if database else await engine.store.read(parts)
+    except StoreUnavailable as error:
+        database = str(error)
+    stopping = "Standwatch is shutting down" if engine.draining else None
+    core = {"database": database, "prefect": service.executor.problem, "executor": stopping}
+    checks = {name: problem or "ok" for name, problem in core.items()} | sources
+    return Health(checks, next(filter(None, core.values()), None))

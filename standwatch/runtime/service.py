@@ -1,0 +1,167 @@
+"""One running Standwatch: its store, its Prefect server, its executor and its agents' standing work."""
+
+import asyncio
+import contextlib
+import functools
+import gc
+import importlib
+import sys
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import structlog
+
+from standwatch.engine import leases, streams
+from standwatch.engine.sweep import Sweeper
+from standwatch.runtime import access, embedded, logs, wiring
+from standwatch.runtime.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
+from standwatch.runtime.loops import Bell, LoopThread, forever
+from standwatch.runtime.settings import Settings
+from standwatch.runtime.singleton import while_leader
+from standwatch.spec.faults import Fault, SpecError
+from standwatch.spec.spec import Spec
+from standwatch.store.commits import Commit
+
+if TYPE_CHECKING:
+    from standwatch.runtime.executor import Executor
+
+log = structlog.get_logger()
+
+
+class Service:
+    executor: "Executor"
+
+    def __init__(
+        self,
+        specs: Sequence[Spec],
+        settings: Settings,
+        *,
+        host: str = "127.0.0.1",
+        prefect_port: int | None = 0,
+        public_url: str = "",
+        joins: bool = False,
+        one_run: bool = False,
+    ) -> None:
+        """`joins`: use the Prefect server of a process that already has the state folder.
+
+        Without a `prefect_port` there must be one to join, or one named by `PREFECT_API_URL`.
+        """
+        self.settings = settings
+        self.callers = access.parse_tokens(settings.tokens)
+        self._specs, self._one_run = specs, one_run
+        self._embedded: EmbeddedPrefect | None = None
+        if url := settings.prefect_api_url:
+            self.prefect = PrefectAddress(url, url.rstrip("/").removesuffix("/api"), settings.prefect_auth)
+        elif prefect_port is None:
+            self.prefect = EmbeddedPrefect.running_in(settings)
+        else:
+            try:
+                self._embedded = EmbeddedPrefect(settings, host, prefect_port, self.callers)
+                self.prefect = self._embedded.address
+            except FolderInUse:
+                if not joins:
+                    raise
+                self.prefect = EmbeddedPrefect.running_in(settings)
+        self.engine = wiring.open_engine(settings, public_url=public_url, prefect_ui_url=self.prefect.ui_url)
+        self._standing: dict[str, list[Future[None]]] = {}
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(self.engine.store.close)
+            if self._embedded is not None:
+                self._embedded.start()
+                cleanup.callback(self._embedded.stop)
+            self._start(cleanup)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._cleanup:
+            if not self.engine.draining:
+                self.drain().result()
+            with contextlib.suppress(TimeoutError):
+                self.main.submit(self._sweeper.finish()).result(3)
+
+    def drain(self) -> Future[None]:
+        return self.main.submit(self.executor.drain(self.settings.drain))
+
+    async def reload(self, by: str) -> list[str]:
+        """Read the specs again, and name the agents that changed. After a SpecError nothing has."""
+        engine = self.engine
+        try:
+            specs = await asyncio.to_thread(wiring.load_specs, [spec.path for spec in self._specs])
+            for old, new in zip(self._specs, specs, strict=True):
+                if old.name != new.name:
+                    raise SpecError(
+                        [
+                            Fault(
+                                str(new.path), 1, 1, f'the agent "{old.name}" cannot be renamed while it runs'
+                            )
+                        ]
+                    )
+        except SpecError as error:
+            reason = str(error)
+            log.error("the edited spec was refused; the old one keeps running", error=reason)
+            await engine.store.write(
+                Commit.CONTROL, lambda tx: tx.audit(by, "reload_refused", agent=None, reason=reason)
+            )
+            raise
+        changed = [spec for spec in specs if spec.written != engine.agents[spec.name].written]
+        for spec in changed:
+            await engine.serve(spec, by=by)
+            self._start_standing_work(spec)
+        log.info("specs reloaded", changed=[spec.name for spec in changed])
+        return [spec.name for spec in changed]
+
+    def _start(self, cleanup: contextlib.ExitStack) -> None:
+        engine = self.engine
+        embedded.configure_client(self.prefect, self.settings)
+        from standwatch.runtime.executor import Executor  # Prefect reads its settings as it is imported
+
+        if any(spec.document.decide.llm for spec in self._specs):  # now, so that it stalls no run
+            importlib.import_module("standwatch.runtime.advisor")
+        logs.configure(self.settings, "error" if self._one_run else None)
+        # The store's threads give up the interpreter at each statement, and wait this long to get it back.
+        sys.setswitchinterval(0.001)
+        gc.freeze()
+        self.main = LoopThread("executor")
+        cleanup.callback(self.main.stop, lambda: engine.clients.close())
+        bell = Bell(self.main.loop)
+        engine.store.listeners.append(lambda tx: bell.ring() if tx.wakes else None)
+        for spec in self._specs:
+            self.main.submit(engine.serve(spec)).result()
+        self.main.submit(leases.reclaim_from_the_dead(engine)).result()
+        self.executor = Executor(engine, bell, work_pool=self.settings.work_pool, one_run=self._one_run)
+        self._sweeper = Sweeper(engine)
+        self._jobs = [
+            self.main.submit(forever("the executor", self.executor.run)),
+            self.main.submit(forever("the sweep", self._sweeper.start_due, 0.2)),
+        ]
+        self._background = LoopThread("background")  # users' own code runs here, and may block
+        cleanup.callback(self._background.stop, lambda: engine.clients.close())
+        for spec in () if self._one_run else self._specs:
+            self._start_standing_work(spec)
+
+    def _start_standing_work(self, spec: Spec) -> None:
+        """Streams and background agents, in place of those of the agent's earlier spec."""
+        for job in self._standing.get(spec.name, ()):
+            job.cancel()
+        names = [name for name in spec.sources if name not in spec.polled]
+        jobs = [
+            self.main.submit(forever("a stream", functools.partial(streams.consume, self.engine, spec, n)))
+            for n in names
+        ]
+        if spec.document.agents:
+            from standwatch.runtime.background import run_agents
+
+            run = functools.partial(run_agents, self.engine, spec)
+            lead = functools.partial(while_leader, self.engine, f"agents:{spec.name}", run)
+            jobs.append(self._background.submit(forever("the background agents", lead, 1)))
+        self._standing[spec.name] = jobs
+
+
+def settings_for(specs: Sequence[Spec]) -> Settings:
+    return Settings.read(specs[0].folder if specs else Path())

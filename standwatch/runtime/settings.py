@@ -1,0 +1,72 @@
+"""What is read from the environment. docs/operations.md lists it for users."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from standwatch import secrets
+from standwatch.fields import Duration
+
+
+class StartupError(Exception):
+    """One line that says why Standwatch cannot start, and what to do."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="STANDWATCH_", env_ignore_empty=True, populate_by_name=False)
+
+    home: Path | None = None
+    """The state folder. Default: `.standwatch` beside the first spec."""
+    runs_dir: Path | None = None
+    tokens: str = Field("", repr=False)
+    public_url: str | None = None
+    """Where people reach the API and console, for links and for the `Origin` check."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = "auto"
+    lease: Duration = Field(20, ge=1)
+    """How long a silent executor keeps its runs."""
+    drain: Duration = 25
+    """How long a stopping process waits for changes that are under way."""
+    work_pool: str | None = None
+    """Leave flow runs to this Prefect work pool's workers."""
+    retention: Duration = Field(30 * 86400, ge=1)
+    """How long finished runs and their observations are kept."""
+    prefect_retention: Duration = Field(3 * 86400, gt=3600)
+    """How long the embedded Prefect server keeps finished flow runs."""
+    database_url: str | None = Field(None, validation_alias="DATABASE_URL", repr=False)
+    redis_url: str | None = Field(None, validation_alias="REDIS_URL", repr=False)
+    prefect_api_url: str | None = Field(None, validation_alias="PREFECT_API_URL")
+    prefect_ui_url: str | None = Field(None, validation_alias="PREFECT_UI_URL")
+    prefect_auth: str | None = Field(None, validation_alias="PREFECT_API_AUTH_STRING", repr=False)
+
+    @classmethod
+    def read(cls, spec_folder: Path = Path()) -> Self:
+        try:
+            settings = cls()
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise StartupError(f"STANDWATCH_{str(first['loc'][0]).upper()}: {first['msg']}") from None
+        settings.home = (settings.home or spec_folder / ".standwatch").expanduser().absolute()
+        for url in (settings.database_url, settings.redis_url, settings.prefect_api_url):
+            secrets.register_url_password(url or "")
+        secrets.register(settings.prefect_auth or "")
+        return settings
+
+    def state_folder(self) -> Path:
+        """Made if need be, and closed to other users: it holds the audit trail and Prefect's password."""
+        assert self.home is not None
+        try:
+            self.home.mkdir(parents=True, exist_ok=True)
+            if self.home.stat().st_mode & 0o077:
+                self.home.chmod(0o700)
+        except OSError as error:
+            if not (
+                isinstance(error, PermissionError) and self.home.is_dir()
+            ):  # a mounted volume is not ours
+                raise StartupError(f"cannot use {self.home}: {error.strerror}. Set STANDWATCH_HOME") from None
+        return self.home
+
+    def store_url(self) -> str:
+        return self.database_url or f"sqlite:///{self.state_folder() / 'standwatch.db'}"

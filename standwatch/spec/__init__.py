@@ -1,0 +1,1 @@
+"""The agentspec: its models, its expressions and its loader."""

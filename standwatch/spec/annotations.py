@@ -1,0 +1,69 @@
+"""Walks plain data beside the model that describes it, to find each string's marks before validation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from standwatch.fields import Mark
+
+Place = tuple[str | int, ...]
+
+
+def strings(
+    data: Any, annotation: Any, place: Place = (), marks: frozenset[Mark] = frozenset()
+) -> Iterator[tuple[Place, str, frozenset[Mark]]]:
+    """Every scalar in `data` as text, with the marks of its field and of the fields around it."""
+    options, own = _options(annotation)
+    marks |= own
+    if isinstance(data, dict):
+        for key, item in data.items():
+            yield from strings(item, _child(options, key), (*place, key), marks)
+    elif isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from strings(item, _child(options, index), (*place, index), marks)
+    elif data is not None:
+        yield place, str(data), marks | _options(_child(options, 0))[1]  # one entry may stand for a list
+
+
+def keys_at(model: type[BaseModel], place: Place) -> list[str]:
+    annotation: Any = model
+    for part in place:
+        annotation = _child(_options(annotation)[0], part)
+    return [key for option in _options(annotation)[0] for key in _fields(option)]
+
+
+def _fields(option: Any) -> dict[str, FieldInfo]:
+    if isinstance(option, type) and get_origin(option) is None and issubclass(option, BaseModel):
+        return {info.alias or name: info for name, info in option.model_fields.items()}
+    return {}
+
+
+def _options(annotation: Any) -> tuple[list[Any], frozenset[Mark]]:
+    """The members of a union, and the marks on any of them."""
+    if isinstance(annotation, FieldInfo):
+        inner, metadata = [annotation.annotation], annotation.metadata
+    elif get_origin(annotation) is Annotated:
+        inner, metadata = [annotation.__origin__], list(annotation.__metadata__)
+    elif get_origin(annotation) in (Union, UnionType) or isinstance(annotation, list):
+        inner, metadata = annotation if isinstance(annotation, list) else list(get_args(annotation)), []
+    else:
+        return [annotation], frozenset()
+    found = [_options(each) for each in inner]
+    marks = frozenset(item for item in metadata if isinstance(item, Mark)).union(*(each for _, each in found))
+    return [option for options, _ in found for option in options], marks
+
+
+def _child(options: list[Any], part: str | int) -> list[Any]:
+    children: list[Any] = []
+    for option in options:
+        origin, arguments = get_origin(option), get_args(option)
+        if isinstance(part, str) and part in (fields := _fields(option)):
+            children.append(fields[part])
+        elif isinstance(origin, type) and issubclass(origin, Mapping) and isinstance(part, str):
+            children.append(arguments[-1])
+        elif isinstance(origin, type) and issubclass(origin, Sequence) and isinstance(part, int):
+            children.append(arguments[0])
+    return children

@@ -1,0 +1,225 @@
+"""The agentspec as typed models. The JSON Schema and docs/agentspec.md follow these."""
+
+import re
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from standwatch.fields import Config, Duration, Secret, parse_duration
+from standwatch.model import SIGNAL
+from standwatch.plugin import missing_extra
+from standwatch.spec.background import BackgroundBlock
+from standwatch.spec.blocks import Cel, CelText, Name, OneOrMany, PluginBlock, Zone, cel
+from standwatch.spec.chat import Chat
+from standwatch.spec.expressions import ACTION_VARIABLES, APPROVAL_VARIABLES, RULE_VARIABLES
+from standwatch.spec.llm import Llm
+
+DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+def _cron(text: str) -> str:
+    try:
+        if len(text.split()) != 5:
+            raise CronSimError("It needs five fields")
+        CronSim(text, datetime.now(UTC))
+    except CronSimError as error:
+        raise ValueError(f'"{text}" is not a cron expression like "30 9 * * 1-5". {error}') from None
+    return text
+
+
+def _calendar(name: str) -> str:
+    if find_spec("exchange_calendars") is None:
+        raise ValueError(str(missing_extra("markets")))
+    import exchange_calendars
+
+    if name not in exchange_calendars.get_calendar_names():
+        raise ValueError(f'unknown calendar "{name}". Use an exchange\'s code, like XNYS')
+    return name
+
+
+def _clock(text: str) -> str:
+    if not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d|24:00", text):
+        raise ValueError(f'"{text}" is not a time of day. Write it like 09:30 or 24:00')
+    return text
+
+
+def _day(text: Any) -> Any:
+    name = str(text).lower()
+    return name[:3] if name in DAYS + _DAY_NAMES else text
+
+
+def _positive(seconds: float) -> float:
+    if seconds <= 0:
+        raise ValueError("must be longer than 0s")
+    return seconds
+
+
+Period = Annotated[Duration, AfterValidator(_positive)]
+Clock = Annotated[str, AfterValidator(_clock)]
+Day = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], BeforeValidator(_day)]
+
+
+class Identity(Config):
+    name: Name
+    description: str = ""
+    mode: Literal["production", "simulation"] = "production"
+    """`simulation` observes, decides and plans for real, and applies nothing."""
+    concurrency: int = Field(4, ge=1, le=1000)
+    """Runs at once."""
+
+
+class Schedule(Config):
+    every: Period | None = None
+    cron: Annotated[str, AfterValidator(_cron)] | None = None
+    timezone: Zone = "UTC"
+    max_lateness: Duration = 900
+    """A cron run that would start later than this is skipped."""
+    calendar: Annotated[str, AfterValidator(_calendar)] | None = None
+    """An exchange, like XNYS, on whose closed days nothing runs."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.every is None) == (self.cron is None):
+            raise ValueError('give either "every" or "cron"')
+        return self
+
+
+class Signals(Config):
+    dedup_window: Duration = 300
+    """A repeat of a signal within this time is a duplicate."""
+    pagerduty_secret: Secret | None = None
+    """If set, PagerDuty webhooks must be signed with it."""
+    grafana_secret: Secret | None = None
+    """If set, Grafana webhooks must be signed with it."""
+
+
+class SourceBlock(PluginBlock):
+    retries: int = Field(2, ge=0, le=20)
+    """Further tries after a failed read."""
+    timeout: Period = 10
+    """For one read."""
+
+
+class Observe(Config):
+    sources: dict[Name, SourceBlock] = Field(default_factory=dict)
+
+
+class Rule(Config):
+    name: Name
+    description: str = ""
+    source: str = SIGNAL
+    """A name under `observe.sources`, or `signal` for whatever was submitted."""
+    condition: Cel = "true"
+    status: Literal["firing", "resolved"] = "firing"
+    """The observations that the rule sees."""
+    hold: Duration = Field(0, alias="for")
+    """The condition must hold this long. For polled sources."""
+    key: Annotated[CelText, cel(RULE_VARIABLES, condition=False)] | None = None
+    """What counts as the same problem. Default: the observation's identity."""
+    cooldown: Duration = 300
+    """The pause after an action, for each key."""
+    action: Annotated[list[str], Field(min_length=1), OneOrMany]
+    """A name, or a list that runs in order and stops at a failure."""
+
+
+class Decide(Config):
+    rules: list[Rule] = Field(default_factory=list)
+    llm: Llm | None = None
+
+
+class Verify(Config):
+    source: str | None = None
+    """Default: the rule's."""
+    condition: Annotated[CelText, cel(ACTION_VARIABLES)] | None = None
+    """What good looks like. Default: the rule's condition no longer holds."""
+    within: Period = 300
+    every: Period = 10
+    hold: Duration = Field(0, alias="for")
+    """It must stay good this long."""
+    rollback: bool = False
+    """Take the change back if it did not help."""
+
+
+class ApprovalWhen(Config):
+    when: Annotated[CelText, cel(APPROVAL_VARIABLES)]
+    """In `auto` mode, wait if this holds or cannot be evaluated."""
+
+
+class ActionBlock(PluginBlock):
+    description: str = ""
+    """Shown to a model that may propose it."""
+    approval: Literal["required", "none", "earned"] | ApprovalWhen | None = None
+    """When it waits for a person. Left out: in `manual` mode only."""
+    verify: Verify | None = None
+    target: str | None = None
+    """Overrides the outside object that budgets and queues go by."""
+    params: dict[str, dict[str, Any]] | None = None
+    """JSON Schema properties that a model fills in."""
+    timeout: Period = 30
+    """For one call to the target."""
+    retries: int = Field(2, ge=0, le=20)
+    """Further tries when the change was certainly not applied."""
+
+
+class Act(Config):
+    actions: dict[Name, ActionBlock] = Field(default_factory=dict)
+
+
+class Budget(Config):
+    max: int = Field(ge=0)
+    per: Annotated[
+        float | Literal["day"],
+        BeforeValidator(lambda value: value if value == "day" else _positive(parse_duration(value))),
+        WithJsonSchema({"type": ["string", "number"], "examples": ["1h", "day"]}),
+    ]
+    """A rolling duration, or `day`: since midnight in `timezone`."""
+    scope: Literal["target", "rule", "agent"] = "agent"
+    timezone: Zone = "UTC"
+    actions: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    """Count and limit only these."""
+
+
+class Freeze(Config):
+    days: Annotated[list[Day], OneOrMany] = Field(default_factory=list)
+    """The days on which the window starts. Default: every day."""
+    start: Clock = Field("00:00", alias="from")
+    end: Clock = Field("24:00", alias="to")
+    """A time that is not after `from` is on the next day."""
+    timezone: Zone = "UTC"
+
+
+class Safety(Config):
+    mode: Literal["manual", "auto"] = "manual"
+    approval_required: bool = False
+    """Every action waits, whatever it or the mode says."""
+    approvers: int = Field(1, ge=1)
+    """How many different people must approve."""
+    expires: Period = 3600
+    """How long an action waits for approval."""
+    notify: Annotated[list[Secret], OneOrMany] = Field(default_factory=list)
+    """Apprise URLs that are told when a person is needed."""
+    budgets: list[Budget] = Field(default_factory=list)
+    freeze: Annotated[list[Freeze], OneOrMany] = Field(default_factory=list)
+    break_after: int = Field(3, ge=1)
+    """Failed, ineffective or rolled-back actions in a row that stop a rule until a person resets it."""
+    earn_after: int = Field(5, ge=1)
+    """Approved and verified actions in a row that `approval: earned` needs."""
+
+
+class Document(Config):
+    """A Standwatch agent: what to watch, how to decide and what may be done."""
+
+    agent: Identity
+    schedule: Annotated[list[Schedule], OneOrMany] = Field(default_factory=list)
+    signals: Signals = Signals()
+    observe: Observe = Observe()
+    decide: Decide = Decide()
+    act: Act = Act()
+    safety: Safety = Safety()
+    chat: Chat = Chat()
+    agents: dict[Name, BackgroundBlock] = Field(default_factory=dict)
+    """Background agents."""

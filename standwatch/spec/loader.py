@@ -1,0 +1,136 @@
+"""Turns a file into a `Spec`, or raises a `SpecError` that lists every fault in it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from standwatch import plugin
+from standwatch.fields import Config, Mark
+from standwatch.model import Json
+from standwatch.spec import references, templates, variables, yaml_file
+from standwatch.spec.annotations import Place, keys_at, strings
+from standwatch.spec.background import BackgroundBlock
+from standwatch.spec.blocks import PluginBlock, ToolBlock
+from standwatch.spec.document import ActionBlock, Document, SourceBlock
+from standwatch.spec.expressions import ExpressionError
+from standwatch.spec.faults import Faults, without_union_tags
+from standwatch.spec.spec import ActionSpec, SourceSpec, Spec
+
+BLOCKS: dict[plugin.Kind, tuple[Place, type[PluginBlock]]] = {
+    "source": (references.SOURCES, SourceBlock),
+    "action": (references.ACTIONS, ActionBlock),
+    "tool": (("decide", "llm", "tools"), ToolBlock),
+    "agent": (("agents",), BackgroundBlock),
+}
+
+
+def load(path: Path | str, environment: Mapping[str, str] = os.environ) -> Spec:
+    return _Loading(yaml_file.read(Path(path)), Path(path).absolute(), environment).spec()
+
+
+def loads(text: str, folder: Path = Path(), environment: Mapping[str, str] = os.environ) -> Spec:
+    faults = yaml_file.parse(text, "agentspec.yaml")
+    return _Loading(faults, folder.absolute() / "agentspec.yaml", environment).spec()
+
+
+def restore(stored: Json, path: Path, current: Spec | None) -> Spec:
+    """An earlier version of a spec. Its literal secrets were not stored, so they come from `current`."""
+    faults = Faults(str(path), stored)
+    faults.data = variables.unmask(stored, current and current.stored, current and current.written, faults)
+    return _Loading(faults, path, os.environ).spec()
+
+
+class _Loading:
+    def __init__(self, faults: Faults, path: Path, environment: Mapping[str, str]) -> None:
+        if not isinstance(faults.data, dict):
+            faults.add((), 'an agentspec is a mapping that starts like "agent: {name: my-agent}"')
+            faults.raise_any()
+        self.faults, self.path, self.environment = faults, path, environment
+        self.context = {"folder": path.parent}
+        self.written = _without_empty_sections(faults.data)
+        self.data = variables.expand(self.written, environment, faults)
+        self.secret: set[Place] = set()
+        self.plugins: dict[Place, Any] = {}
+        self.configs: dict[Place, Config] = {}
+        self.templates: dict[Place, dict[Place, templates.Template]] = {}
+
+    def spec(self) -> Spec:
+        self._note_secrets(self.data, Document, ())
+        for kind, (section, block) in BLOCKS.items():
+            for place, keys in references.blocks(self.data, section):
+                self._bind(kind, place, keys, block)
+        streams = [str(place[-1]) for place, each in self.plugins.items() if issubclass(each, plugin.Stream)]
+        references.check(self.data, streams, self.faults)
+        try:
+            document = Document.model_validate(self.data, context=self.context)
+        except ValidationError as error:
+            self.faults.add_invalid(error, Document)
+        self.faults.raise_any()
+
+        sources, actions = {}, {}
+        for name, source in document.observe.sources.items():
+            place = (*references.SOURCES, name)
+            sources[name] = SourceSpec(name, source, self.plugins[place], self.configs[place])
+        for name, action in document.act.actions.items():
+            place = (*references.ACTIONS, name)
+            actions[name] = ActionSpec(
+                name, action, self.plugins[place], self.path.parent, self.templates[place]
+            )
+        stored = variables.for_storing(self.written, self.secret)
+        shown = variables.for_showing(self.data, self.secret)
+        return Spec(document, sources, actions, self.path, self.written, stored, shown)
+
+    def _bind(self, kind: plugin.Kind, place: Place, block: dict[str, Any], owner: type[PluginBlock]) -> None:
+        """Check one block's own keys against its plug-in's config model."""
+        if not isinstance(block.get("type"), str):
+            return
+        try:
+            found = self.plugins[place] = owner.find(kind, block["type"], self.path.parent)
+        except plugin.PluginError as error:
+            self.faults.add((*place, "type"), str(error))
+            return
+        model, engine_keys = found.config_model, keys_at(owner, ())
+        keys = {key: value for key, value in block.items() if key not in engine_keys}
+        self._note_secrets(keys, model, place)
+        late = self._compile(kind, place, keys | {"target": block.get("target")}, model)
+        try:
+            self.configs[place] = model.model_validate(keys, context=self.context)
+        except ValidationError as error:
+            for detail in error.errors():
+                # A value that an expression gives is checked when it is known.
+                if detail["type"] == "extra_forbidden" or without_union_tags(detail["loc"]) not in late:
+                    self.faults.add_detail(detail, model, place, engine_keys)
+
+    def _compile(
+        self, kind: plugin.Kind, place: Place, keys: dict[str, Any], model: type[Config]
+    ) -> set[Place]:
+        self.templates[place], late = {}, set()
+        for inner, text, marks in strings(keys, model):
+            if templates.OPEN in text:
+                late.add(inner)
+                try:
+                    if kind != "action":
+                        raise ExpressionError("only an action's keys can hold ${{ … }}")
+                    self.templates[place][inner] = templates.parse(text, inner, marks)
+                except ExpressionError as error:
+                    self.faults.add((*place, *inner), f"{inner[0]}: {error}")
+        return late
+
+    def _note_secrets(self, data: Any, model: type[Config], base: Place) -> None:
+        for inner, text, marks in strings(data, model):
+            if Mark.SECRET in marks:
+                place = (*base, *inner)
+                self.secret.add(place)
+                variables.register_secret(place, text, variables.at(self.written, place), self.environment)
+
+
+def _without_empty_sections(data: dict[str, Any], depth: int = 2) -> dict[str, Any]:
+    """A section whose entries are all commented out reads as null, and means nothing."""
+    return {
+        key: _without_empty_sections(value, depth - 1) if isinstance(value, dict) and depth > 1 else value
+        for key, value in data.items()
+        if value is not None
+    }

@@ -1,0 +1,149 @@
+"""A loaded agentspec: the document, with its plug-ins found and its expressions compiled."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from standwatch.fields import Config
+from standwatch.model import Json, digest
+from standwatch.plugin import Action, Permanent, Source, Stream, Workflow
+from standwatch.spec import templates
+from standwatch.spec.annotations import Place
+from standwatch.spec.document import ActionBlock, ApprovalWhen, Document, Rule, Safety, SourceBlock
+from standwatch.spec.expressions import ExpressionError, compiled
+from standwatch.spec.templates import Template
+
+
+@dataclass(frozen=True)
+class SourceSpec:
+    name: str
+    block: SourceBlock
+    plugin: type[Source[Any]] | type[Stream[Any]]
+    config: Config
+
+    @property
+    def polled(self) -> bool:
+        return issubclass(self.plugin, Source)
+
+    @functools.cached_property
+    def lists(self) -> bool:
+        return issubclass(self.plugin, Source) and self.plugin(self.config).lists
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    name: str
+    block: ActionBlock
+    plugin: type[Action[Any]] | type[Workflow[Any]]
+    folder: Path
+    templates: Mapping[Place, Template] = field(default_factory=dict)
+
+    @property
+    def changes(self) -> bool:
+        return not issubclass(self.plugin, Action) or self.plugin.changes
+
+    @functools.cached_property
+    def sources(self) -> frozenset[str]:
+        """The sources that its expressions read."""
+        used = [each for template in self.templates.values() for each in template.expressions]
+        if isinstance(self.block.approval, ApprovalWhen):
+            used.append(compiled(self.block.approval.when))
+        return frozenset().union(*(each.sources for each in used))
+
+    def configure(self, scope: Mapping[str, Json]) -> tuple[Config, str | None]:
+        """The plug-in's config for one proposal, and the `target` that the spec gives, if any."""
+        try:
+            keys = templates.fill(self.block.keys | {"target": self.block.target}, self.templates, scope)
+            target = keys.pop("target")
+            config = self.plugin.config_model.model_validate(keys, context={"folder": self.folder})
+        except ExpressionError as error:
+            raise Permanent(f"cannot evaluate {error}") from None
+        except ValidationError as error:
+            raise Permanent.from_invalid(error) from None
+        return config, None if target is None else templates.as_text(target)
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    document: Document
+    sources: Mapping[str, SourceSpec]
+    actions: Mapping[str, ActionSpec]
+    path: Path
+    written: Json = field(repr=False)
+    """As in the file. It may hold secrets, so it never leaves the process."""
+    stored: Json = field(repr=False)
+    """With `${VAR}` unexpanded and literal secrets masked."""
+    shown: Json = field(repr=False)
+    """With `${VAR}` expanded and every secret masked."""
+
+    @property
+    def name(self) -> str:
+        return self.document.agent.name
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def safety(self) -> Safety:
+        return self.document.safety
+
+    @property
+    def simulated(self) -> bool:
+        return self.document.agent.mode == "simulation"
+
+    @functools.cached_property
+    def version(self) -> str:
+        return digest([self.stored, self.shown, str(self.folder)])
+
+    @functools.cached_property
+    def rules(self) -> dict[str, Rule]:
+        return {rule.name: rule for rule in self.document.decide.rules}
+
+    @functools.cached_property
+    def rules_by_source(self) -> dict[str, list[Rule]]:
+        found: dict[str, list[Rule]] = {}
+        for rule in self.rules.values():
+            found.setdefault(rule.source, []).append(rule)
+        return found
+
+    @functools.cached_property
+    def polled(self) -> list[str]:
+        return [name for name, source in self.sources.items() if source.polled]
+
+    def sources_read_by(self, rule: Rule) -> frozenset[str]:
+        """What the rule and its actions look up in `sources`; "*" stands for any."""
+        own = compiled(rule.condition).sources | compiled(rule.key or "true").sources
+        return own.union(*(self.actions[name].sources for name in rule.action))
+
+    def params_schema(self, action: str) -> dict[str, Json]:
+        """The JSON Schema that a model's arguments for this action must meet."""
+        spec = self.actions[action]
+        declared = spec.block.params or {}
+        schema: dict[str, Json] = dict(getattr(spec.plugin, "params", None) or {})
+        required = [key for key, each in declared.items() if "default" not in each]
+        return schema | {
+            "type": "object",
+            "properties": {**schema.get("properties", {}), **declared},
+            "required": list(dict.fromkeys([*schema.get("required", []), *required])),
+            "additionalProperties": False,
+        }
+
+    def edition(self, rule: str) -> str:
+        """Changes whenever the rule, its source or one of its actions is edited."""
+        return self._editions.get(rule, "")
+
+    @functools.cached_property
+    def _editions(self) -> dict[str, str]:
+        actions = self.shown.get("act", {}).get("actions", {})
+        sources = self.shown.get("observe", {}).get("sources", {})
+        editions = {f"llm:{name}": digest(block) for name, block in actions.items()}
+        for block, rule in zip(
+            self.shown.get("decide", {}).get("rules", []), self.rules.values(), strict=True
+        ):
+            editions[rule.name] = digest([block, sources.get(rule.source), [actions[n] for n in rule.action]])
+        return editions

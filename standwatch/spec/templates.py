@@ -1,0 +1,84 @@
+"""`${{ … }}` in an action's keys: split and compiled at load, filled in once, never read again."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from standwatch.fields import Mark
+from standwatch.model import Json
+from standwatch.spec.annotations import Place
+from standwatch.spec.expressions import ACTION_VARIABLES, Expression, ExpressionError, compiled
+
+OPEN = "${{"
+_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[{}]""")
+_HOST_IS_FIXED = re.compile(r"https?://[^/?#]+[/?#]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Template:
+    parts: tuple[str | Expression, ...]
+    in_url: bool = False
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [part for part in self.parts if isinstance(part, Expression)]
+
+    def render(self, scope: Mapping[str, Json]) -> Json:
+        if len(self.parts) == 1 and isinstance(self.parts[0], Expression):
+            return self.parts[0].evaluate(scope)
+        return "".join(part if isinstance(part, str) else self._text(part, scope) for part in self.parts)
+
+    def _text(self, expression: Expression, scope: Mapping[str, Json]) -> str:
+        text = as_text(expression.evaluate(scope))
+        if not self.in_url:
+            return text
+        if not text.strip("."):  # a client would fold these into another path
+            raise ExpressionError(f'{expression.text}: "{text}" cannot stand in a URL')
+        return quote(text, safe="")
+
+
+def as_text(value: Json) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def parse(text: str, place: Place = (), marks: frozenset[Mark] = frozenset()) -> Template:
+    if Mark.FIXED in marks:
+        raise ExpressionError("cannot come from an expression")
+    if Mark.ARGV in marks and (place[-1] == 0 or isinstance(place[-1], str)):
+        raise ExpressionError("the program cannot come from an expression")
+    if Mark.URL in marks and not _HOST_IS_FIXED.match(text.partition(OPEN)[0]):
+        raise ExpressionError("the scheme and host cannot come from an expression. Put a / after the host")
+    parts: list[str | Expression] = []
+    while OPEN in text:
+        before, _, rest = text.partition(OPEN)
+        end = _closing(rest)
+        parts += [before, compiled(rest[:end].strip(), ACTION_VARIABLES)]
+        text = rest[end + 2 :]
+    return Template(tuple(part for part in [*parts, text] if part != ""), Mark.URL in marks)
+
+
+def _closing(text: str) -> int:
+    """Where the expression ends, past any braces in its own maps and strings."""
+    depth = 0
+    for token in _TOKEN.finditer(text):
+        if depth == 0 and text.startswith("}}", token.start()):
+            return token.start()
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+    raise ExpressionError("${{ is not closed by }}")
+
+
+def fill(data: Any, templates: Mapping[Place, Template], scope: Mapping[str, Json], place: Place = ()) -> Any:
+    if isinstance(data, dict):
+        return {key: fill(item, templates, scope, (*place, key)) for key, item in data.items()}
+    if isinstance(data, list):
+        return [fill(item, templates, scope, (*place, index)) for index, item in enumerate(data)]
+    if place not in templates:
+        return data
+    value = templates[place].render(scope)
+    # `value` is always a double; 3.0 should read "3" in a name or an argument.
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value

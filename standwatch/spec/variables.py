@@ -1,0 +1,100 @@
+"""`${VAR}` and the secrets of a spec: expanding them at load, and keeping them out of the stored copy."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from standwatch import secrets
+from standwatch.spec.annotations import Place
+from standwatch.spec.faults import Faults
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_SENSITIVE = re.compile(r"auth|token|secret|passw|credential|cookie|signature|webhook|(^|[-_]|api)key$", re.I)
+_QUERY = re.compile(r"[?&]([\w-]+)=([^&#\s$]+)")
+_NO_LITERAL = re.compile(r"((Bearer|Basic|Token) )?(\$\{\w+(:-)?\}|\$\{\{.*\}\})")
+_PASSWORD_VARIABLE = re.compile(r":\$\{\w+\}@")
+
+
+def map_scalars(data: Any, change: Callable[[Place, Any], Any], place: Place = ()) -> Any:
+    if isinstance(data, dict):
+        return {key: map_scalars(item, change, (*place, key)) for key, item in data.items()}
+    if isinstance(data, list):
+        return [map_scalars(item, change, (*place, index)) for index, item in enumerate(data)]
+    return change(place, data)
+
+
+def at(data: Any, place: Place) -> Any:
+    """None where there is nothing."""
+    for part in place:
+        try:
+            data = data[part]
+        except (LookupError, TypeError):
+            return None
+    return data
+
+
+def expand(data: Any, environment: Mapping[str, str], faults: Faults) -> Any:
+    def expand_one(place: Place, text: Any) -> Any:
+        def replace(found: re.Match[str]) -> str:
+            escaped, name, default = found.groups()
+            if escaped:
+                return found[0][1:]
+            value = environment.get(name)
+            if not value and default is not None:
+                value = default
+            if value is None:
+                faults.add(place, f"{name} is not set. Export it, or give a default: ${{{name}:-…}}")
+            elif _SENSITIVE.search(name) and not value.isdigit():
+                secrets.register(value)
+            return value or ""
+
+        if not isinstance(text, str):
+            return text
+        text = _VARIABLE.sub(replace, text)
+        secrets.register_url_password(text)
+        for key, value in _QUERY.findall(text):
+            if _SENSITIVE.search(key):
+                secrets.register(value)
+        return text
+
+    return map_scalars(data, expand_one)
+
+
+def register_secret(place: Place, text: str, written: Any, environment: Mapping[str, str]) -> None:
+    """Have the value of a secret field masked wherever it turns up."""
+    in_mapping = len(place) > 1 and place[-2] in ("headers", "env")
+    # `Accept: application/json` is hidden in the spec like any header, but is no secret in a log.
+    if not in_mapping or _SENSITIVE.search(str(place[-1])) or re.fullmatch(r"[\w+=.-]{16,}", text):
+        secrets.register(text)
+    for found in _VARIABLE.finditer(str(written)):
+        secrets.register(environment.get(found[2], ""))
+
+
+def for_storing(written: Any, secret: set[Place]) -> Any:
+    """The spec as written, with `${VAR}` unexpanded and literal secrets masked."""
+
+    def hide(place: Place, value: Any) -> Any:
+        if place in secret:
+            return value if _NO_LITERAL.fullmatch(str(value)) else secrets.MASK
+        return value if _PASSWORD_VARIABLE.search(str(value)) else secrets.mask(value)
+
+    return map_scalars(written, hide)
+
+
+def for_showing(expanded: Any, secret: set[Place]) -> Any:
+    return map_scalars(
+        expanded, lambda place, value: secrets.MASK if place in secret else secrets.mask(value)
+    )
+
+
+def unmask(stored: Any, current_stored: Any, current_written: Any, faults: Faults) -> Any:
+    """Put literal secrets back into a stored spec, from the same places in the current one."""
+
+    def restore(place: Place, value: Any) -> Any:
+        if not (isinstance(value, str) and secrets.MASK in value):
+            return value
+        if at(current_stored, place) != value:
+            faults.add(place, f"the secret at {'.'.join(map(str, place))} is no longer in the spec")
+        return at(current_written, place)
+
+    return map_scalars(stored, restore)

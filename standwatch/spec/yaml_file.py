@@ -1,0 +1,152 @@
+"""Reads YAML as people mean it, and remembers where everything stood.
+
+PyYAML follows YAML 1.1, where `NO` and `off` are booleans and `15:00` is 900. So it only composes the
+nodes here, and plain scalars are resolved by the rules of YAML 1.2.
+"""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from standwatch import limits
+from standwatch.spec.annotations import Place
+from standwatch.spec.faults import Fault, Faults, SpecError
+
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
+_DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9]+[eE][-+][0-9]{1,2})")
+
+
+class _Decimal(float):
+    """Keeps its spelling, so that `1.10` is still "1.10" where text is wanted."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = str(text)
+        return number
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _Composer(yaml.BaseLoader):
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > limits.NESTING:
+            problem = f"nested more than {limits.NESTING} levels deep"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+def read(path: Path) -> Faults:
+    """The file's data and positions, in a collector that may already hold faults."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limits.SPEC_BYTES + 1)
+    except OSError as error:
+        raise SpecError([Fault(str(path), 1, 1, f"cannot be read: {error.strerror}")]) from None
+    if len(raw) > limits.SPEC_BYTES:
+        raise SpecError([Fault(str(path), 1, 1, f"is larger than {limits.SPEC_BYTES // 2**20} MB")])
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise SpecError([Fault(str(path), line, 1, "is not UTF-8. Save it with that encoding")]) from None
+    return parse(text, str(path))
+
+
+def parse(text: str, file: str) -> Faults:
+    text = re.sub(r"(?m)^[ \t]+$", "", text.replace("\r\n", "\n"))
+    builder = _Builder(file)
+    try:
+        root = yaml.compose(text, Loader=_Composer)
+        builder.faults.data = None if root is None else builder.build(root, ())
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        line, column = (mark.line, mark.column) if mark else (0, 0)
+        message = _syntax_fault(error, (text.split("\n")[line:] or [""])[0])
+        raise SpecError([Fault(file, line + 1, column + 1, message)]) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise SpecError([Fault(file, line, 1, "holds a control character. Remove it")]) from None
+    return builder.faults
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError, line: str) -> str:
+    problem = error.problem or "is not YAML"
+    if "\\t" in problem:
+        return "YAML does not allow a tab here. Use spaces"
+    if "${" in line:
+        return f"{problem}. Put a value that holds ${{…}} in quotes"
+    if "mapping values are not allowed" in problem:
+        return f'{problem}. Check the indentation, and quote a value that holds ": "'
+    return f"{error.context}: {problem}" if error.context else problem
+
+
+class _Builder:
+    def __init__(self, file: str) -> None:
+        self.keys: dict[Place, tuple[int, int]] = {}
+        self.values: dict[Place, tuple[int, int]] = {}
+        self.faults = Faults(file, keys=self.keys, values=self.values)
+        self.nodes = 0
+
+    def build(self, node: yaml.Node, place: Place) -> Any:
+        self._count(node, len(place))
+        self.values[place] = _position(node)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, (*place, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            entries = self._entries(node, len(place))
+            self.keys.update({(*place, key): _position(at) for key, (at, _) in entries.items()})
+            return {key: self.build(item, (*place, key)) for key, (_, item) in entries.items()}
+        if node.tag != "tag:yaml.org,2002:str":
+            problem = f'"{node.tag}" reads as a YAML tag. Put a value that starts with ! in quotes'
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return node.value if getattr(node, "style", None) else _scalar(node.value)
+
+    def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, item in node.value:
+            self._count(key, depth)
+            if not isinstance(key, yaml.ScalarNode):
+                problem = "a key must be plain text. Put a value that starts with { in quotes"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            others = item.value if isinstance(item, yaml.SequenceNode) else [item]
+            if key.value == "<<" and all(isinstance(other, yaml.MappingNode) for other in others):
+                for other in others:
+                    merged = self._entries(other, depth + 1) | merged
+            elif key.value in own:
+                first = _position(own[key.value][0])[0]
+                message = f'the key "{key.value}" is already on line {first}. Remove one of them'
+                self.faults.found.append(Fault(self.faults.file, *_position(key), message))
+            else:
+                own[key.value] = (key, item)
+        return merged | own
+
+    def _count(self, node: yaml.Node, depth: int) -> None:
+        self.nodes += 1
+        if self.nodes > limits.SPEC_NODES or depth > limits.NESTING:
+            problem = f"aliases expand to more than {limits.SPEC_NODES:,} values or {limits.NESTING} levels"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+def _position(node: yaml.Node) -> tuple[int, int]:
+    return node.start_mark.line + 1, node.start_mark.column + 1
+
+
+def _scalar(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return _Decimal(text) if _DECIMAL.fullmatch(text) else text

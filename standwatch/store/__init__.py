@@ -1,0 +1,1 @@
+"""The database: tables, queries and migrations. Query modules are functions over a `Tx`."""

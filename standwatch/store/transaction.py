@@ -1,0 +1,134 @@
+"""One transaction, as the query modules see it."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+from sqlalchemy.dialects import postgresql, sqlite
+
+from standwatch import secrets
+from standwatch.model import ActionState, Json, RunStatus
+from standwatch.store.tables import AUDIT, EVENTS, OUTBOX, VALUES
+
+R = TypeVar("R", bound=BaseModel)
+_ENUMS: dict[str, Callable[[str], Any]] = {"state": ActionState, "status": RunStatus}
+_VALUE = sa.select(VALUES.c.value).where(
+    VALUES.c.scope == sa.bindparam("s"), VALUES.c.key == sa.bindparam("k")
+)
+
+
+class Tx:
+    def __init__(self, connection: sa.Connection, now: float) -> None:
+        self.connection = connection
+        self.now = now
+        self.events: list[dict[str, Json]] = []
+        self.wakes = False
+        """It made a run due, so an executor should look."""
+        self.checked: set[Any] = set()
+        """Leases already found to hold in this transaction."""
+        self._audit: list[dict[str, Json]] = []
+        self._messages: list[dict[str, Json]] = []
+        self._values: dict[tuple[str, str], Json] = {}
+        self._changed: set[tuple[str, str]] = set()
+
+    def execute(self, statement: sa.Executable, parameters: Any = None) -> sa.CursorResult[Any]:
+        return self.connection.execute(statement, parameters)
+
+    def all(self, model: type[R], statement: sa.Executable, parameters: Any = None) -> list[R]:
+        result = self.execute(statement, parameters)
+        names = tuple(result.keys())
+        return [_build(model, dict(zip(names, row, strict=True))) for row in result.all()]
+
+    def first(self, model: type[R], statement: sa.Executable, parameters: Any = None) -> R | None:
+        return next(iter(self.all(model, statement, parameters)), None)
+
+    def insert(self, table: sa.Table, row: BaseModel) -> None:
+        self.execute(_insert(table), {key: value for key, value in row.__dict__.items() if key != "seq"})
+
+    def upsert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self.execute(_upsert(table, self.connection.dialect.name), rows)
+
+    def get(self, scope: str, key: str) -> Json:
+        """A named value, or None."""
+        if (scope, key) not in self._values:
+            self._values[scope, key] = self.execute(_VALUE, {"s": scope, "k": key}).scalar()
+        return self._values[scope, key]
+
+    def put(self, scope: str, key: str, value: Json) -> None:
+        self._values[scope, key] = value
+        self._changed.add((scope, key))
+
+    def values(self, scope: str) -> dict[str, Json]:
+        rows = self.execute(sa.select(VALUES.c.key, VALUES.c.value).where(VALUES.c.scope == scope))
+        found = dict(rows.tuples().all()) | {
+            key: self._values[s, key] for s, key in self._changed if s == scope
+        }
+        return {key: value for key, value in found.items() if value is not None}
+
+    def emit(self, agent: str | None, run_id: str | None, type: str, data: Mapping[str, Json]) -> None:
+        """Add to the live stream."""
+        event = {
+            "at": self.now,
+            "agent": agent,
+            "run_id": run_id,
+            "type": type,
+            "data": secrets.mask(dict(data)),
+        }
+        self.events.append(event)
+
+    def audit(
+        self,
+        actor: str,
+        event: str,
+        *,
+        agent: str | None,
+        run_id: str | None = None,
+        action_id: str | None = None,
+        subject: str | None = None,
+        reason: str | None = None,
+    ) -> None:
+        entry = {"agent": agent, "run_id": run_id, "action_id": action_id}
+        entry |= {"subject": secrets.mask(subject), "reason": secrets.mask(reason)}
+        self._audit.append({"at": self.now, "actor": actor, "event": event, **entry})
+
+    def tell(self, agent: str, run_id: str | None, title: str, body: str) -> None:
+        """Queue a message to `safety.notify`. It is committed with its cause, so it is sent at least once."""
+        message = {"agent": agent, "run_id": run_id, "title": secrets.mask(title), "body": secrets.mask(body)}
+        self._messages.append({**message, "tries": 0, "delivered": [], "due": self.now})
+
+    def flush(self) -> None:
+        """Write what was gathered, one statement for each table."""
+        for table, rows in ((EVENTS, self.events), (AUDIT, self._audit), (OUTBOX, self._messages)):
+            if rows:
+                self.execute(_insert(table), rows)
+        self.upsert(VALUES, [{"scope": s, "key": k, "value": self._values[s, k]} for s, k in self._changed])
+
+
+def _build(model: type[R], fields: dict[str, Any]) -> R:
+    """What `model_construct` does, without its pass over the defaults: a storm reads many rows."""
+    for name, enum in _ENUMS.items():
+        if name in fields:
+            fields[name] = enum(fields[name])
+    row = object.__new__(model)
+    object.__setattr__(row, "__dict__", fields)
+    object.__setattr__(row, "__pydantic_fields_set__", set())
+    object.__setattr__(row, "__pydantic_extra__", None)
+    object.__setattr__(row, "__pydantic_private__", None)
+    return row
+
+
+@functools.cache
+def _insert(table: sa.Table) -> sa.Insert:
+    return table.insert().inline()
+
+
+@functools.cache
+def _upsert(table: sa.Table, dialect: str) -> sa.Executable:
+    insert = postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+    changed = {
+        column.name: insert.excluded[column.name] for column in table.columns if not column.primary_key
+    }
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)

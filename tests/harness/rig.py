@@ -1,0 +1,103 @@
+"""The real engine and store in this process, on a clock that the test moves, and without Prefect."""
+
+import asyncio
+
+from standwatch.engine import act, decide, decisions, leases, observe, signals
+from standwatch.engine.engine import Engine
+from standwatch.engine.sweep import Sweeper
+from standwatch.spec import loader
+from standwatch.store import journal, runs
+from standwatch.store.database import Store
+from tests.harness.served import write_spec
+
+START = 1_798_200_000.0  # a Friday, 12:00 UTC
+
+
+class Rig:
+    def __init__(self, url, folder, **options):
+        self.now = START
+        self.url, self.folder, self._options = url, folder, options
+        self._open()
+
+    def _open(self):
+        self.store = Store(self.url, clock=lambda: self.now)
+        self.engine = Engine(self.store, public_url="http://standwatch.test", **self._options)
+        self.sweeper = Sweeper(self.engine)
+
+    async def serve(self, spec, **environment):
+        """YAML text, a dictionary or a path. Call it again for an edit."""
+        self.spec = loader.load(write_spec(spec, self.folder / "agentspec.yaml"), environment)
+        await self.engine.serve(self.spec)
+        return self
+
+    async def restart(self):
+        """Forget all that is not in the store."""
+        await self.close()
+        self._open()
+        await self.engine.serve(self.spec)
+        await leases.reclaim_from_the_dead(self.engine)
+
+    async def close(self):
+        self.sweeper.cancel()
+        await self.engine.clients.close()
+        self.store.close()
+
+    async def submit(self, body):
+        """As POST /agent/signals. Nothing runs until `settle`."""
+        delivery = signals.from_json(body)
+        return await self.engine.intake.deliver(self.spec, delivery.payload, delivery.observations)
+
+    async def start(self, body=None):
+        """As POST /agent/run. Nothing runs until `settle`."""
+        observations = signals.from_json(body).observations if body else ()
+        return await self.engine.intake.start_run(self.spec, body, observations)
+
+    async def run(self, body=None):
+        run_id = await self.start(body)
+        await self.settle()
+        return await self.view(run_id)
+
+    async def decide(self, run, approve=True, by="ana", **more):
+        await decisions.decide(self.engine, run["id"], decisions.Decision(approve, by, True, **more))
+        await self.settle()
+        return await self.view(run)
+
+    async def wait(self, seconds, run=None):
+        """Move the clock, and do what has become due."""
+        self.now += seconds
+        await self.settle()
+        return run and await self.view(run)
+
+    async def settle(self):
+        """Do all that can be done at this moment."""
+        while True:
+            await self.sweeper.start_due()
+            await self.sweeper.finish()
+            if not (taken := await leases.claim_due(self.engine)):
+                return
+            await asyncio.gather(*map(execute, taken))
+
+    async def view(self, run):
+        return await self.engine.view(run if isinstance(run, str) else run["id"])
+
+    async def actions(self):
+        """Every action of every run, oldest first."""
+        found = await self.store.read(
+            lambda tx: runs.page(tx, agent=None, status=None, before=None, limit=10_000)
+        )
+        return [action for run in reversed(found) for action in (await self.view(run.id))["actions"]]
+
+    async def audit(self):
+        return await self.store.read(lambda tx: journal.audit_after(tx, 0, limit=100_000))
+
+
+async def execute(work):
+    """What the flow's body and the executor do between them."""
+    await observe.observe(work)
+    await decide.decide(work)
+    await act.act(work)
+    await leases.release(work, await leases.look_ahead(work))
+
+
+def states(run):
+    return [action["state"] for action in run["actions"]]
