@@ -47,11 +47,13 @@ class ScbConfig(BoardConfig):
 
 class PublishConfig(BoardConfig):
     text: str = Field(min_length=1)
+    """The entry's text."""
     kind: Literal["event", "directive", "speech"] = "event"
     """The entry's `type`."""
     actor: str | None = None
     """Default: the agent's name."""
     salience: float | None = Field(default=None, ge=0, le=1)
+    """How much it matters, from 0 to 1."""
     ttl: Duration | None = None
     """How long readers should heed it."""
     channel: Fixed = "state"

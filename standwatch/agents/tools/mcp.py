@@ -23,11 +23,13 @@ class McpConfig(Config):
     command: str | None = None
     """The program of a stdio server. It starts in the spec's folder, with no shell."""
     args: list[str] = Field(default_factory=list)
+    """The program's arguments."""
     env: Headers = Field(default_factory=dict)
     """Its environment, besides PATH, HOME and the like. It inherits no key of ours."""
     url: HttpUrl | None = None
     """The endpoint of an HTTP server."""
     headers: Headers = Field(default_factory=dict)
+    """Sent with each request to `url`. Their values are treated as secrets."""
     read_only: list[str] = Field(default_factory=list)
     """The tools that run at once. A call of any other is a proposal, whatever the server says of it."""
     only: list[str] | None = None
