@@ -43,9 +43,9 @@ def write(board, text):
     )
 
 
-def next_loop(served, status="completed"):
+def next_loop(served, status="completed", since=None):
     """The first run that starts from now on and ends with this status."""
-    since = time.time()
+    since = since or time.time()
     return wait_until(
         lambda: [run for run in served.runs(status=status) if run["ts"] > since], status, every=0.3
     )[-1]
@@ -84,7 +84,8 @@ def test_it_loops_recalls_after_a_restart_and_outlives_outages(
 
         board.delete("scs:log", "scs:summary")
         write(board, PARAPHRASE)
-        report = next_loop(served.start())["report"]
+        stopped = time.time()
+        report = next_loop(served.start(), since=stopped)["report"]
         recalled = [memory for memory in report["memories"] if EARLIER in memory["text"]]
         assert (
             report["memory_search"] == "vector" and "score" in recalled[0]
