@@ -37,6 +37,7 @@ class Sandbox:
         *,
         context: Context | None = None,
         on_signal: Callable[[Finding], Awaitable[object] | None] | None = None,
+        on_health: Callable[[str, str | None], None] = lambda name, error: None,
         max_depth: int = 3,
         max_agents: int = 50,
         backoff: float = 1.0,
@@ -44,13 +45,13 @@ class Sandbox:
     ) -> None:
         """Memory is kept in the file `path`, or in the state of `context` if one is given.
 
-        `on_signal` gets each finding. `max_depth` counts generations of children; `max_agents` counts
-        all agents that run at once.
+        `on_signal` gets each finding. `on_health` gets an agent's name with why it crashed, or with None
+        once it is well. `max_depth` counts generations of children; `max_agents`, all that run at once.
         """
         self.context = context or Context(state=FileState(path))
         self.max_depth, self.max_agents = max_depth, max_agents
         self.backoff, self.max_backoff = backoff, max_backoff
-        self._on_signal = on_signal
+        self._on_signal, self.on_health = on_signal, on_health
         self._seats: dict[str, _Seat] = {}
         self._group: asyncio.TaskGroup | None = None
         self._emitting = asyncio.Lock()
@@ -127,9 +128,10 @@ class _Seat:
         self._key = f"agents:memory:{name}"
 
     async def supervise(self) -> None:
-        pause = self.sandbox.backoff
+        loop, pause = asyncio.get_running_loop(), self.sandbox.backoff
         while True:
             began = time.monotonic()
+            recovery = loop.call_later(_HEALTHY_AFTER, self.sandbox.on_health, self.name, None)
             try:
                 await self._live()
             except (Exception, asyncio.CancelledError) as error:
@@ -138,14 +140,14 @@ class _Seat:
                     raise asyncio.CancelledError from error
                 if time.monotonic() - began > _HEALTHY_AFTER:
                     pause = self.sandbox.backoff
-                log.error(
-                    "background agent crashed",
-                    name=self.name,
-                    error=mask(describe(_first_cause(error))),
-                    restart_in=pause,
-                )
+                cause = mask(describe(_first_cause(error)))
+                log.error("background agent crashed", name=self.name, error=cause, restart_in=pause)
+                self.sandbox.on_health(self.name, cause)
             else:
+                self.sandbox.on_health(self.name, None)
                 return
+            finally:
+                recovery.cancel()
             await asyncio.sleep(pause)
             pause = min(pause * 2, self.sandbox.max_backoff)
 

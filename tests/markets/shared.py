@@ -15,6 +15,12 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "markets"
 REAL_PRICES = EXAMPLE / "prices"
 
 
+def example_spec():
+    """The example's text, but with no embedding model to download."""
+    text = (EXAMPLE / "agentspec.yaml").read_text().replace("${PRICES:-prices}", str(REAL_PRICES))
+    return text.replace("    may_propose:", "    memory: {embeddings: {provider: none}}\n    may_propose:")
+
+
 def write_prices(folder, symbol, closes, last=date(2024, 6, 28)):
     days = [last - timedelta(days=back) for back in range(len(closes))][::-1]
     rows = "".join(f"{day},{close}\n" for day, close in zip(days, closes, strict=True))

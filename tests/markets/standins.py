@@ -62,6 +62,7 @@ class Alpaca(StandIn):
     def __init__(self):
         self.cash, self.positions, self.orders = Decimal(100_000), {}, []
         self.prices, self.price_age = {"AAPL": 200.0, "MSFT": 50.0, "BTC/USD": 40_000.0}, 1
+        self.costs = {}
         self.bars = {}  # symbol: [(day, close, adjusted close)]
         self.fills = True
         self.after_order = None  # may return another answer for an order that was taken
@@ -134,7 +135,7 @@ class Alpaca(StandIn):
                 "side": "long",
                 "qty": str(qty),
                 "avg_entry_price": str(self.prices[symbol]),
-                "cost_basis": str(self._value(symbol)),
+                "cost_basis": str(self.costs.get(symbol) or self._value(symbol)),
                 "market_value": str(self._value(symbol)),
             }
             for symbol, qty in self.positions.items()

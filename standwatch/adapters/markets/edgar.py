@@ -4,6 +4,7 @@ import asyncio
 import re
 from dataclasses import dataclass
 from urllib.parse import quote
+from weakref import WeakKeyDictionary
 
 from standwatch.adapters.http.client import Http, HttpConfig
 from standwatch.model import Json
@@ -11,6 +12,8 @@ from standwatch.plugin import Context, Permanent, PluginError
 
 BLOCKED_FOR = 600.0
 _GAP = 0.125
+# The limit is on the caller, so all scrapers take turns, whichever sandbox they are in.
+_TURNS: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
 
 class Blocked(PluginError):
@@ -45,7 +48,7 @@ class Edgar:
     def __init__(self, url: str, tickers_url: str, user_agent: str, context: Context) -> None:
         self._url, self._tickers_url = url.rstrip("/"), tickers_url
         self._http = Http(HttpConfig(headers={"User-Agent": user_agent}), context)
-        self._turn = context.clients.get("edgar", asyncio.Lock)  # the limit is on the caller, not the agent
+        self._turn = _TURNS.setdefault(asyncio.get_running_loop(), asyncio.Lock())
         self._ciks: dict[str, int] = {}
 
     async def cik(self, company: str) -> int:
