@@ -4,6 +4,7 @@ import time
 
 from websockets.sync.client import connect
 
+from standwatch.flows.cycle import FLOW_NAME
 from tests.markets.shared import example_spec
 from tests.providers.script import call
 from tests.providers.server import KEY
@@ -122,8 +123,6 @@ def test_the_example_runs_on_request_with_an_openai_key_and_streams_its_report(s
         while not all(part in streamed for part in ("compute_factors", "IBM trends up", '"applied"')):
             streamed += socket.recv(timeout=60)
 
-    (deployment,) = served.prefect(
-        "POST", "/deployments/filter", {"flows": {"name": {"like_": "markets"}}}
-    ).json()
+    deployment = served.prefect("GET", f"/deployments/name/{FLOW_NAME}/markets").json()
     (schedule,) = [each["schedule"] for each in deployment["schedules"]]
     assert (schedule["cron"], schedule["timezone"]) == ("30 9 * * 1-5", "America/New_York")

@@ -1,8 +1,10 @@
 """The example's schedule, as the loader reads it."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
+from prefect.server.schemas.schedules import CronSchedule
 
 from standwatch.policy.schedule import next_run, next_tick, reason_to_skip
 from standwatch.spec.loader import load
@@ -45,3 +47,13 @@ def test_a_year_of_ticks_skips_exactly_the_exchanges_holidays(schedule):
             ran += 1
     assert " ".join(skipped) == "01-01 01-19 02-16 04-03 05-25 06-19 07-03 09-07 11-26 12-25"
     assert ran == 251
+
+
+async def test_prefect_fires_at_half_past_nine_on_every_weekday_of_a_year(schedule):
+    """Prefect's scheduler, and not ours, is what starts the runs."""
+    cron = CronSchedule(cron=schedule.cron, timezone=schedule.timezone)
+    fired = await cron.get_dates(n=261, start=datetime(2026, 1, 1, tzinfo=UTC))
+    days = (
+        datetime(2026, 1, 1, 9, 30, tzinfo=ZoneInfo("America/New_York")) + timedelta(n) for n in range(365)
+    )
+    assert [at.timestamp() for at in fired] == [day.timestamp() for day in days if day.weekday() < 5]
