@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import sqlalchemy as sa
@@ -59,13 +59,8 @@ class Pgvector:
         from pgvector.sqlalchemy import HALFVEC
 
         self._store, self._agent = store, agent
-        columns = (
-            sa.column("memory"),
-            sa.column("agent"),
-            sa.column("space"),
-            sa.column("embedding", HALFVEC),
-        )
-        self._table = sa.table("standwatch_memory_pgvectors", *columns)
+        plain: list[sa.ColumnClause[Any]] = [sa.column(name) for name in ("memory", "agent", "space")]
+        self._table = sa.table("standwatch_memory_pgvectors", *plain, sa.column("embedding", HALFVEC))
 
     def add(self, tx: Tx, space: str, ids: Sequence[int], vectors: Vectors) -> None:
         tx.execute(self._table.delete().where(self._table.c.memory.in_(ids)))
@@ -126,7 +121,7 @@ class InProcess:
             query = sa.select(VECTORS.c.seq, VECTORS.c.memory).where(VECTORS.c.seq.in_(score_of))
             rows = tx.execute(query).all()
             if len(rows) == len(score_of):
-                return {memory: score_of[seq] for seq, memory in rows}
+                return {row.memory: score_of[row.seq] for row in rows}
             self._drop_deleted(tx)
 
     def _read_new(self, tx: Tx) -> None:
@@ -137,8 +132,8 @@ class InProcess:
             if self._used + len(rows) > len(self._seqs):
                 self._drop_deleted(tx)
             added = slice(self._used, self._used + len(rows))
-            self._seqs[added] = [seq for seq, _ in rows]
-            self._matrix[added] = np.frombuffer(b"".join(raw for _, raw in rows), "<f4").reshape(
+            self._seqs[added] = [row.seq for row in rows]
+            self._matrix[added] = np.frombuffer(b"".join(row.vector for row in rows), "<f4").reshape(
                 len(rows), -1
             )
             self._used, self._newest = added.stop, rows[-1].seq

@@ -10,7 +10,6 @@ from standwatch.agents.tools.bench import Bench
 from standwatch.agents.tools.toolset import open_tools
 from standwatch.plugin import Clients, Context
 from standwatch.spec.llm import Llm
-from tests.providers.fixtures import model_server  # noqa: F401
 
 
 @pytest.fixture
@@ -45,7 +44,7 @@ class Outcome:
 
 
 @pytest.fixture
-def investigation(model_server, clients, tmp_path, write_tool):  # noqa: F811
+def investigation(model_server, clients, tmp_path, write_tool):
     """Runs the model with its tools, without the engine."""
     context = Context(agent="shop", folder=tmp_path, clients=clients)
 

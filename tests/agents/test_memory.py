@@ -3,9 +3,10 @@ import time
 import uuid
 
 import pytest
+from huggingface_hub import snapshot_download
 
 from standwatch import secrets
-from standwatch.agents.memory.embeddings import embedder
+from standwatch.agents.memory.embeddings import LOCAL_MODEL, embedder
 from standwatch.agents.memory.memory import Memory
 from standwatch.plugin import Permanent
 from standwatch.spec.llm import Llm
@@ -134,3 +135,13 @@ async def test_a_key_replaces_the_oldest_go_and_secrets_stay_out(memory_of, mode
     assert texts(await memory.search("")) == ["the token is ********", NOTES[2]]
     assert len(texts(await memory.search("anything"))) == 2
     assert "tok-0123456789" not in str(model_server.embedded)
+
+
+@pytest.mark.parametrize("shelves", ["sqlite"], indirect=True)
+async def test_a_local_model_in_a_folder_finds_a_paraphrase(memory_of, tmp_path):
+    folder = snapshot_download(LOCAL_MODEL, allow_patterns=["*.json", "onnx/model.onnx"])
+    memory = memory_of({"provider": "fastembed", "path": folder})
+    await filled(memory)
+    assert texts(await memory.search("a storage volume ran out of space", 1)) == [NOTES[1]]
+    found = await memory_of({"provider": "fastembed", "path": tmp_path}).search("disk")
+    assert (texts(found), found.search) == ([NOTES[1]], "text") and "is not available" in found.note

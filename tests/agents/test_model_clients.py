@@ -208,3 +208,14 @@ def test_the_stand_ins_reject_malformed_requests(model_server, route, body):
     reply = httpx.post(f"{model_server.url}/v1/{route}", json={"model": "m", **body}, headers=headers)
     assert reply.status_code == 400
     assert model_server.rejected.pop()
+
+
+async def test_a_context_too_small_for_the_reply_gets_a_shorter_one_then_an_error(connect, model_server):
+    too_long = Failure(400, "This model's maximum context length is 4096 tokens.")
+    model_server.script(too_long, "Done.", too_long)
+    client = connect()
+    assert (await ask(client)).content == "Done."
+    assert 1024 in model_server.requests[1].body.values()
+    with pytest.raises(Permanent, match="maximum context length"):
+        await ask(client)
+    assert len(model_server.requests) == 3

@@ -177,3 +177,19 @@ async def test_a_secret_is_masked_before_a_result_is_cut(investigation, model_se
     model_server.script(call("leak"), "Done.")
     outcome = await investigation(max_result_chars=200)
     assert outcome.calls[0].result == model_server.requests[1].results[0] == '{"key": "********"}'
+
+
+async def test_a_schema_that_providers_refuse_is_offered_simpler_and_checked_whole(
+    investigation, model_server, write_tool
+):
+    schema = {"properties": {"pods": {"type": "array"}}, "anyOf": [{"required": ["pods"]}]}
+    write_tool("pick", f"METADATA = {{'read_only': True, 'parameters': {schema}}}\ndef run(context): pass")
+    model_server.script(call("pick"), call("pick", pods=[1]), "Done.")
+    assert [each.status for each in (await investigation()).calls] == ["refused", "ok"]
+    assert model_server.requests[0].tools["pick"]["properties"] == {"pods": {"type": "array", "items": {}}}
+
+
+async def test_a_plug_ins_tool_reads_the_real_service(investigation, model_server, prometheus):
+    model_server.script(call("prometheus_query", query="vector(41) + 1"), "Done.")
+    [read] = (await investigation("openai", tools=[{"type": "prometheus", "url": prometheus.url}])).calls
+    assert read.status == "ok" and "42" in read.result

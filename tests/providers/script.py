@@ -90,3 +90,4 @@ def check_tools(names, schemas):
     for name, schema in zip(names, schemas, strict=True):
         require(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name), f"tools: bad name {name!r}")
         require(schema.get("type") == "object", f"tools.{name}: the schema's type must be object")
+        require(not {"oneOf", "anyOf", "allOf"} & set(schema), f"tools.{name}: no combinator at the top")

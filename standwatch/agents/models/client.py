@@ -42,7 +42,8 @@ MODEL_INFO = ModelInfo(
 )
 _WRAP_UP = "The budget allows no more tool calls. Say now what you found, and what you did not get to."
 _BYTES_PER_TOKEN = 3  # prose has about 4, JSON fewer
-_SHORTEST_CUT = 400
+_SHORTEST_CUT = 400  # characters
+_SMALL_REPLY = 1024  # tokens
 
 
 def provider_class(llm: Llm) -> type[Provider]:
@@ -71,6 +72,7 @@ class ModelClient(ChatCompletionClient):
         self._llm = llm
         self._provider = provider_class(llm)(llm, clients)
         self._longest = history.UNCUT
+        self._max_output = llm.max_output_tokens
         self._counted = (0, 0)  # the last prompt, in bytes and in the provider's tokens
 
     async def create(
@@ -135,9 +137,7 @@ class ModelClient(ChatCompletionClient):
         while True:
             prepared = history.prepare(messages, self._longest)
             try:
-                grant = await self.budget.grant(
-                    self.count_tokens(prepared, tools=tools), self._llm.max_output_tokens
-                )
+                grant = await self.budget.grant(self.count_tokens(prepared, tools=tools), self._max_output)
             except BudgetExhausted as limit:
                 if failures:
                     raise Permanent(f"{failures[-1]} ({limit} allows no further try)") from None
@@ -152,9 +152,7 @@ class ModelClient(ChatCompletionClient):
                     Request(prepared, tools, may_call and not wrap_up, grant.max_output), grant, on_text
                 )
             except TooLong as error:
-                self._longest = history.longest_part(prepared) // 3
-                if self._longest < _SHORTEST_CUT:
-                    self._longest = history.UNCUT
+                if not self._make_room(prepared):
                     raise
                 failures.append(error)
             except Transient as error:
@@ -163,6 +161,14 @@ class ModelClient(ChatCompletionClient):
                     raise Permanent(f"{error} (tries: {len(failures)})") from error
                 if not grant.last:
                     await self._back_off(error, len(failures))
+
+    def _make_room(self, prepared: Sequence[LLMMessage]) -> bool:
+        """False if nothing is left to shorten. Some servers count the reply's room in the context too."""
+        before = (self._longest, self._max_output)
+        if (third := history.longest_part(prepared) // 3) >= _SHORTEST_CUT:
+            self._longest = third
+        self._max_output = min(self._max_output, _SMALL_REPLY)
+        return (self._longest, self._max_output) != before
 
     async def _back_off(self, error: Transient, tries: int) -> None:
         wait = error.retry_after
@@ -204,7 +210,7 @@ class ModelClient(ChatCompletionClient):
         else:  # a server that reports no usage must not be free
             usage = result.usage = RequestUsage(estimate, len(str(result.content)) // _BYTES_PER_TOKEN + 1)
         await self.budget.settle(grant, usage.prompt_tokens, usage.completion_tokens or 0)
-        if result.finish_reason == "length" and grant.max_output < self._llm.max_output_tokens:
+        if result.finish_reason == "length" and grant.max_output < self._max_output:
             self.budget.exhausted = grant.last or "max_tokens"
         if isinstance(result.content, str):
             result.content = clean(result.content)

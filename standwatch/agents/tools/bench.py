@@ -13,7 +13,7 @@ from autogen_core.tools import TextResultContent, ToolResult, ToolSchema, Workbe
 from standwatch import secrets
 from standwatch.agents.models.provider import parse_arguments
 from standwatch.agents.text import clean, cut, to_text
-from standwatch.agents.tools.schema import callable_name, fault, object_schema
+from standwatch.agents.tools.schema import callable_name, fault, for_providers
 from standwatch.agents.tools.toolset import Toolset, explain
 from standwatch.fields import format_duration
 from standwatch.model import Json, digest
@@ -172,7 +172,5 @@ class Bench(Workbench):
 def _offered(name: str, entry: Tool | Offer) -> ToolSchema:
     reads = isinstance(entry, Tool) and entry.read_only
     description = entry.description if reads else f"{entry.description} {_PROPOSES}".strip()
-    parameters = (
-        entry.parameters if isinstance(entry, Tool) else secrets.mask(object_schema(entry.parameters))
-    )
-    return ToolSchema(name=name, description=clean(description), parameters=cast(Any, parameters))
+    parameters = cast(Any, for_providers(secrets.mask(dict(entry.parameters))))
+    return ToolSchema(name=name, description=clean(description), parameters=parameters)

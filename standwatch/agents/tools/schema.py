@@ -29,6 +29,21 @@ def object_schema(parameters: Json) -> dict[str, Json]:
     return schema
 
 
+def for_providers(schema: Mapping[str, Json]) -> dict[str, Json]:
+    """Without the valid forms that they refuse. Arguments are still checked against the whole schema."""
+    refused = ("oneOf", "anyOf", "allOf", "not", "enum")
+    return {key: _with_items(value) for key, value in schema.items() if key not in refused}
+
+
+def _with_items(part: Json) -> Json:
+    if isinstance(part, list):
+        return [_with_items(each) for each in part]
+    if not isinstance(part, dict):
+        return part
+    items: dict[str, Json] = {"items": {}} if part.get("type") == "array" else {}
+    return items | {key: _with_items(value) for key, value in part.items()}
+
+
 def fault(schema: Mapping[str, Json], arguments: Json) -> str | None:
     """What is wrong with the arguments, if anything."""
     # With no registry of its own, jsonschema fetches any URL that a `$ref` names.
