@@ -1,6 +1,8 @@
 from datetime import date
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from standwatch.adapters.markets.feeds.csv_file import read_bars
 from standwatch.plugin import Permanent
@@ -97,3 +99,24 @@ async def test_a_symbol_is_never_a_path(tmp_path, symbol):
     write_prices(tmp_path, "OUTSIDE", [1, 2])
     with pytest.raises(Permanent, match="is not a symbol"):
         await call("get_market_data", tmp_path / "prices", symbol=symbol)
+
+
+CELLS = st.one_of(
+    st.sampled_from(
+        ["2024-01-12", "13/01/24", "1.2.2024 99:99", "5 Jan 2024", "1,5", "1.234", "1e999", "²", '"']
+    ),
+    st.text("0123456789.,/-: eM$", max_size=14),
+    st.text(max_size=6),
+)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(",;"), st.lists(st.lists(CELLS, max_size=4), max_size=4))
+def test_any_rows_give_prices_or_an_error_with_the_line(tmp_path_factory, delimiter, rows):
+    lines = map(delimiter.join, [["Date", "Close", "Volume"], *rows])
+    try:
+        bars = read(tmp_path_factory.getbasetemp(), "\n".join(lines))
+    except Permanent as error:
+        assert str(error).startswith("ACME.csv, line ")
+    else:
+        assert all(0 < bar.close < float("inf") for bar in bars)
