@@ -152,3 +152,11 @@ async def test_the_example_in_the_docs_runs(rig, kubernetes, namespace, tmp_path
 
     run, _ = await asyncio.gather(rig.decide(await rig.run(SICK)), asyncio.to_thread(kubelet))
     assert states(run) == ["applied", "applied", "applied", "skipped"]
+
+
+async def test_a_variable_reaches_its_target_and_no_record(rig, serve_package, target):
+    handler = {"name": "tell", "type": "api", "config": {"url": f"{target.url}/hooks/${{KEY}}"}}
+    await serve_package(package(handler, mode="manual"), variables={"KEY": "planted-hook-key"})
+    run = await rig.decide(await rig.run(SICK))
+    assert [call.path for call in target.calls] == ["/hooks/planted-hook-key"]
+    assert "planted-hook-key" not in repr([run, await rig.audit()])
