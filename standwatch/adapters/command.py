@@ -23,7 +23,8 @@ _OUR_SECRETS = re.compile(
 )
 _LAST_WORDS = 0.5  # seconds that output may follow the exit, since a daemon can hold the pipes open
 
-Word = Annotated[str, BeforeValidator(as_text)]
+# A missing value is refused: as the word "null", the program would act on it.
+Word = Annotated[str, BeforeValidator(lambda value: None if value is None else as_text(value))]
 Argv = Annotated[list[Word], Field(min_length=1), Mark.ARGV]
 
 

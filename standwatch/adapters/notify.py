@@ -23,7 +23,7 @@ _SLACK_SIZE = 3000  # Apprise allows 35,000, but Slack shows far less of an atta
 _READS_MARKUP = {"Discord", "Guilded", "Mattermost", "Rocket.Chat", "Google Chat", "Zulip", "Matrix"}
 _MARKUP = re.compile(r"(?<![A-Za-z0-9])@|<(?=\S)|\](?=\()")
 
-Text = Annotated[str, BeforeValidator(as_text)]
+Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else as_text(value))]
 
 
 class NotifyConfig(Config):

@@ -16,7 +16,7 @@ from standwatch.jsonvalues import as_instant, as_labels, as_number
 from standwatch.model import Json, Observation, digest
 from standwatch.plugin import Permanent, Source
 
-_OWN = "standwatch"  # the tag of an agent's own flow runs, and the start of its run ids in a registry
+_OWN = "standwatch"  # the tag of an agent's own flow runs
 _PAGE = 100
 _REGISTRY_STATES = {"failure": "failed", "error": "failed", "success": "completed", "succeeded": "completed"}
 
@@ -115,7 +115,7 @@ class WorkflowRunsSource(Source[WorkflowRunsConfig]):
             for run, created in zip(runs, times, strict=True):
                 run_id, status = str(run["run_id"]), str(run["status"]).lower()
                 state = _REGISTRY_STATES.get(status, status)
-                if created >= since and state in self.config.states and not run_id.startswith(f"{_OWN}-"):
+                if created >= since and state in self.config.states:
                     labels = {"state": state, "flow": package["name"], "run": run_id, "run_id": run_id}
                     milliseconds = as_number(run.get("duration_ms"))
                     seconds = None if milliseconds is None else milliseconds / 1000

@@ -6,6 +6,7 @@ import sys
 
 import psutil
 import pytest
+from pydantic import ValidationError
 
 from standwatch import limits, secrets
 from standwatch.plugin import Permanent
@@ -42,6 +43,11 @@ async def test_each_argument_reaches_the_program_as_one_word(plugins, tmp_path):
 async def test_a_failure_says_why(plugins, argv, cause):
     with pytest.raises(Permanent, match=cause):
         await plugins.act("command", argv=argv)
+
+
+async def test_a_missing_value_is_no_argument(plugins):
+    with pytest.raises(ValidationError, match=r"argv\.1"):
+        plugins.make("action", "command", argv=["echo", None])
 
 
 async def test_only_the_end_of_a_long_output_is_kept(plugins):

@@ -86,7 +86,7 @@ async def test_a_retry_goes_only_to_the_service_that_failed(plugins, service):
 async def test_a_url_that_apprise_cannot_use_fails_without_showing_it_and_the_rest_are_sent(plugins, service):
     with pytest.raises(Permanent, match="nosuch://") as failure:
         await plugins.act(
-            "notify", urls=["nosuch://token-1", f"json://{service.address}"], title="Only a title"
+            "notify", urls=["nosuch://token-1", f"json://{service.address}"], title="Only a title", body=None
         )
     assert "token-1" not in str(failure.value)
     assert service.requests[0].json["message"] == "Only a title"

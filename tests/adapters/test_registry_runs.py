@@ -24,8 +24,8 @@ def registry(runs):
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["newest first", "oldest first"])
-async def test_recent_failures_are_read_from_every_page_but_not_our_own(plugins, service, order):
-    runs = [run("standwatch-1", "failed", 1), run("fine", "success", 2)]
+async def test_recent_failures_are_read_from_every_page(plugins, service, order):
+    runs = [run("fine", "success", 2)]
     runs += [run(f"new-{n}", "failed", 10 + n) for n in range(4)]
     runs += [run(f"old-{n}", "failed", 9000 + n) for n in range(7)]
     service.answer = registry(runs[::order])
