@@ -18,10 +18,12 @@ from standwatch.engine.sweep import Sweeper
 from standwatch.runtime import access, embedded, logs, wiring
 from standwatch.runtime.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
 from standwatch.runtime.loops import Bell, LoopThread, forever
+from standwatch.runtime.retention import prune_when_due
 from standwatch.runtime.settings import Settings
 from standwatch.runtime.singleton import while_leader
 from standwatch.spec.faults import Fault, SpecError
 from standwatch.spec.spec import Spec
+from standwatch.store import retention
 from standwatch.store.commits import Commit
 
 if TYPE_CHECKING:
@@ -111,10 +113,14 @@ class Service:
             raise
         changed = [spec for spec in specs if spec.written != engine.agents[spec.name].written]
         for spec in changed:
-            await engine.serve(spec, by=by)
+            await self._serve(spec, by)
             self._start_standing_work(spec)
         log.info("specs reloaded", changed=[spec.name for spec in changed])
         return [spec.name for spec in changed]
+
+    async def _serve(self, spec: Spec, by: str = "standwatch") -> None:
+        await self.engine.store.write(Commit.UPKEEP, lambda tx: retention.note_guards(tx, spec))
+        await self.engine.serve(spec, by=by)
 
     def _start(self, cleanup: contextlib.ExitStack) -> None:
         engine = self.engine
@@ -132,7 +138,7 @@ class Service:
         bell = Bell(self.main.loop)
         engine.store.listeners.append(lambda tx: bell.ring() if tx.wakes else None)
         for spec in self._specs:
-            self.main.submit(engine.serve(spec)).result()
+            self.main.submit(self._serve(spec)).result()
         self.main.submit(leases.reclaim_from_the_dead(engine)).result()
         self.executor = Executor(engine, bell, work_pool=self.settings.work_pool, one_run=self._one_run)
         self._sweeper = Sweeper(engine)
@@ -140,6 +146,13 @@ class Service:
             self.main.submit(forever("the executor", self.executor.run)),
             self.main.submit(forever("the sweep", self._sweeper.start_due, 0.2)),
         ]
+        if url := self.settings.redis_url:
+            from standwatch.runtime.announcements import announce
+
+            self._jobs.append(self.main.submit(announce(engine.store, url)))
+        if not self._one_run:
+            prune = functools.partial(prune_when_due, engine.store, self.settings.retention)
+            self._jobs.append(self.main.submit(forever("retention", prune)))
         self._background = LoopThread("background")  # users' own code runs here, and may block
         cleanup.callback(self._background.stop, lambda: engine.clients.close())
         for spec in () if self._one_run else self._specs:

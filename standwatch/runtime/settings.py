@@ -68,5 +68,13 @@ class Settings(BaseSettings):
                 raise StartupError(f"cannot use {self.home}: {error.strerror}. Set STANDWATCH_HOME") from None
         return self.home
 
+    @property
+    def database_file(self) -> Path:
+        """The database, unless `DATABASE_URL` names another."""
+        assert self.home is not None
+        return self.home / "standwatch.db"
+
     def store_url(self) -> str:
-        return self.database_url or f"sqlite:///{self.state_folder() / 'standwatch.db'}"
+        if not self.database_url:
+            self.state_folder()
+        return self.database_url or f"sqlite:///{self.database_file}"
