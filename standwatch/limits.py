@@ -8,3 +8,6 @@ SPEC_NODES = 200_000  # after YAML aliases are expanded
 REPLY_BYTES = 16 * 1024 * 1024  # a source's reply
 OUTPUT_BYTES = 64 * 1024  # what is kept of a command's output or a target's answer
 SIGNALS_PER_RUN = 250  # queued signals share a run until it holds this many
+CALLS_AT_ONCE = 16  # of one action in one process; also the most that a kill can leave `unknown`
+CHAT_CHARS = 32_000  # one chat message
+CHAT_QUEUE = 20  # messages of one chat that wait for their reply

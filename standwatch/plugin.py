@@ -307,7 +307,7 @@ def load(kind: Kind, name: str) -> type[Plugin[Any]]:
     """Import one plug-in, and no other."""
     points = installed(kind)
     if name not in points:
-        close = difflib.get_close_matches(name, points, n=1)
+        close = difflib.get_close_matches(name.lower(), points, n=1)
         hint = f'Did you mean "{close[0]}"?' if close else f"Installed: {', '.join(sorted(points))}"
         raise PluginError(f'unknown {kind} type "{name}". {hint}')
     point = points[name]

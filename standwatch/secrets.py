@@ -32,6 +32,11 @@ def register(secret: str) -> None:
     _known = tuple(sorted(new.union(_known), key=len, reverse=True))
 
 
+def known() -> tuple[str, ...]:
+    """For masking a stream, which has to hold back what may become one."""
+    return _known
+
+
 def register_url_password(text: str) -> None:
     for found in _URL_PASSWORD.finditer(text):
         register(found[2])

@@ -13,19 +13,18 @@ from standwatch.store.commits import Commit
 from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 
-_AT_ONCE = 32
 _LOOK_AGAIN = 0.5  # seconds, so that an approval need not wait for a slow action of the same run
 
 
 async def act(work: Work) -> None:
-    started, store, slots = time.monotonic(), work.engine.store, asyncio.Semaphore(_AT_ONCE)
+    started, store = time.monotonic(), work.engine.store
     running: dict[str, asyncio.Task[None]] = {}
     try:
         while True:
             units = await store.read(lambda tx: actions.open_units(tx, work.run.id))
             for unit in units:
                 if unit[0].unit not in running and next_step(unit) and not work.engine.draining:
-                    running[unit[0].unit] = asyncio.create_task(_advance(work, unit, slots))
+                    running[unit[0].unit] = asyncio.create_task(_advance(work, unit))
             if not running:
                 break
             waits = any(step.state is S.AWAITING_APPROVAL for unit in units for step in unit)
@@ -51,14 +50,14 @@ async def act(work: Work) -> None:
     store.submit(Commit.UPKEEP, note)
 
 
-async def _advance(work: Work, unit: list[StoredAction], slots: asyncio.Semaphore) -> None:
+async def _advance(work: Work, unit: list[StoredAction]) -> None:
     step = next_step(unit)
     if step is None:
         return
     lock = asyncio.Lock()
     if step.changes:  # changes to one target queue; the store makes other processes' queue too
         lock = work.engine.target_locks.setdefault(step.target, lock)
-    async with lock, slots:
+    async with lock, work.engine.call_slots[step.agent, step.action]:
         if work.engine.draining:
             return
         if step.undo:
@@ -68,7 +67,7 @@ async def _advance(work: Work, unit: list[StoredAction], slots: asyncio.Semaphor
         else:
             await apply.start(work, step, unit)
     if len(unit) > 1:
-        await _advance(work, await work.engine.store.read(lambda tx: actions.of_unit(tx, step.unit)), slots)
+        await _advance(work, await work.engine.store.read(lambda tx: actions.of_unit(tx, step.unit)))
 
 
 def _show_waiting(tx: Tx, run_id: str) -> None:

@@ -6,10 +6,12 @@ import os
 import socket
 import uuid
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from standwatch import limits
 from standwatch.engine import views
 from standwatch.engine.advice import Advisor
 from standwatch.engine.intake import Intake
@@ -48,6 +50,10 @@ class Engine:
         self.draining = False
         """Once set, no further change starts in this process."""
         self.target_locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self.call_slots: defaultdict[tuple[str, str], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(limits.CALLS_AT_ONCE)
+        )
+        """By agent and action, so that one slow target holds up no other."""
         self._make_advisor = make_advisor
         self._versions: dict[str, Spec] = {}
         self._clients: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Clients] = (
@@ -75,7 +81,7 @@ class Engine:
             specs.save(tx, spec)
             note_editions(tx, spec)
 
-        await self.store.write(Commit.CONTROL, save)
+        await self.store.write(Commit.SPEC, save)
         self.use(spec)
 
     def use(self, spec: Spec) -> None:

@@ -103,6 +103,8 @@ def _ask(tx: Tx, work: Work, first: StoredAction, plans: dict[str, Planned], rea
 
 def _reason_to_wait(work: Work, step: StoredAction, planned: Planned | None, record: Record) -> str | None:
     terms, proposal = Terms.of(step), Proposal.from_json(step.proposal)
+    if step.changes and (restored := work.run.stages.get("restored")):  # see `engine.restoring`
+        return str(restored["reason"])
     if terms.must_wait:
         return "the workflow package asks for approval"
     return approval.reason_to_wait(

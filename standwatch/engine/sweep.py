@@ -37,8 +37,7 @@ class Sweeper:
             lambda tx: (actions.to_check(tx, agents), journal.messages_due(tx, agents))
         )
         if any(action.state is S.AWAITING_APPROVAL for action in due):
-            waiting = {action.run_id for action in due if action.state is S.AWAITING_APPROVAL}
-            await store.write(Commit.EXPIRE, lambda tx: [decisions.expire(tx, run_id) for run_id in waiting])
+            await store.write(Commit.EXPIRE, self._expire)
         if any(action.state is S.VERIFYING for action in due):
             for run_id, steps in (await store.write(Commit.UPKEEP, self._claim_checks)).items():
                 self._start(run_id, verify.check(self._engine, steps))
@@ -61,6 +60,11 @@ class Sweeper:
 
         self._under_way[name] = asyncio.create_task(job)
         self._under_way[name].add_done_callback(done)
+
+    def _expire(self, tx: Tx) -> None:
+        due = actions.to_check(tx, list(self._engine.agents))
+        for run_id in {action.run_id for action in due if action.state is S.AWAITING_APPROVAL}:
+            decisions.expire(tx, run_id)
 
     def _claim_checks(self, tx: Tx) -> dict[str, list[StoredAction]]:
         claimed: dict[str, list[StoredAction]] = {}

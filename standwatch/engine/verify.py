@@ -58,9 +58,12 @@ async def check(engine: Engine, steps: Sequence[StoredAction]) -> None:
         spec = await engine.spec_of(run.agent, run.version)
     except SpecError as error:
         reason = f"the spec that this run began with no longer loads: {error.faults[0].message}"
-        await engine.store.write(
-            Commit.VERIFY, lambda tx: [_conclude(tx, s, S.UNVERIFIED, reason) for s in steps]
-        )
+
+        def give_up(tx: Tx) -> None:
+            for step in steps:
+                _conclude(tx, step, S.UNVERIFIED, reason)
+
+        await engine.store.write(Commit.VERIFY, give_up)
         return
     names = list(dict.fromkeys(name for step in steps for name in _sources_to_read(spec, step)))
     fresh = dict(

@@ -123,4 +123,4 @@ def _stage(run: Run, name: str) -> dict[str, Json]:
     else:
         under_way = name == next(each for each in ("observe", "decide", "act") if each not in run.stages)
         stage = {"status": "running" if under_way and run.status is RunStatus.RUNNING else "pending"}
-    return _DEFAULTS.get(name, {}) | stage
+    return {**_DEFAULTS.get(name, {}), **stage}

@@ -70,7 +70,7 @@ async def suspend(work: Work, reached: Outlook, notice: str | None, on_suspended
     if reached.waiting:
         form = Approval.with_initial_data(description=await work.write(Commit.GATE, open_gate))
     try:
-        await asuspend_flow_run(wait_for_input=form, key=key, timeout=None)  # type: ignore[arg-type]
+        await asuspend_flow_run(wait_for_input=form, key=key, timeout=None)
     except Pause:
         on_suspended()
         raise

@@ -90,9 +90,9 @@ def _freeze(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str
 
 def _halt(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
     halt = ledger.halt() if candidate.changes else None
-    return halt and f"halted by {halt.by} {_span(now - halt.at)} ago" + (
-        f": {halt.reason}" if halt.reason else ""
-    )
+    if halt is None:
+        return None
+    return f"halted by {halt.by} {_span(now - halt.at)} ago" + (f": {halt.reason}" if halt.reason else "")
 
 
 def _breaker(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:

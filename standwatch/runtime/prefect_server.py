@@ -12,7 +12,6 @@ import os
 import socket
 import sys
 import threading
-from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import uvicorn
@@ -72,9 +71,7 @@ class Guard:
 class _LockEarly(AioSqliteConfiguration):
     """A deferred transaction that meets a writer fails at once, and the client then backs off for 2 s."""
 
-    def begin_transaction(
-        self, session: Any, with_for_update: bool = False
-    ) -> AbstractAsyncContextManager[Any]:  # type: ignore[override]
+    def begin_transaction(self, session: Any, with_for_update: bool = False) -> Any:
         return super().begin_transaction(session, with_for_update=True)
 
 

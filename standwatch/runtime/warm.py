@@ -66,7 +66,7 @@ async def execute(client: PrefectClient, deployment: uuid.UUID, work: Work) -> N
         async with engine.start():
             while engine.is_running():
                 async with engine.run_context():
-                    await engine.call_flow_fn()
+                    await engine.call_flow_fn()  # type: ignore[unused-coroutine]
     if held.reached is None:
         raise RuntimeError(engine.state.message or f"the flow run ended early, as {engine.state.name}")
     if (

@@ -25,7 +25,33 @@ def strings(
         for index, item in enumerate(data):
             yield from strings(item, _child(options, index), (*place, index), marks)
     elif data is not None:
-        yield place, str(data), marks | _options(_child(options, 0))[1]  # one entry may stand for a list
+        # One entry may stand for a list. And an expression must not stand for a whole block of guarded keys.
+        marks |= _options(_child(options, 0))[1] | ({Mark.FIXED} if _guards_a_key(options) else set())
+        yield place, str(data), marks
+
+
+def spelled_out(data: Any, annotation: Any) -> Any:
+    """A copy in which `1.10` and `true` are text wherever only text will do."""
+    options, _ = _options(annotation)
+    if isinstance(data, dict):
+        return {key: spelled_out(item, _child(options, key)) for key, item in data.items()}
+    if isinstance(data, list):
+        return [spelled_out(item, _child(options, index)) for index, item in enumerate(data)]
+    if (
+        isinstance(data, float | bool)
+        and str in options
+        and not {float, int, bool, Any}.intersection(options)
+    ):
+        return str(data).lower() if isinstance(data, bool) else str(data)
+    return data
+
+
+def _guards_a_key(options: list[Any], depth: int = 4) -> bool:
+    inside = [info for option in options for info in _fields(option).values()]
+    items, _ = _options([*inside, *_child(options, 0), *_child(options, "*")])
+    if _options(inside)[1] - {Mark.SECRET}:
+        return True
+    return bool(items) and depth > 0 and _guards_a_key(items, depth - 1)
 
 
 def keys_at(model: type[BaseModel], place: Place) -> list[str]:

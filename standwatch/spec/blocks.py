@@ -1,6 +1,7 @@
 """Building blocks that several parts of the agentspec share."""
 
 import builtins
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -29,8 +30,12 @@ def _zone(name: str) -> str:
     return name
 
 
+def _fits_a_name(character: str) -> bool:
+    return character in "_.- " or unicodedata.category(character)[0] in "LNM"  # M: an accent saved apart
+
+
 def _name(name: str) -> str:
-    if not (0 < len(name) <= 100 and name[0].isalnum() and all(c.isalnum() or c in "_.- " for c in name)):
+    if not (0 < len(name) <= 100 and name[0].isalnum() and all(map(_fits_a_name, name))):
         raise ValueError(f'"{name}" is not a name. Use up to 100 letters, digits, "-", "_" and "."')
     return name
 

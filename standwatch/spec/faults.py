@@ -42,7 +42,7 @@ class SpecError(Exception):
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence to append: the closest choice, or else all of them."""
     known = sorted(choices)
-    if close := difflib.get_close_matches(str(word), known, n=1):
+    if close := difflib.get_close_matches(str(word).lower(), known, n=1):
         return f' Did you mean "{close[0]}"?'
     return f" Expected one of: {', '.join(known)}" if known else ""
 

@@ -11,7 +11,7 @@ from standwatch import plugin
 from standwatch.fields import Config, Mark
 from standwatch.model import Json
 from standwatch.spec import references, templates, variables, yaml_file
-from standwatch.spec.annotations import Place, keys_at, strings
+from standwatch.spec.annotations import Place, keys_at, spelled_out, strings
 from standwatch.spec.background import BackgroundBlock
 from standwatch.spec.blocks import PluginBlock, ToolBlock
 from standwatch.spec.document import ActionBlock, Document, SourceBlock
@@ -51,7 +51,7 @@ class _Loading:
         self.faults, self.path, self.environment = faults, path, environment
         self.context = {"folder": path.parent}
         self.written = _without_empty_sections(faults.data)
-        self.data = variables.expand(self.written, environment, faults)
+        self.data = spelled_out(variables.expand(self.written, environment, faults), Document)
         self.secret: set[Place] = set()
         self.plugins: dict[Place, Any] = {}
         self.configs: dict[Place, Config] = {}
@@ -93,7 +93,8 @@ class _Loading:
             self.faults.add((*place, "type"), str(error))
             return
         model, engine_keys = found.config_model, keys_at(owner, ())
-        keys = {key: value for key, value in block.items() if key not in engine_keys}
+        keys = spelled_out({key: value for key, value in block.items() if key not in engine_keys}, model)
+        block |= keys
         self._note_secrets(keys, model, place)
         late = self._compile(kind, place, keys | {"target": block.get("target")}, model)
         try:

@@ -33,7 +33,7 @@ def generate() -> dict[str, Any]:
                 configs[kind, name] = plugin.load(kind, name).config_model
             except plugin.PluginError:
                 continue  # `validate` explains a broken plug-in or a missing extra to whoever names it
-    models = list(dict.fromkeys([Document, *configs.values()]))
+    models: list[type[Config]] = list(dict.fromkeys([Document, *configs.values()]))
     references, schema = models_json_schema(
         [(each, "validation") for each in models], schema_generator=_Generator
     )

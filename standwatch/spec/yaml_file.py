@@ -16,6 +16,7 @@ from standwatch.spec.annotations import Place
 from standwatch.spec.faults import Fault, Faults, SpecError
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_PASTED = re.compile(r"(?m)^`(?=``)|^ *(-|(- )?[\w-]+:)?\u00a0")  # what copying from a web page brings along
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9]+[eE][-+][0-9]{1,2})")
 
@@ -41,7 +42,7 @@ class _Composer(yaml.BaseLoader):
         self.depth += 1
         if self.depth > limits.NESTING:
             problem = f"nested more than {limits.NESTING} levels deep"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.peek_event().start_mark)  # type: ignore[no-untyped-call]
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -66,6 +67,10 @@ def read(path: Path) -> Faults:
 
 def parse(text: str, file: str) -> Faults:
     text = re.sub(r"(?m)^[ \t]+$", "", text.replace("\r\n", "\n"))
+    if pasted := _PASTED.search(text):
+        line, column = text.count("\n", 0, pasted.end() - 1) + 1, len(pasted[0])
+        what = "a Markdown fence. Remove it" if pasted[0] == "`" else "a no-break space. Type an ordinary one"
+        raise SpecError([Fault(file, line, column, f"this is {what}")])
     builder = _Builder(file)
     try:
         root = yaml.compose(text, Loader=_Composer)

@@ -71,7 +71,7 @@ def in_state(tx: Tx, state: ActionState, *, agent: str | None = None, limit: int
 
 def count_by_agent(tx: Tx, state: str) -> dict[str, int]:
     query = sa.select(ACTIONS.c.agent, sa.func.count()).where(ACTIONS.c.state == state)
-    return dict(tx.execute(query.group_by(ACTIONS.c.agent)).tuples().all())
+    return dict(tx.execute(query.group_by(ACTIONS.c.agent)).all())
 
 
 def to_check(tx: Tx, agents: Collection[str], limit: int = 500) -> list[StoredAction]:

@@ -10,6 +10,7 @@ from enum import StrEnum, auto
 
 
 class Commit(StrEnum):
+    SPEC = auto()
     INTAKE = auto()
     CLAIM = auto()
     FLOW_RUN = auto()

@@ -57,7 +57,7 @@ class StoredLedger:
             query = query.where(column == getattr(candidate, budget.scope))
         if budget.actions:
             query = query.where(ACTIONS.c.action.in_(budget.actions))
-        return dict(self.tx.execute(query, {"simulated": self.simulated}).tuples().all())
+        return dict(self.tx.execute(query, {"simulated": self.simulated}).all())
 
     def halt(self) -> Halt | None:
         stored = self.tx.get("halt", EVERY_AGENT) or self.tx.get("halt", self.agent)

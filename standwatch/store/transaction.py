@@ -33,7 +33,9 @@ class Tx:
         self._values: dict[tuple[str, str], Json] = {}
         self._changed: set[tuple[str, str]] = set()
 
-    def execute(self, statement: sa.Executable, parameters: Any = None) -> sa.CursorResult[Any]:
+    def execute(
+        self, statement: sa.Executable, parameters: Any = None
+    ) -> "sa.CursorResult[*tuple[Any, ...]]":
         return self.connection.execute(statement, parameters)
 
     def all(self, model: type[R], statement: sa.Executable, parameters: Any = None) -> list[R]:
@@ -63,9 +65,7 @@ class Tx:
 
     def values(self, scope: str) -> dict[str, Json]:
         rows = self.execute(sa.select(VALUES.c.key, VALUES.c.value).where(VALUES.c.scope == scope))
-        found = dict(rows.tuples().all()) | {
-            key: self._values[s, key] for s, key in self._changed if s == scope
-        }
+        found = dict(rows.all()) | {key: self._values[s, key] for s, key in self._changed if s == scope}
         return {key: value for key, value in found.items() if value is not None}
 
     def emit(self, agent: str | None, run_id: str | None, type: str, data: Mapping[str, Json]) -> None:

@@ -57,7 +57,14 @@ def shared_prefect():
 
 
 @pytest.fixture
-def serve(shared_prefect, tmp_path):
+def clean_prefect(shared_prefect):
+    """The shared server's API address. What the test deployed is removed afterwards."""
+    yield shared_prefect.api_url
+    forget_deployments(shared_prefect.api_url)
+
+
+@pytest.fixture
+def serve(shared_prefect, clean_prefect, tmp_path):
     """`serve(spec, …, env={…})` starts `standwatch serve` and gives a `Served`. A spec is text, a dictionary or a path.
 
     It uses the shared Prefect server, unless `embedded=True` asks for one of its own.
@@ -65,7 +72,7 @@ def serve(shared_prefect, tmp_path):
     started, numbers = [], itertools.count()
 
     def start(*specs, env=None, embedded=False, wait=True, **options):
-        outside = {} if embedded else {"PREFECT_API_URL": shared_prefect.api_url}
+        outside = {} if embedded else {"PREFECT_API_URL": clean_prefect}
         served = Served(specs, tmp_path / f"served{next(numbers)}", outside | (env or {}), **options)
         if embedded and not (served.home / "prefect").exists():
             (served.home / "prefect").mkdir(parents=True)
@@ -77,7 +84,6 @@ def serve(shared_prefect, tmp_path):
     for served in started:
         served.__exit__()
         print(f"--- {served.log_path}\n{served.log[-6000:]}")  # pytest shows it if the test failed
-    forget_deployments(shared_prefect.api_url)
 
 
 def forget_deployments(api_url):

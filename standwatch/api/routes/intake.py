@@ -57,8 +57,9 @@ async def _read(
     body, headers, block = await raw_body(request), dict(request.headers.items()), spec.document.signals
     small = len(body) < _SMALL and not body.startswith(b"\x1f\x8b")
     delivery = parse(body, headers) if small else await asyncio.to_thread(parse, body, headers)
-    secrets = {"pagerduty_secret": block.pagerduty_secret, "grafana_secret": block.grafana_secret}
-    signals.check_signature(delivery, body, headers, **secrets)
+    signals.check_signature(
+        delivery, body, headers, pagerduty_secret=block.pagerduty_secret, grafana_secret=block.grafana_secret
+    )
     return delivery
 
 

@@ -1,0 +1,130 @@
+"""SIGKILL at every fault point of the real process, with effects counted at the target."""
+
+import contextlib
+import signal
+
+from standwatch.store.commits import Commit
+from tests.harness.forking import Forker
+from tests.harness.served import FINISHED, Served
+from tests.harness.specs import agent, alert
+from tests.servers.process import wait_until
+
+AT_START = (Commit.SPEC, Commit.RECOVER)
+
+
+def specs(target):
+    """Each run waits, is approved, makes two changes that do not help, and rolls both back.
+
+    The target of `fix` cannot tell whether a call landed; that of `journal` can.
+    """
+    verify = {"within": "0.1s", "every": "0.1s", "rollback": True}
+    undo = {"url": f"{target.url}/undo", "json": {"pod": "${{ labels.pod }}"}}
+    safety = {"mode": "manual", "break_after": 1000, "notify": f"{target.url.replace('http', 'json')}/tell"}
+    shop = agent(target, polled=True, action={"verify": verify, "undo": undo}, **safety)
+    shop["decide"]["rules"].append({"name": "alerted", "action": "journal"})
+    journal = {"type": "test.journal", "url": target.url, "pod": "${{ labels.pod }}", "verify": verify}
+    shop["act"]["actions"]["journal"] = journal
+    return [shop, agent(target, mode="manual", expires="0.2s") | {"agent": {"name": "impatient"}}]
+
+
+class Drill:
+    def __init__(self, served, forker, target):
+        self.served, self.forker, self.target = served, forker, target
+        self.kills = 0
+
+    def revive(self):
+        if not self.forker.alive:
+            assert self.forker.exit_status() == -signal.SIGKILL, self.served.log[-3000:]
+            self.kills += 1
+            self.forker.start()
+
+    def until(self, condition, what):
+        def check():
+            self.revive()
+            return condition()
+
+        return wait_until(check, what, timeout=120, every=0.03)
+
+    def call(self, method, path, **options):
+        """As a sender does: again, until there is an answer."""
+        return self.until(lambda: [self.served.http.request(method, path, **options)], path)[0]
+
+    def start_run(self, pod, agent):
+        options = {"params": {"agent": agent}, "json": alert(pod), "headers": {"Idempotency-Key": pod}}
+        return self.call("POST", "/agent/run", **options).raise_for_status().json()["run_id"]
+
+    def reach(self, run_id, *statuses):
+        return self.until(
+            lambda: (run := self.served.status(run_id))["status"] in statuses and run, f"{statuses}"
+        )
+
+    def count(self, path, pod):
+        return sum(call.body["pod"] == pod for call in self.target.to(path))
+
+    def told(self, run, title):
+        return any(
+            title in call.body["title"] and run["id"] in call.body["message"]
+            for call in self.target.to("/tell")
+        )
+
+    def expire(self, pod):
+        run = self.reach(self.start_run(pod, "impatient"), *FINISHED)
+        assert ([each["state"] for each in run["actions"]], self.count("/fix", pod)) == (["expired"], 0)
+
+    def fix_and_roll_back(self, pod):
+        self.target.readings["/cpu"] = [{"pod": pod, "cpu": 95}]
+        run_id = self.start_run(pod, "shop")
+        for method in ("PUT", "DELETE"):
+            self.call(method, "/agent/halt", params={"agent": "impatient"}).raise_for_status()
+        self.until(
+            lambda: (
+                {each["state"] for each in self.served.status(run_id)["actions"]} == {"awaiting_approval"}
+            ),
+            "both",
+        )
+        assert self.count("/fix", pod) == self.count("/journal/do", pod) == 0
+        assert self.call("POST", f"/agent/approve/{run_id}").status_code in (200, 409)
+
+        run = self.reach(run_id, *FINISHED)
+        ended = {each["name"]: each["state"] for each in run["actions"]}
+        assert len(run["actions"]) == 2
+        assert (ended["journal"], self.count("/journal/do", pod), self.count("/journal/undo", pod)) == (
+            "rolled_back",
+            1,
+            1,
+        )
+        effects = (self.count("/fix", pod), self.count("/undo", pod))
+        assert effects in {"rolled_back": [(1, 1)], "unknown": [(0, 0), (1, 0), (1, 1)]}[ended["fix"]]
+        for title in ["approval needed", "rolled back"] + ["outcome unknown"] * (ended["fix"] == "unknown"):
+            self.until(lambda title=title: self.told(run, title), f"the message: {title}")
+        assert self.served.prefect("GET", f"/flow_runs/{run['flow_run_id']}").json()["state_type"] == "FAILED"
+
+
+def kill_at_every_point(database_url, prefect_url, target, folder):
+    def note_landing(call):
+        if call.path.startswith("/journal/"):
+            target.readings[f"/landed/{call.body['key']}"] = True
+        return 200
+
+    target.answer = note_landing
+    env = {"DATABASE_URL": database_url, "PREFECT_API_URL": prefect_url, "STANDWATCH_LEASE": "3s"}
+    with contextlib.closing(Forker(served := Served(specs(target), folder, env))) as forker:
+        drill = Drill(served, forker, target)
+        points = [(commit, f"{commit}:{side}") for commit in Commit for side in ("before", "after")]
+        for commit, point in points:
+            if commit in AT_START:
+                forker.start(point)
+                assert forker.exit_status() == -signal.SIGKILL, served.log[-3000:]
+        forker.start()
+        for commit, point in points:
+            if commit in AT_START:
+                continue
+            print("killing at", point)
+            drill.until(lambda: served.get("/health").is_success, "readiness")
+            before = drill.kills
+            forker.arm(point)
+            drill.until(lambda: forker.armed, "the fault point to be set")
+            (drill.expire if commit is Commit.EXPIRE else drill.fix_and_roll_back)(point)
+            drill.until(lambda before=before: drill.kills == before + 1, f"the kill at {point}")
+        served.http.close()
+        return drill.kills + 2 * len(AT_START)
