@@ -1,0 +1,20 @@
+"""`make bench`: each benchmark in a process of its own, one after another. Exits with 1 if a target was missed."""
+
+import os
+import platform
+import subprocess
+import sys
+
+ALL = ["latency", "storm", "growth", "footprint", "memory_search", "chat", "replay"]
+
+if unknown := set(sys.argv[1:]) - {*ALL, "soak"}:
+    sys.exit(f"no benchmark {', '.join(unknown)}. Choose from: {', '.join(ALL)}, soak")
+print(
+    f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}"
+)
+missed = []
+for name in sys.argv[1:] or ALL:
+    print(f"\n== {name}", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False).returncode:
+        missed.append(name)
+sys.exit(f"\nMissed or failed: {', '.join(missed)}" if missed else 0)

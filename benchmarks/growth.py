@@ -1,0 +1,91 @@
+"""Ten times the alerts, the rules or the stored history.
+
+It times the engine and the store without Prefect, whose fixed cost for each run would hide any growth.
+"""
+
+import asyncio
+import statistics
+import sys
+import time
+
+import sqlalchemy as sa
+import structlog
+
+from benchmarks.report import Report
+from standwatch.store.commits import Commit
+from standwatch.store.tables import ACTIONS, AUDIT, EVENTS, READINGS, RUNS
+from tests.harness.rig import Rig
+from tests.harness.specs import agent, alert
+from tests.harness.target import Target
+from tests.servers.process import scratch_folder
+
+BUDGETS = [{"max": 10**6, "per": "1h", "scope": "target"}]
+
+
+async def timed(rig, target, pods):
+    count, started = len(target.calls), time.perf_counter()
+    await rig.submit(alert(*pods))
+    await rig.settle()
+    assert len(target.calls) == count + len(pods)
+    return time.perf_counter() - started
+
+
+async def alerts(rig, target, scale):
+    await rig.serve(agent(target, budgets=BUDGETS))
+    await timed(rig, target, ["warm-up"])
+    return min([await timed(rig, target, [f"{r}-{n}" for n in range(200 * scale)]) for r in range(2)])
+
+
+async def rules(rig, target, scale):
+    spec = agent(target)
+    spec["decide"]["rules"][:0] = [
+        {"name": f"other-{n}", "condition": f'labels.pod == "other-{n}"', "action": "fix"}
+        for n in range(100 * scale)
+    ]
+    await rig.serve(spec)
+    return min([await timed(rig, target, [f"{r}-{n}" for n in range(50)]) for r in range(3)])
+
+
+async def history(rig, target, scale):
+    """One real run, copied until there are 8,192 or 81,920, all for the same problem and target."""
+    await rig.serve(agent(target, budgets=BUDGETS, rule={"cooldown": "1s"}))
+    await timed(rig, target, ["web"])
+
+    def copy(tx):
+        numbers = sa.select(sa.literal(1).label("n")).cte(recursive=True)
+        numbers = numbers.union_all(sa.select(numbers.c.n + 1).where(numbers.c.n < 8192 * scale))
+        for table in (RUNS, ACTIONS, READINGS, EVENTS, AUDIT):
+            columns = [column for column in table.c if column.name != "seq"]
+            own = sa.cast(numbers.c.n, sa.Text)
+            values = [c + own if c.name in ("id", "run_id", "unit") else c for c in columns]
+            tx.execute(table.insert().from_select(columns, sa.select(*values).join(numbers, sa.true())))
+
+    await rig.store.write(Commit.UPKEEP, copy)
+    took = []
+    for _ in range(40):
+        await rig.wait(7200)
+        took.append(await timed(rig, target, ["web"]))
+    return statistics.median(took)
+
+
+async def measure(case, scale):
+    with scratch_folder("bench") as folder, Target() as target:
+        rig = Rig(f"sqlite:///{folder / 'bench.db'}", folder)
+        try:
+            return await case(rig, target, scale)
+        finally:
+            await rig.close()
+
+
+def main():
+    report = Report()
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    for case, limit in ((alerts, 12), (rules, 12), (history, 1.25)):
+        small, large = (asyncio.run(measure(case, scale)) for scale in (1, 10))
+        what = f"ten times the {case.__name__}: {small * 1000:.0f} ms → {large * 1000:.0f} ms"
+        report.target(what, f"{large / small:.1f}×", f"at most {limit}×", large / small <= limit)
+    return report.missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
