@@ -1,0 +1,1 @@
+"""One turn of a chat, by one AssistantAgent or by a team."""

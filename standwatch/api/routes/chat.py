@@ -1,0 +1,139 @@
+"""The chat socket, and the caller's stored chats."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, WebSocket
+from pydantic import BaseModel
+from starlette.requests import HTTPConnection
+
+from standwatch.api.auth import SUBPROTOCOL
+from standwatch.api.chat_socket import NOT_FOUND, BadFrame, Outlet, read_frame
+from standwatch.api.requests import caller_of, service_of, spec_of
+from standwatch.engine.decisions import NotFound
+from standwatch.runtime.chat import Chats
+from standwatch.runtime.chat_room import Room
+from standwatch.runtime.chat_turn import NO_MODEL
+from standwatch.store import chats
+from standwatch.store.database import StoreUnavailable
+
+
+@contextlib.asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    app.state.chats = Chats(app.state.service.engine)
+    async with contextlib.AsyncExitStack() as cleanup:
+        cleanup.push_async_callback(app.state.chats.close)
+        yield
+
+
+router = APIRouter(tags=["Chat"], lifespan=_lifespan)
+
+
+class ChatSummary(BaseModel):
+    id: str
+    agent: str
+    title: str
+    created: float
+    updated: float
+
+
+class ChatList(BaseModel):
+    chats: list[ChatSummary]
+
+
+class Transcript(ChatSummary):
+    entries: list[dict[str, Any]]
+    more: bool
+
+
+@router.get("/agent/chats", response_model=ChatList)
+async def list_chats(
+    request: Request,
+    agent: Annotated[str | None, Query(description="Left out: with every agent.")] = None,
+    before: Annotated[float | None, Query(description="A chat's `updated`.", allow_inf_nan=False)] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> dict[str, Any]:
+    """The caller's chats, the most recently used first."""
+    owner = caller_of(request).name
+    found = await service_of(request).engine.store.read(
+        lambda tx: chats.of_owner(tx, owner, agent, before, limit)
+    )
+    return {"chats": [vars(session) for session in found]}
+
+
+@router.get("/agent/chats/{chat_id}", response_model=Transcript)
+async def show_chat(
+    request: Request,
+    chat_id: str,
+    before: Annotated[int | None, Query(ge=1, description="An entry's `seq`.")] = None,
+) -> dict[str, Any]:
+    """The newest entries, oldest first. `more` says that there are earlier ones."""
+    session = await _chats(request).find(chat_id, caller_of(request).name)
+    end = min(before or session.last + 1, session.last + 1)
+    entries = await service_of(request).engine.store.read(lambda tx: chats.page(tx, chat_id, end))
+    return vars(session) | {"entries": entries, "more": bool(entries) and entries[0]["seq"] > 1}
+
+
+@router.delete("/agent/chats/{chat_id}")
+async def delete_chat(request: Request, chat_id: str) -> dict[str, str]:
+    """Stops its reply and closes its sockets. The runs that it proposed stay."""
+    await _chats(request).delete(await _chats(request).find(chat_id, caller_of(request).name))
+    return {"deleted": chat_id}
+
+
+@router.websocket("/ws/chat")
+async def chat(socket: WebSocket) -> None:
+    await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope.get("subprotocols", ()) else None)
+    outlet = Outlet(socket, echo=socket.query_params.get("echo") in ("1", "true"))
+    try:
+        room, agent = await _join(socket, outlet)
+    except (HTTPException, NotFound) as error:
+        outlet.refuse("not_found", error.detail if isinstance(error, HTTPException) else str(error))
+        outlet.close(NOT_FOUND)
+        await outlet.sending
+    except StoreUnavailable as error:
+        outlet.refuse("unavailable", str(error))
+        outlet.close()
+        await outlet.sending
+    else:
+        try:
+            while (received := await socket.receive())["type"] == "websocket.receive":
+                await _take(received.get("text"), room, agent, outlet)
+        finally:
+            room.leave(outlet)
+    finally:
+        outlet.sending.cancel()
+
+
+async def _join(socket: WebSocket, outlet: Outlet) -> tuple[Room, str]:
+    owner, opened = caller_of(socket).name, _chats(socket)
+    if chat_id := socket.query_params.get("session"):
+        session = await opened.find(chat_id, owner)
+        return await opened.resume(session, outlet), session.agent
+    agent = spec_of(socket, socket.query_params.get("agent") or None).name
+    return await opened.start(agent, owner, outlet), agent
+
+
+async def _take(text: str | None, room: Room, agent: str, outlet: Outlet) -> None:
+    try:
+        message = read_frame(text)
+    except BadFrame as error:
+        return outlet.refuse(error.code, str(error), error.key)
+    key = message.key if message else None
+    try:
+        if message is None:
+            await room.cancel()
+        elif room.engine.agents[agent].document.decide.llm is None:
+            outlet.refuse("no_model", NO_MODEL, key)
+        else:
+            await room.post(message.text, key)
+    except chats.TooMany as error:
+        outlet.refuse("too_many", str(error), key)
+    except StoreUnavailable as error:
+        outlet.refuse("unavailable", str(error), key)
+
+
+def _chats(connection: HTTPConnection) -> Chats:
+    opened: Chats = connection.app.state.chats
+    return opened
