@@ -13,7 +13,7 @@ from standwatch.runtime.advisor import ModelAdvisor
 from standwatch.spec.loader import load, loads
 from standwatch.store.database import Store
 from tests.harness.rig import Rig, states
-from tests.harness.served import environment
+from tests.harness.served import cli, environment
 from tests.markets.shared import EXAMPLE, example_spec
 from tests.providers.script import Reply, call
 from tests.providers.server import KEY
@@ -171,3 +171,8 @@ def test_without_the_extra_a_spec_that_needs_it_prints_the_install_command(tmp_p
     assert refused.returncode == 2
     assert 'pip install ".[markets]"' in refused.stderr + refused.stdout
     assert "Traceback" not in refused.stderr
+
+
+def test_the_examples_spec_tests_pass():
+    done = cli("test", EXAMPLE / "agentspec.test.yaml")
+    assert done.returncode == 0 and "2 passed" in done.stdout, done.stdout + done.stderr
