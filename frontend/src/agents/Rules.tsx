@@ -1,0 +1,65 @@
+import { path, request } from "../api/http";
+import type { Agent, Rule } from "../api/types";
+import { RuleRecord } from "../approvals/RuleRecord";
+import { Badge } from "../ui/Badge";
+import { Confirm } from "../ui/Confirm";
+import { Section } from "../ui/Page";
+
+export function Rules({ agent }: { agent: Agent }) {
+  if (agent.rules.length === 0) return null;
+  return (
+    <Section title="Rules">
+      <ul className="rules">
+        {agent.rules.map((rule) => (
+          <RuleRow key={rule.name} agent={agent.name} rule={rule} />
+        ))}
+      </ul>
+    </Section>
+  );
+}
+
+function RuleRow({ agent, rule }: { agent: string; rule: Rule }) {
+  const send = (verb: string) => (reason: string | null) =>
+    request("POST", path`/agent/rules/${rule.name}/${verb}`, { query: { agent }, body: { reason } });
+  return (
+    <li className="columns">
+      <div className="stack tight">
+        <p>
+          <strong>{rule.name}</strong> {rule.breaker_open && <Badge tone="bad">Stopped by its breaker</Badge>}{" "}
+          {rule.autonomy?.earned && <Badge tone="good">Acts alone</Badge>}
+        </p>
+        <p className="muted small">
+          {rule.condition ? (
+            <>
+              {rule.source}: <code>{rule.condition}</code> → {rule.actions.join(", ")}
+            </>
+          ) : rule.actions.length ? (
+            "The model’s proposals"
+          ) : (
+            "No longer in the spec"
+          )}
+        </p>
+        {rule.description && <p className="muted small">{rule.description}</p>}
+        <div className="row">
+          {rule.breaker_open && (
+            <Confirm label="Reset breaker" title={`Let ${rule.name} go on?`} send={send("reset")}>
+              Its last {rule.record.bad_in_a_row} actions failed or did not help. Find the cause first.
+            </Confirm>
+          )}
+          {rule.autonomy?.earned && (
+            <Confirm
+              danger
+              label="Revoke autonomy"
+              title={`Make ${rule.name} ask again?`}
+              send={send("revoke")}
+            >
+              It must then earn its autonomy anew, with {rule.autonomy.needed} approved and verified actions
+              in a row.
+            </Confirm>
+          )}
+        </div>
+      </div>
+      <RuleRecord rule={rule} />
+    </li>
+  );
+}

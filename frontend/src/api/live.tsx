@@ -1,0 +1,89 @@
+/** Follows /ws/agent, and has the pages read again whatever its events touch. */
+
+import { type QueryClient, useQueryClient } from "@tanstack/react-query";
+import { createContext, type ReactNode, use, useEffect, useState } from "react";
+import { withQuery } from "./http";
+import { type Link, Socket } from "./socket";
+import type { ToolCall } from "./types";
+
+type Step = ({ type: "tool" } & ToolCall) | { type: "analysis"; text: string };
+type LiveEvent = { seq: number | null; run_id: string | null } & (Step | { type: "run" | "action" | "pong" });
+export type Thought = Step & { seq: number | null; run_id: string | null };
+
+const PAUSE_MS = 600;
+const CATCH_UP_MS = 300_000;
+const THOUGHTS_KEPT = 200;
+const LinkContext = createContext<Link>("connecting");
+const ThoughtsContext = createContext<Thought[]>([]);
+
+export const useLink = () => use(LinkContext);
+
+/** What a run's model has done since this page was opened. Its report has it all, once there is one. */
+export const useThoughts = (runId: string) => use(ThoughtsContext).filter((each) => each.run_id === runId);
+
+export function Live({ children }: { children: ReactNode }) {
+  const client = useQueryClient();
+  const [link, setLink] = useState<Link>("connecting");
+  const [thoughts, setThoughts] = useState<Thought[]>([]);
+
+  useEffect(() => {
+    const refresh = refresher(client);
+    let after: number | null = null;
+    let heardAt = 0;
+    const socket = new Socket<LiveEvent>({
+      // After a night asleep, reading the present is cheaper than replaying the past.
+      path: () => withQuery("/ws/agent", { after: Date.now() - heardAt < CATCH_UP_MS ? after : null }),
+      onLink: (state) => {
+        setLink(state);
+        if (state === "open") refresh("*");
+      },
+      onFrame: (event) => {
+        heardAt = Date.now();
+        if (event.seq === null) return;
+        after = event.seq;
+        if (event.type === "tool" || event.type === "analysis") {
+          setThoughts((kept) => [...kept.slice(-THOUGHTS_KEPT), event]);
+        } else {
+          refresh("approvals", "runs", "agents", `run/${event.run_id}`);
+          if (event.type === "action") refresh("outcomes");
+        }
+      },
+    });
+    const pulse = window.setInterval(() => socket.ask({ type: "ping" }), 20_000);
+    return () => {
+      window.clearInterval(pulse);
+      socket.close();
+    };
+  }, [client]);
+
+  return (
+    <LinkContext value={link}>
+      <ThoughtsContext value={thoughts}>{children}</ThoughtsContext>
+    </LinkContext>
+  );
+}
+
+/** One round of reads at a time, however many events come, and always one after the last event. */
+export function refresher(client: QueryClient): (...topics: string[]) => void {
+  let stale = new Set<string>();
+  let running = false;
+
+  async function run() {
+    running = true;
+    while (stale.size) {
+      const topics = stale;
+      const predicate = ({ queryKey: [kind, id] }: { queryKey: readonly unknown[] }) =>
+        topics.has("*") || topics.has(`${kind}`) || topics.has(`${kind}/${id}`);
+      // A read that is already under way may predate the event, so it needs another round.
+      stale = new Set(client.isFetching({ predicate }) ? topics : []);
+      await client.invalidateQueries({ predicate }, { cancelRefetch: false });
+      await new Promise((resume) => setTimeout(resume, PAUSE_MS));
+    }
+    running = false;
+  }
+
+  return (...topics) => {
+    for (const topic of topics) stale.add(topic);
+    if (!running) void run();
+  };
+}

@@ -1,0 +1,28 @@
+/** Web storage that a full quota or a browser's privacy setting cannot make throw. */
+
+type Area = "localStorage" | "sessionStorage";
+
+export function recall(area: Area, key: string): string | null {
+  try {
+    return window[area].getItem(`standwatch.${key}`);
+  } catch {
+    return null;
+  }
+}
+
+export function keep(area: Area, key: string, value: string | null): void {
+  try {
+    if (value) window[area].setItem(`standwatch.${key}`, value);
+    else window[area].removeItem(`standwatch.${key}`);
+  } catch {
+    // The value then lasts as long as the page does.
+  }
+}
+
+export function forgetTab(): void {
+  try {
+    window.sessionStorage.clear();
+  } catch {
+    // Nothing could be kept either.
+  }
+}

@@ -1,0 +1,200 @@
+/** The API's replies. Times are epoch seconds. Any text in them may come from a signal or a model. */
+
+export const RUN_STATUSES = [
+  "queued",
+  "running",
+  "awaiting_approval",
+  "completed",
+  "failed",
+  "cancelled",
+] as const;
+export type RunStatus = (typeof RUN_STATUSES)[number];
+
+export interface Caller {
+  name: string;
+  role: "viewer" | "approver";
+  authenticated: boolean;
+}
+
+export interface Action {
+  id: string;
+  run_id: string;
+  agent: string;
+  name: string;
+  type: string;
+  rule: string;
+  target: string;
+  summary: string;
+  state: string;
+  reason: string | null;
+  why: string;
+  /** Null for a model's proposal. */
+  source: string | null;
+  params: Record<string, unknown>;
+  before: unknown;
+  after: unknown;
+  amount: number | null;
+  can_undo: boolean;
+  approvals: { by: string; at: number; reason: string | null }[];
+  approvers: number;
+  expires_at: number | null;
+  receipt: { summary?: string; detail?: unknown } | null;
+  ts: number;
+}
+
+export interface Stage {
+  status: string;
+  reason?: string;
+  data_sources?: string[];
+  errors?: Record<string, string>;
+  decision?: string | null;
+  confidence?: number | null;
+  reasoning?: string | null;
+}
+
+export interface ToolCall {
+  name: string;
+  arguments: unknown;
+  status: string;
+  result: string;
+  seconds: number;
+}
+
+export interface Report {
+  text: string;
+  tool_calls: ToolCall[];
+  api_calls: number;
+  tokens: number;
+  budget_exhausted: boolean;
+  tool_errors?: string[];
+}
+
+export interface Run {
+  id: string;
+  agent: string;
+  status: RunStatus;
+  result: string;
+  trigger: string;
+  by: string;
+  payload: unknown;
+  ts: number;
+  finished: number | null;
+  flow_run_url: string | null;
+  stages: { observe: Stage; decide: Stage; act: Stage };
+  actions: Action[];
+  report: Report | null;
+}
+
+export interface AuditEntry {
+  seq: number;
+  at: number;
+  actor: string;
+  event: string;
+  action_id: string | null;
+  reason: string | null;
+}
+
+export interface Rule {
+  name: string;
+  description: string;
+  source: string | null;
+  condition: string | null;
+  actions: string[];
+  record: Record<
+    | "proposed"
+    | "approved"
+    | "rejected"
+    | "failed"
+    | "verified"
+    | "ineffective"
+    | "rolled_back"
+    | "bad_in_a_row",
+    number
+  > & { confidence: number | null; time_to_recover: number | null };
+  breaker_open: boolean;
+  autonomy: { earned: boolean; streak: number; needed: number } | null;
+}
+
+export interface Halt {
+  by: string;
+  at: number;
+  reason: string | null;
+  every_agent?: boolean;
+}
+
+export interface Approval {
+  id: string;
+  run_id: string;
+  agent: string;
+  plan_hash: string | null;
+  steps: [Action, ...Action[]];
+  rule: Rule;
+  halt: Halt | null;
+}
+
+export interface Approvals {
+  now: number;
+  waiting: Approval[];
+  waiting_total: number;
+  unknown: (Action & { undoing: boolean })[];
+  unknown_total: number;
+}
+
+export interface Series {
+  source: string;
+  title: string;
+  threshold: number | null;
+  points: [number, number | null][];
+}
+
+export interface Evidence {
+  observation: {
+    name: string;
+    labels: Record<string, string>;
+    annotations: Record<string, string>;
+    value: number | string | null;
+    data: unknown;
+  } | null;
+  proposed_at: number;
+  applied_at: number | null;
+  series: Series[];
+}
+
+export interface Budget {
+  max: number;
+  per: number | "day";
+  scope: "target" | "rule" | "agent";
+  actions: string[];
+  left: number;
+  spent: { by: string; count: number }[];
+}
+
+export interface Agent {
+  name: string;
+  description: string;
+  mode: "production" | "simulation";
+  safety_mode: "manual" | "auto";
+  halt: Halt | null;
+  next_run: number | null;
+  sources: { name: string; type: string; ok: boolean | null; error: string | null; at: number | null }[];
+  targets_down: { name: string; error: string; at: number }[];
+  budgets: Budget[];
+  rules: Rule[];
+  model: {
+    provider: string;
+    name: string;
+    today: { api_calls: number; tokens: number };
+    max_api_calls_per_day: number | null;
+    max_tokens_per_day: number | null;
+  } | null;
+}
+
+export interface Agents {
+  prefect_ui_url: string;
+  agents: Agent[];
+}
+
+export interface Span {
+  start: number;
+  states: Record<string, number>;
+}

@@ -1,0 +1,48 @@
+import { Link } from "react-router";
+import { path, request } from "../api/http";
+import type { Approvals } from "../api/types";
+import { Badge } from "../ui/Badge";
+import { Confirm } from "../ui/Confirm";
+import { Time } from "../ui/Time";
+import { Change } from "./Change";
+
+/** An action whose outcome nobody knows. It blocks others for the same problem until a person settles it. */
+export function UnknownCard({ action }: { action: Approvals["unknown"][number] }) {
+  const what = action.undoing ? "rollback" : "change";
+  const settle = (outcome: string) => (reason: string | null) =>
+    request("POST", path`/agent/settle/${action.id}`, { body: { outcome, reason } });
+  return (
+    <article className="card" aria-label={`${action.name} on ${action.target}`}>
+      <header className="card-head">
+        <div>
+          <h2>
+            {action.name} <span className="muted">on</span> {action.target}
+          </h2>
+          <p className="muted small">
+            {action.agent} · proposed <Time at={action.ts} /> ·{" "}
+            <Link to={path`/runs/${action.run_id}`}>View run</Link>
+          </p>
+        </div>
+        <Badge tone="bad">Outcome unknown</Badge>
+      </header>
+      <div className="stack">
+        <Change action={action} />
+        <p className="prose">{action.reason}</p>
+      </div>
+      <footer className="card-foot outcome">
+        <p className="muted small grow">
+          The {what} was sent, and may or may not have landed. It will not be sent again. Look at the target,
+          then say what you found.
+        </p>
+        <div className="row">
+          <Confirm label="It did not land" title={`The ${what} did not land?`} send={settle("failed")}>
+            You have seen that the {what} did not reach {action.target}.
+          </Confirm>
+          <Confirm label="It landed" title={`The ${what} landed?`} send={settle("applied")}>
+            You have seen that the {what} reached {action.target}.
+          </Confirm>
+        </div>
+      </footer>
+    </article>
+  );
+}

@@ -1,0 +1,60 @@
+import { useState } from "react";
+import { path, request } from "../api/http";
+import { useCommand } from "../api/queries";
+import type { Approval } from "../api/types";
+import { useCaller } from "../shell/caller";
+import { Failure } from "../ui/states";
+
+/** Approve or reject. It sends the hash of the plan on the screen, so the server refuses any other plan. */
+export function Verdict({ approval }: { approval: Approval }) {
+  const caller = useCaller();
+  const [reason, setReason] = useState("");
+  const { approvals, approvers, reason: waitsBecause } = approval.steps[0];
+  const decide = useCommand((verdict: "approve" | "reject") =>
+    request("POST", path`/agent/${verdict}/${approval.run_id}`, {
+      body: {
+        reason: reason.trim() || null,
+        only: approval.steps.map((step) => step.id),
+        plan_hash: approval.plan_hash,
+      },
+    }),
+  );
+  const given = approvals.map((each) => each.by);
+  const decided = decide.isSuccess && (decide.variables === "reject" || given.length + 1 >= approvers);
+  const mine = given.includes(caller.name);
+  const busy = decide.isPending || (decided && !mine);
+  return (
+    <div className="stack tight">
+      <p className="muted small">
+        {given.length === 0 && waitsBecause && `It waits because ${waitsBecause}. `}
+        {approvers > 1 &&
+          `${given.length} of ${approvers} approvals${given.length ? `: ${given.join(", ")}` : ""}. `}
+        {approval.halt && `Halted by ${approval.halt.by}: it cannot be approved until that is lifted. `}
+        {caller.role === "viewer" && "You are a viewer, so an approver must decide."}
+      </p>
+      <Failure error={decide.error} />
+      {caller.role === "approver" && (
+        <div className="verdict">
+          <input
+            aria-label="Reason"
+            placeholder="Reason (optional, for the audit trail)"
+            maxLength={2000}
+            value={reason}
+            onChange={(event) => setReason(event.target.value)}
+          />
+          <button type="button" disabled={busy} onClick={() => decide.mutate("reject")}>
+            Reject
+          </button>
+          <button
+            type="button"
+            className="primary"
+            disabled={busy || mine || approval.halt !== null}
+            onClick={() => decide.mutate("approve")}
+          >
+            {mine ? "You approved" : "Approve"}
+          </button>
+        </div>
+      )}
+    </div>
+  );
+}

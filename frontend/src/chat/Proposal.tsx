@@ -1,0 +1,53 @@
+import { Link } from "react-router";
+import { path } from "../api/http";
+import { useApprovals, useRun } from "../api/queries";
+import { Change } from "../approvals/Change";
+import { Verdict } from "../approvals/Verdict";
+import { StateBadge } from "../ui/Badge";
+import { Loaded } from "../ui/states";
+
+/** What the model proposed in a chat, as its run now stands. */
+export function Proposal({ runId, action: name }: { runId: string; action: string }) {
+  const query = useRun(runId);
+  return (
+    <article className="card stack tight" aria-label={`Proposal: ${name}`}>
+      <div className="row between">
+        <span className="label">Proposal</span>
+        <Link className="small" to={path`/runs/${runId}`}>
+          View run
+        </Link>
+      </div>
+      <Loaded query={query} what="the proposal">
+        {(run) =>
+          run.actions.length === 0 ? (
+            <p>
+              <strong>{name}</strong> <StateBadge state={run.status} />
+            </p>
+          ) : (
+            run.actions.map((action) => (
+              <div key={action.id} className="stack tight">
+                <p>
+                  <strong>
+                    {action.name} on {action.target}
+                  </strong>{" "}
+                  <StateBadge state={action.state} />
+                </p>
+                <Change action={action} />
+                {action.state !== "awaiting_approval" && <p className="muted small">{action.reason}</p>}
+              </div>
+            ))
+          )
+        }
+      </Loaded>
+      {query.data?.actions.some(({ state }) => state === "awaiting_approval") && <Buttons runId={runId} />}
+    </article>
+  );
+}
+
+function Buttons({ runId }: { runId: string }) {
+  return (
+    <Loaded query={useApprovals(10, runId)} what="the approval">
+      {({ waiting }) => waiting.map((approval) => <Verdict key={approval.id} approval={approval} />)}
+    </Loaded>
+  );
+}

@@ -1,0 +1,20 @@
+import { QueryClientProvider } from "@tanstack/react-query";
+import { createRoot } from "react-dom/client";
+import { createBrowserRouter, RouterProvider } from "react-router";
+import { makeClient } from "./api/queries";
+import { routes } from "./shell/routes";
+import { applyTheme } from "./shell/Theme";
+import "./styles/base.css";
+import "./styles/controls.css";
+import "./styles/parts.css";
+import "./styles/shell.css";
+import "./styles/pages.css";
+import "./styles/charts.css";
+import "./styles/chat.css";
+
+applyTheme();
+createRoot(document.getElementById("root") as HTMLElement).render(
+  <QueryClientProvider client={makeClient()}>
+    <RouterProvider router={createBrowserRouter(routes, { basename: import.meta.env.BASE_URL })} />
+  </QueryClientProvider>,
+);

@@ -1,0 +1,106 @@
+import { useHistory } from "../api/queries";
+import type { Action, AuditEntry, Run } from "../api/types";
+import { Change, Why } from "../approvals/Change";
+import { EvidenceView } from "../approvals/Evidence";
+import { StateBadge, toneOf } from "../ui/Badge";
+import { Code, Disclosure } from "../ui/data";
+import { fullTime, isEmpty, moment, sentence, words } from "../ui/format";
+import { Section } from "../ui/Page";
+import { Loaded } from "../ui/states";
+
+const OPEN_AT_FIRST = 3;
+
+export function Actions({ run }: { run: Run }) {
+  const history = useHistory(run.id);
+  const ofRun = history.data?.filter((entry) => entry.action_id === null) ?? [];
+  return (
+    <>
+      {run.actions.length > 0 && (
+        <Section title="Actions">
+          {run.actions.map((action, index) => (
+            <Disclosure
+              key={action.id}
+              className="boxed"
+              open={index < OPEN_AT_FIRST}
+              summary={<Heading action={action} />}
+            >
+              <div className="columns">
+                <div className="stack">
+                  {action.state !== "awaiting_approval" && <Detail action={action} />}
+                  <Section title="History">
+                    <Loaded query={history} what="the history">
+                      {(entries) => (
+                        <History entries={entries.filter((each) => each.action_id === action.id)} />
+                      )}
+                    </Loaded>
+                  </Section>
+                </div>
+                {/* While it waits, its approval card shows these. */}
+                {action.state !== "awaiting_approval" && <EvidenceView actionId={action.id} />}
+              </div>
+            </Disclosure>
+          ))}
+        </Section>
+      )}
+      {ofRun.length > 0 && (
+        <Disclosure className="boxed" summary="The run’s own history">
+          <History entries={ofRun} />
+        </Disclosure>
+      )}
+    </>
+  );
+}
+
+function Heading({ action }: { action: Action }) {
+  return (
+    <>
+      <strong className="grow">
+        {action.name} on {action.target}
+      </strong>
+      <StateBadge state={action.state} />
+    </>
+  );
+}
+
+function Detail({ action }: { action: Action }) {
+  return (
+    <>
+      {action.summary && (
+        <Section title="Change">
+          <Change action={action} />
+        </Section>
+      )}
+      <Why action={action} />
+      {action.receipt?.summary && (
+        <Section title="The target’s answer">
+          <p className="prose">{action.receipt.summary}</p>
+          {!isEmpty(action.receipt.detail) && (
+            <Disclosure summary="Detail">
+              <Code value={action.receipt.detail} />
+            </Disclosure>
+          )}
+        </Section>
+      )}
+    </>
+  );
+}
+
+function History({ entries }: { entries: AuditEntry[] }) {
+  return (
+    <ol className="timeline">
+      {entries.map((entry) => (
+        <li key={entry.seq}>
+          <span className={`dot ${toneOf(entry.event)}`} />
+          <div>
+            {sentence(words(entry.event))}
+            {entry.actor !== "standwatch" && ` by ${entry.actor}`}
+            {entry.reason && entry.event !== "proposed" && <p className="muted prose">{entry.reason}</p>}
+          </div>
+          <time className="muted" title={fullTime(entry.at)}>
+            {moment(entry.at, { timeStyle: "medium" })}
+          </time>
+        </li>
+      ))}
+    </ol>
+  );
+}

@@ -1,0 +1,98 @@
+import { Bot, CircleHelp, ExternalLink, Inbox, List, LogOut, MessageSquare } from "lucide-react";
+import { useEffect, useRef } from "react";
+import { NavLink, Outlet, useLocation } from "react-router";
+import { useLink } from "../api/live";
+import { useAgents, useApprovals } from "../api/queries";
+import { forgetTab } from "../api/storage";
+import { setToken } from "../api/token";
+import { Banners } from "./Banners";
+import { Brand } from "./Brand";
+import { useCaller, useMayAct } from "./caller";
+import { ThemeButton } from "./Theme";
+
+export function Shell() {
+  const main = useRef<HTMLElement>(null);
+  const { pathname } = useLocation();
+  const place = pathname.startsWith("/chat") ? "/chat" : pathname; // a chat gets its id while the user types
+  const before = useRef(place);
+  useEffect(() => {
+    if (before.current !== place) main.current?.focus({ preventScroll: true });
+    before.current = place;
+    window.scrollTo(0, 0);
+  }, [place]);
+  return (
+    <div className="shell">
+      <button type="button" className="skip" onClick={() => main.current?.focus()}>
+        Skip to content
+      </button>
+      <header className="side">
+        <Brand />
+        <Navigation />
+        <Status />
+      </header>
+      <main ref={main} tabIndex={-1}>
+        <Banners />
+        <Outlet />
+      </main>
+    </div>
+  );
+}
+
+function Navigation() {
+  const approvals = useApprovals(1).data;
+  const prefect = useAgents().data?.prefect_ui_url;
+  const needed = approvals ? approvals.waiting_total + approvals.unknown_total : 0;
+  const pages = [
+    { to: "/", label: "Approvals", icon: Inbox },
+    { to: "/runs", label: "Runs", icon: List },
+    { to: "/agents", label: "Agents", icon: Bot },
+    { to: "/explain", label: "Explain", icon: CircleHelp },
+    ...(useMayAct() ? [{ to: "/chat", label: "Chat", icon: MessageSquare }] : []),
+  ];
+  return (
+    <nav aria-label="Main">
+      {pages.map((page) => (
+        <NavLink key={page.to} to={page.to} end={page.to === "/"}>
+          <page.icon size={18} aria-hidden />
+          {page.label}
+          {page.to === "/" && needed > 0 && <span className="count">{needed}</span>}
+        </NavLink>
+      ))}
+      {prefect && (
+        <a className="wide-only" href={prefect} target="_blank" rel="noreferrer">
+          <ExternalLink size={18} aria-hidden />
+          Prefect
+        </a>
+      )}
+    </nav>
+  );
+}
+
+function signOut() {
+  setToken(null);
+  forgetTab();
+  window.location.assign(import.meta.env.BASE_URL);
+}
+
+function Status() {
+  const [caller, link] = [useCaller(), useLink()];
+  const label = link === "open" ? "Live" : link === "connecting" ? "Connecting" : "Offline";
+  return (
+    <div className="status">
+      <div className="grow small">
+        <span className={`dot ${link === "open" ? "good" : "waiting"}`} /> {label}
+        {caller.authenticated && (
+          <div className="muted wide-only">
+            {caller.name} · {caller.role}
+          </div>
+        )}
+      </div>
+      <ThemeButton />
+      {caller.authenticated && (
+        <button type="button" className="icon" aria-label="Sign out" title="Sign out" onClick={signOut}>
+          <LogOut size={18} aria-hidden />
+        </button>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,22 @@
+import { useAgents } from "../api/queries";
+
+interface Props {
+  value: string;
+  /** The label of a choice that stands for no agent in particular. */
+  any?: string;
+  onChange(name: string): void;
+}
+
+/** Nothing, where there is only one agent. */
+export function AgentPicker({ value, any, onChange }: Props) {
+  const agents = useAgents().data?.agents ?? [];
+  if (agents.length < 2) return null;
+  return (
+    <select aria-label="Agent" value={value} onChange={(event) => onChange(event.target.value)}>
+      {any && <option value="">{any}</option>}
+      {agents.map(({ name }) => (
+        <option key={name}>{name}</option>
+      ))}
+    </select>
+  );
+}

@@ -1,0 +1,74 @@
+import { type ReactNode, useEffect, useId, useRef, useState } from "react";
+import { useCommand } from "../api/queries";
+import { useMayAct } from "../shell/caller";
+import { Failure } from "./states";
+
+interface Props {
+  label: string;
+  title: string;
+  children: ReactNode;
+  danger?: boolean;
+  /** For what the audit trail does not record. */
+  withoutReason?: boolean;
+  send(reason: string | null): Promise<unknown>;
+}
+
+/** A button that says what will happen, and takes a reason, before it does it. Viewers do not get it. */
+export function Confirm(props: Props) {
+  const [asking, setAsking] = useState(false);
+  if (!useMayAct()) return null;
+  return (
+    <>
+      <button type="button" className={props.danger ? "danger" : undefined} onClick={() => setAsking(true)}>
+        {props.label}
+      </button>
+      {asking && <Question {...props} onClose={() => setAsking(false)} />}
+    </>
+  );
+}
+
+function Question({
+  label,
+  title,
+  children,
+  danger,
+  withoutReason,
+  send,
+  onClose,
+}: Props & { onClose(): void }) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const heading = useId();
+  const [reason, setReason] = useState("");
+  const command = useCommand(send);
+  const close = () => dialog.current?.close();
+  useEffect(() => dialog.current?.showModal(), []);
+  return (
+    <dialog ref={dialog} aria-labelledby={heading} onClose={onClose}>
+      <form
+        className="stack"
+        onSubmit={(event) => {
+          event.preventDefault();
+          command.mutate(reason.trim() || null, { onSuccess: close });
+        }}
+      >
+        <h2 id={heading}>{title}</h2>
+        <p className="muted">{children}</p>
+        {!withoutReason && (
+          <label className="field">
+            Reason (optional)
+            <input value={reason} maxLength={2000} onChange={(event) => setReason(event.target.value)} />
+          </label>
+        )}
+        <Failure error={command.error} />
+        <div className="row end">
+          <button type="button" onClick={close}>
+            Go back
+          </button>
+          <button type="submit" className={danger ? "danger solid" : "primary"} disabled={command.isPending}>
+            {label}
+          </button>
+        </div>
+      </form>
+    </dialog>
+  );
+}

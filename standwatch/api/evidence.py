@@ -1,0 +1,86 @@
+"""What was observed around an action: the observation behind it, and its values over time from stored readings."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from standwatch.model import Json, Observation, Proposal
+from standwatch.policy import rules
+from standwatch.spec.document import Rule
+from standwatch.spec.expressions import ExpressionError
+from standwatch.spec.spec import Spec
+from standwatch.store import readings
+from standwatch.store.tables import StoredAction
+from standwatch.store.transaction import Tx
+
+Pick = Callable[[Sequence[Observation]], Observation | None]
+_READINGS = 150  # on each side of the proposal
+_LOOK_BACK, _LOOK_ON = 30 * 86400, 600
+_LIMIT = re.compile(r"value\s*[<>]=?\s*(-?\d{1,18}(?:\.\d+)?)")
+
+
+def evidence_view(tx: Tx, action: StoredAction, spec: Spec | None) -> dict[str, Json]:
+    """`spec` is the version that the action's run began with."""
+    proposal = Proposal.from_json(action.proposal)
+    seen, rule = proposal.observation, spec.rules.get(action.rule) if spec else None
+    verify = spec.actions[action.action].block.verify if spec and action.action in spec.actions else None
+    series = []
+    if proposal.source is not None:
+        series.append(_series(tx, action, proposal.source, _same_as(seen), rule and rule.condition))
+    if verify and verify.source not in (None, proposal.source):
+        series.append(_series(tx, action, verify.source or "", _keyed(rule, action.key), verify.condition))
+    return {
+        "observation": seen.to_json() if seen != Observation() else None,
+        "proposed_at": action.created,
+        "applied_at": action.spent_at,
+        "series": [each for each in series if each],
+    }
+
+
+def threshold(condition: str | None) -> float | None:
+    """The number in a condition that plainly compares `value` with one, else None."""
+    parts = [part.strip() for part in re.split(r"&&|\|\|", condition or "") if re.search(r"\bvalue\b", part)]
+    found = [match for part in parts if (match := _LIMIT.fullmatch(part))]
+    return float(found[0][1]) if len(found) == 1 else None
+
+
+def _series(
+    tx: Tx, action: StoredAction, source: str, pick: Pick, condition: str | None
+) -> dict[str, Json] | None:
+    """A point's value is None where the read failed or had no number: a gap, not a zero."""
+    proposed, end = action.created, tx.now if action.open else action.updated + _LOOK_ON
+    found = readings.recent(tx, action.agent, source, proposed - _LOOK_BACK, proposed, _READINGS)
+    found += readings.recent(tx, action.agent, source, math.nextafter(proposed, math.inf), end, _READINGS)
+    points: list[tuple[float, float | None]] = []
+    title = None
+    for reading in found:
+        seen = pick(reading.observations)
+        if seen and seen.value is not None and math.isfinite(seen.value):
+            points.append((reading.at, seen.value))
+            title = rules.title(seen)
+        elif points and (seen or reading.error):
+            points.append((reading.at, None))
+    if title is None:
+        return None
+    return {"source": source, "title": title, "threshold": threshold(condition), "points": points}
+
+
+def _same_as(seen: Observation) -> Pick:
+    """By name and labels, since a plain signal's identity includes its value."""
+    return lambda found: next((o for o in found if (o.name, o.labels) == (seen.name, seen.labels)), None)
+
+
+def _keyed(rule: Rule | None, key: str) -> Pick:
+    """By the rule's key where the observations carry it, else the only one."""
+
+    def key_of(observation: Observation) -> str | None:
+        try:
+            return rules.key_of(rule, observation) if rule and rule.key else None
+        except ExpressionError:
+            return None
+
+    def pick(found: Sequence[Observation]) -> Observation | None:
+        wanted = (key, None) if len(found) == 1 else (key,)
+        return next((each for each in found if key_of(each) in wanted), None)
+
+    return pick

@@ -1,0 +1,68 @@
+"""Serves the console's built files. Its pages are routed in the browser, so each of them is `index.html`."""
+
+import re
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
+
+router = APIRouter(include_in_schema=False)
+BUNDLE = Path(__file__).parents[1] / "console"
+_READ = ["GET", "HEAD"]
+# Some systems' MIME tables call a script text/plain, which `nosniff` then refuses to run.
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+_MISSING = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>Standwatch: the console is not built</title>
+<h1>The console is not built</h1>
+<p>Standwatch was installed from source, and Node.js was missing or its build failed.
+Everything else works: the <a href="/docs">API</a>, and commands such as <code>standwatch runs</code> and
+<code>standwatch approve</code>.</p>
+<p>To get the console, install Node.js 20.19 or later, then install Standwatch again. In a checkout, run this
+and reload the page:</p>
+<pre>cd frontend &amp;&amp; npm ci &amp;&amp; npm run build</pre>
+</html>
+"""
+
+
+@router.api_route("/", methods=_READ)
+@router.api_route("/console", methods=_READ)
+async def to_console() -> Response:
+    return RedirectResponse("/console/")
+
+
+@router.api_route("/favicon.ico", methods=_READ)
+async def to_icon() -> Response:
+    return RedirectResponse("/console/assets/icon.svg")
+
+
+@router.api_route("/console/assets/{name:path}", methods=_READ)
+async def asset(name: str) -> Response:
+    file = BUNDLE / "assets" / name
+    if not (re.fullmatch(r"\w[\w.-]{0,100}", name) and file.is_file()):
+        raise HTTPException(404, "the console has no such file. After an upgrade, reload the page")
+    named_for_its_content = file.suffix in (".js", ".css")
+    cache = {"Cache-Control": "public, max-age=31536000, immutable"} if named_for_its_content else {}
+    return FileResponse(file, headers=_HEADERS | cache, media_type=_TYPES.get(file.suffix))
+
+
+@router.api_route("/console/{page:path}", methods=_READ)
+async def page() -> Response:
+    try:
+        return HTMLResponse((BUNDLE / "index.html").read_bytes(), headers=_HEADERS)
+    except FileNotFoundError:
+        return HTMLResponse(_MISSING, headers=_HEADERS)
