@@ -20,6 +20,8 @@ class Evaluation:
     proposals: list[Proposal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Conditions that could not be evaluated, and matches that still wait out their `for`."""
+    errors: dict[str, str] = field(default_factory=dict)
+    """For each rule that could not be evaluated, the last reason."""
 
 
 def scope(observation: Observation, sources: Sources | None = None, params: Json = None) -> dict[str, Json]:
@@ -101,6 +103,7 @@ def evaluate(spec: Spec, readings: Sequence[Reading], sources: Sources, holds: H
                     key = match(rule, observation, sources)
                 except ExpressionError as error:
                     result.notes.append(f"{rule.name} did not match {title(observation)[:200]}: {error}")
+                    result.errors[rule.name] = str(error)
                     continue
                 if key is None:
                     continue

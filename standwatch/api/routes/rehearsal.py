@@ -1,0 +1,105 @@
+"""Why a run acted or did not, what a signal would do, and a run as a spec test. Nothing here stores anything."""
+
+import asyncio
+import json
+from dataclasses import asdict, dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from standwatch import secrets
+from standwatch.api.requests import AgentName, documented, raw_body, service_of, spec_of
+from standwatch.engine import signals
+from standwatch.engine.decisions import Conflict, NotFound
+from standwatch.model import SIGNAL, Json
+from standwatch.rehearsal import cases, export
+from standwatch.rehearsal.explanation import Explanation, explain
+from standwatch.spec.faults import SpecError, suggest
+from standwatch.spec.spec import Spec
+from standwatch.store import hindsight, runs
+from standwatch.store.tables import Run
+from standwatch.store.transaction import Tx
+
+router = APIRouter(tags=["Rehearsal"])
+_SAMPLE = {"type": "object", "examples": [{"signal": "test"}]}
+_LARGEST_SAMPLE = 1000  # signals
+
+
+@dataclass(frozen=True)
+class Explanations:
+    explanations: list[Explanation]
+
+
+@dataclass(frozen=True)
+class Exported:
+    yaml: str
+
+
+@router.get("/agent/explain/{run_id}", response_model=Explanation)
+async def explain_run(request: Request, run_id: str) -> Response:
+    """Each rule with the values that it saw, why it did or did not match, and each guard's verdict."""
+    spec, run = await _run(request, run_id)
+    found = await service_of(request).engine.store.read(lambda tx: explain(cases.of_run(tx, spec, run)))
+    return _reply(asdict(found))
+
+
+@router.get("/agent/explain", response_model=Explanations)
+async def explain_signals_without_a_run(
+    request: Request, agent: AgentName = None, limit: Annotated[int, Query(ge=1, le=100)] = 20
+) -> Response:
+    """The latest signals that started no run, newest first: duplicates, and those that nothing matched."""
+    spec = spec_of(request, agent)
+
+    def read(tx: Tx) -> Explanations:
+        found = hindsight.without_run(tx, spec.name, limit)
+        return Explanations([explain(cases.without_run(spec, each)) for each in found])
+
+    return _reply(asdict(await service_of(request).engine.store.read(read)))
+
+
+@router.post("/agent/explain", response_model=Explanation, openapi_extra=documented(_SAMPLE))
+async def explain_sample(
+    request: Request,
+    agent: AgentName = None,
+    source: Annotated[str, Query(description="Read the sample as if this source had given it.")] = SIGNAL,
+) -> Response:
+    """What this signal would do now."""
+    spec = spec_of(request, agent)
+    if source not in (known := [SIGNAL, *spec.sources]):
+        raise NotFound(f'{spec.name} has no source "{source[:100]}".{suggest(source[:100], known)}')
+    body, headers = await raw_body(request), dict(request.headers.items())
+    seen = (await asyncio.to_thread(signals.parse_run, body, headers)).observations
+    if len(seen) > _LARGEST_SAMPLE:
+        raise HTTPException(413, f"a sample holds at most {_LARGEST_SAMPLE:,} signals")
+    store = service_of(request).engine.store
+    return _reply(
+        asdict(await store.read(lambda tx: explain(cases.of_sample(spec, source, seen, tx.now, tx))))
+    )
+
+
+@router.get("/agent/export/{run_id}")
+async def export_run(request: Request, run_id: str) -> Exported:
+    """The run as a file for `standwatch test`."""
+    spec, run = await _run(request, run_id)
+    if "at" not in run.stages.get("decide", {}):
+        raise Conflict(f"the run has not decided anything to test: it is {run.status}")
+    return Exported(await service_of(request).engine.store.read(lambda tx: export.as_test(tx, spec, run)))
+
+
+async def _run(request: Request, run_id: str) -> tuple[Spec, Run]:
+    engine = service_of(request).engine
+    run = await engine.store.read(lambda tx: runs.get(tx, run_id))
+    if run is None:
+        raise NotFound(f"there is no run {run_id}")
+    try:
+        return await engine.spec_of(run.agent, run.version), run
+    except SpecError as error:
+        raise Conflict(
+            f"the spec that this run began with no longer loads: {error.faults[0].message}"
+        ) from None
+    except KeyError:
+        raise NotFound(f"this server does not serve {run.agent}") from None
+
+
+def _reply(value: Json) -> Response:
+    return Response(json.dumps(secrets.mask(value)), media_type="application/json")

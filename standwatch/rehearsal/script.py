@@ -1,0 +1,166 @@
+"""A file of spec tests, as typed models. docs/rehearsal.md describes it for users."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from standwatch import jsonvalues
+from standwatch.fields import Config, Duration
+from standwatch.model import ActionState, Json, Observation, Plan
+from standwatch.rehearsal.units import Step
+from standwatch.spec.blocks import OneOrMany
+
+START = datetime(2026, 1, 7, 12, tzinfo=UTC)  # a Wednesday at noon, when a freeze is least likely
+
+Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
+Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: {} if value is True else {key: value} if isinstance(value, str) else value
+    )
+
+
+class Seen(Config):
+    name: str = ""
+    labels: dict[str, Text] = Field(default_factory=dict)
+    annotations: dict[str, Text] = Field(default_factory=dict)
+    value: float | None = Field(None, allow_inf_nan=True)
+    data: Annotated[Json, AfterValidator(jsonvalues.clean)] = Field(default_factory=dict)
+    status: Literal["firing", "resolved"] = "firing"
+    identity: str = ""
+    episode: str = ""
+    alert: bool = False
+    started: float | None = None
+
+    def observation(self) -> Observation:
+        return Observation(**dict(self))
+
+
+class Choice(Config):
+    """Picks actions. What is left out does not narrow it."""
+
+    name: str | None = None
+    rule: str | None = None
+    key: str | None = None
+    target: str | None = None
+
+    def picks(self, step: Step) -> bool:
+        pairs = (
+            (self.name, step.action),
+            (self.rule, step.rule),
+            (self.key, step.key),
+            (self.target, step.target),
+        )
+        return all(wanted in (None, found) for wanted, found in pairs)
+
+
+class GivenPlan(Choice):
+    summary: str = ""
+    before: Json = None
+    after: Json = None
+    change: Json = None
+    undo: Json = None
+    amount: float | None = None
+
+    def plan(self) -> Plan:
+        return Plan(self.summary, self.before, self.after, self.change, self.undo, self.amount)
+
+
+class Outcome(Choice):
+    state: Literal[
+        "applied",
+        "failed",
+        "unknown",
+        "verified",
+        "ineffective",
+        "rolled_back",
+        "unverified",
+        "blocked",
+        "stale",
+    ]
+
+
+class Wish(Config):
+    action: str
+    params: dict[str, Json] = Field(default_factory=dict)
+
+
+Choices = Annotated[list[Annotated[Choice, _short_for("name")]], OneOrMany]
+Expected = Annotated[list[Annotated[dict[str, Any], _short_for("name")]], OneOrMany]
+
+
+class ScriptStep(Config):
+    at: Duration | None = None
+    """Since the test's start. Default: as the step before."""
+    source: str | None = None
+    observations: Annotated[list[Seen], OneOrMany] | None = None
+    error: str | None = None
+    """The read of `source` failed."""
+    sources: dict[str, list[Seen] | None] = Field(default_factory=dict)
+    """Several readings in one run. Null is a failed read."""
+    context: dict[str, list[Seen] | None] = Field(default_factory=dict)
+    """What other sources now give, for `sources` in an expression and for verification. No rule is run on it."""
+    signal: Json = None
+    webhook: Json = None
+    """Like `signal`, but a duplicate is dropped, as by POST /agent/signals."""
+    propose: Annotated[list[Annotated[Wish, _short_for("action")]], OneOrMany] = Field(default_factory=list)
+    """What a model would have asked for."""
+    plan: Annotated[list[GivenPlan], OneOrMany] = Field(default_factory=list)
+    approve: Choices = Field(default_factory=list)
+    reject: Choices = Field(default_factory=list)
+    outcome: Annotated[list[Annotated[Outcome, _short_for("state")]], OneOrMany] = Field(default_factory=list)
+    halt: bool | None = None
+    reset: str | None = None
+    revoke: str | None = None
+    expect: Expected | None = None
+    changed: Expected | None = None
+    """Exactly the earlier actions whose state has changed since the step before."""
+
+    @model_validator(mode="after")
+    def _reading_is_whole(self) -> Self:
+        if self.observations is not None and self.error is not None:
+            raise ValueError('give either "observations" or "error"')
+        if self.source is not None and self.observations is None and self.error is None:
+            raise ValueError('"source" needs "observations" (which may be []) or "error"')
+        return self
+
+
+class EarlierAction(Config):
+    name: str
+    rule: str
+    key: str
+    target: str | None = None
+    state: ActionState = ActionState.APPLIED
+    ago: Duration = 0
+    """Since it reached that state."""
+    began: Duration | None = None
+    """How long ago the change was made, if that was earlier."""
+
+
+class Given(Config):
+    """How things stand at the start."""
+
+    holding: dict[str, dict[str, Duration]] = Field(default_factory=dict)
+    """By rule and key: how long the condition has held."""
+    actions: list[EarlierAction] = Field(default_factory=list)
+    earned: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    stopped: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    """Rules whose breaker is open."""
+    halted: bool = False
+
+
+class Script(Config):
+    name: str
+    start: Moment | None = None
+    given: Given = Given()
+    steps: Annotated[list[ScriptStep], Field(min_length=1)]
+
+
+class ScriptFile(Config):
+    spec: str = "agentspec.yaml"
+    env: dict[str, Text] = Field(default_factory=dict)
+    start: Moment = START
+    tests: Annotated[list[Script], Field(min_length=1)]
