@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import structlog
+from prometheus_client import start_http_server
 
 from standwatch.engine import leases, streams
 from standwatch.engine.sweep import Sweeper
@@ -19,7 +20,7 @@ from standwatch.runtime import access, embedded, logs, wiring
 from standwatch.runtime.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
 from standwatch.runtime.loops import Bell, LoopThread, forever
 from standwatch.runtime.retention import prune_when_due
-from standwatch.runtime.settings import Settings
+from standwatch.runtime.settings import Settings, StartupError
 from standwatch.runtime.singleton import while_leader
 from standwatch.spec.faults import Fault, SpecError
 from standwatch.spec.spec import Spec
@@ -73,6 +74,8 @@ class Service:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(self.engine.store.close)
+            if self.settings.metrics_port and not self._one_run:
+                _serve_metrics(self.settings.metrics_host, self.settings.metrics_port, cleanup)
             if self._embedded is not None:
                 self._embedded.start()
                 cleanup.callback(self._embedded.stop)
@@ -174,6 +177,17 @@ class Service:
             lead = functools.partial(while_leader, self.engine, f"agents:{spec.name}", run)
             jobs.append(self._background.submit(forever("the background agents", lead, 1)))
         self._standing[spec.name] = jobs
+
+
+def _serve_metrics(host: str, port: int, cleanup: contextlib.ExitStack) -> None:
+    try:
+        server, _ = start_http_server(port, host)
+    except OSError as error:
+        raise StartupError(
+            f"STANDWATCH_METRICS_PORT: cannot listen on {host}:{port}: {error.strerror}"
+        ) from None
+    cleanup.callback(server.server_close)
+    cleanup.callback(server.shutdown)
 
 
 def settings_for(specs: Sequence[Spec]) -> Settings:

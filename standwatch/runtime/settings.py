@@ -31,6 +31,9 @@ class Settings(BaseSettings):
     """How long a stopping process waits for changes that are under way."""
     work_pool: str | None = None
     """Leave flow runs to this Prefect work pool's workers."""
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    """Where a worker, which has no API, serves its counters. It asks for no token."""
+    metrics_host: str = "127.0.0.1"
     retention: Duration = Field(30 * 86400, ge=1)
     """How long finished runs and their observations are kept."""
     prefect_retention: Duration = Field(3 * 86400, gt=3600)

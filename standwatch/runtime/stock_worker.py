@@ -19,7 +19,7 @@ from standwatch.engine import leases
 from standwatch.engine.engine import Engine
 from standwatch.flows import adoption
 from standwatch.flows.cycle import Pass, make_flow
-from standwatch.runtime import wiring
+from standwatch.runtime import logs, wiring
 from standwatch.runtime.settings import Settings, StartupError
 from standwatch.spec import loader
 from standwatch.spec.spec import Spec
@@ -35,6 +35,7 @@ async def _hold(_run_id: str | None) -> AsyncIterator[Pass | str]:
     assert context is not None and context.flow_run is not None
     paths = [Path(each) for each in os.environ.get("STANDWATCH_SPECS", "").split(os.pathsep) if each]
     settings = Settings.read(paths[0].absolute().parent if paths else Path())
+    logs.configure(settings)  # which masks secrets
     engine = wiring.open_engine(
         settings, prefect_ui_url=(settings.prefect_api_url or "").removesuffix("/api")
     )
