@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from standwatch import jsonvalues, secrets
+from standwatch import jsonvalues, limits, secrets
 from standwatch.store.chats import Entry
 
 NOT_FOUND = 4404
 _TRY_AGAIN = 1013
 _BACKLOG = 4 * 1024 * 1024
-_CHARS = 32_000
-_FRAME_CHARS = 12 * _CHARS + 2000  # JSON may spell one character as two \u escapes
+_FRAME_CHARS = 12 * limits.CHAT_CHARS + 2000  # JSON may spell one character as two \u escapes
 _KEY_CHARS = 100
 _SHAPES = 'send {"type": "message", "text": "…"} or {"type": "cancel"}'
 
@@ -80,13 +79,13 @@ class BadFrame(Exception):
 
 def read_frame(text: str | None) -> Message | None:
     """None is a cancel."""
-    too_large = f"a message holds at most {_CHARS:,} characters"
+    too_large = f"a message holds at most {limits.CHAT_CHARS:,} characters"
     if text is None:
         raise BadFrame("bad_message", f"the frame is binary. As text, {_SHAPES}")
     if len(text) > _FRAME_CHARS:
         raise BadFrame("too_large", too_large)
     try:
-        frame = jsonvalues.loads(text.encode())
+        frame = jsonvalues.loads(text)
     except ValueError as error:
         raise BadFrame("bad_message", f"the frame is not JSON: {error}") from None
     if not isinstance(frame, dict) or frame.get("type") not in ("message", "cancel"):
@@ -98,6 +97,6 @@ def read_frame(text: str | None) -> Message | None:
         raise BadFrame("bad_message", f"id must be a string of 1 to {_KEY_CHARS} characters")
     if not isinstance(said, str) or not said.strip():
         raise BadFrame("bad_message", "text must be a string that is not blank", key)
-    if len(said) > _CHARS:
+    if len(said) > limits.CHAT_CHARS:
         raise BadFrame("too_large", too_large, key)
     return Message(said, key)

@@ -1,13 +1,12 @@
 """The chat sessions that are open in this process. It loads no model library until one has a model."""
 
 import asyncio
-import importlib
 import uuid
 
 from standwatch.engine.decisions import NotFound
 from standwatch.engine.engine import Engine
 from standwatch.runtime.chat_room import Listener, Room
-from standwatch.runtime.chat_turn import load_model, memory_tag
+from standwatch.runtime.chat_turn import load_model
 from standwatch.runtime.loops import forever
 from standwatch.store import chats
 from standwatch.store.chats import Session
@@ -41,12 +40,7 @@ class Chats:
 
     async def delete(self, session: Session) -> None:
         """With what the agent remembers of it. The runs that it proposed stay."""
-        engine = self._engine
-        spec = engine.agents.get(session.agent)
-        if spec and spec.document.decide.llm:
-            wiring = await asyncio.to_thread(importlib.import_module, "standwatch.runtime.memory")
-            await wiring.memory_of(spec, engine.store, engine.clients).forget(run_id=memory_tag(session.id))
-        await engine.store.write(Commit.STATE, lambda tx: chats.delete(tx, [session.id]))
+        await self._engine.store.write(Commit.STATE, lambda tx: chats.delete(tx, [session.id]))
         if room := self._rooms.get(session.id):
             await room.refresh()
 

@@ -7,8 +7,9 @@ from autogen_core import CancellationToken
 
 from standwatch.agents import prompt
 from standwatch.agents.chat import history
-from standwatch.agents.chat.conversation import ASK_USER, Conversation, question_tool
+from standwatch.agents.chat.conversation import Conversation
 from standwatch.agents.chat.team import GroupChat
+from standwatch.agents.chat.tools import ASK_USER, question_tool, search_tool
 from standwatch.agents.models.budget import Budget, BudgetExhausted
 from standwatch.agents.models.client import ModelClient, provider_class
 from standwatch.agents.text import cut
@@ -47,6 +48,10 @@ class Answer:
         self._wishes: list[tuple[str, dict[str, Json]]] = []
         self._proposing: list[asyncio.Task[str]] = []
         self._opening = turn.entries[history.turn_start(turn.entries)].get("text", "")
+        remembers = llm.memory.enabled and spec.document.chat.remember
+        self._past_chats = (
+            memory_of(spec, engine.store, engine.clients, turn.session.shelf) if remembers else None
+        )
         self._preparing: asyncio.Task[object] | None = None
 
     def stop(self) -> None:
@@ -73,6 +78,12 @@ class Answer:
             model_use.count_budget(self._spec.name, None, self.budget)
         return None
 
+    async def remember(self) -> None:
+        """After the turn has ended, so that nobody waits for an embedding."""
+        if self._past_chats:
+            note = f"The user: {cut(self._opening, 1500)}\nThe reply: {self._turn.text}"
+            await self._past_chats.add(note, "conversation", run_id=self._turn.session.id)
+
     async def _converse(self) -> None:
         llm, chat, turn = self._llm, self._spec.document.chat, self._turn
         self._preparing = asyncio.current_task()  # the token does not reach a slow embedder or MCP server
@@ -91,7 +102,9 @@ class Answer:
         async with open_tools(llm, self._context, {"run_id": "", "memories": memories}) as toolset:
             self._preparing = None
             if chat.questions:
-                toolset.add(question_tool(turn))
+                toolset.add(question_tool(turn.ask))
+            if self._past_chats:
+                toolset.add(search_tool(self._past_chats))
             bench = Bench(llm, toolset, offers(self._spec), self._propose, self._on_call, {ASK_USER})
             if toolset.errors:
                 background.append(
@@ -102,9 +115,6 @@ class Answer:
                 llm, chat, client, bench, turn, self._token, now, "\n".join(background)
             )
             await (GroupChat(chat.team, conversation).run() if chat.team else conversation.speak())
-        if memory and chat.remember and turn.text:
-            note = f"{turn.owner} said: {cut(self._opening, 1500)}\nThe reply: {turn.text}"
-            await memory.add(note, "conversation", run_id=turn.memory_tag)
 
     async def _earlier_proposals(self) -> list[Json]:
         """So that the model can answer "did it work?"."""
@@ -127,10 +137,14 @@ class Answer:
     async def _start_run(self, action: str, params: dict[str, Json]) -> str:
         turn = self._turn
         said = cut(turn.text.strip(), _WHY)
-        why = f"proposed in a chat with {turn.owner}" + (f": {said}" if said else "")
+        why = f"proposed in a chat with {turn.session.owner}" + (f": {said}" if said else "")
         try:
             run_id = await decide.propose(
-                self._engine, self._spec, [ModelProposal(action, params, why)], by=turn.owner, text=said
+                self._engine,
+                self._spec,
+                [ModelProposal(action, params, why)],
+                by=turn.session.owner,
+                text=said,
             )
         except Exception:
             self._wishes.remove((action, params))

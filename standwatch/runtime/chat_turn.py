@@ -57,21 +57,16 @@ def _importer() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, "chat-import")
 
 
-def memory_tag(chat_id: str) -> str:
-    """The `run_id` of a session's memories."""
-    return f"chat:{chat_id}"
-
-
 class Turn:
     def __init__(self, room: "Room", session: Session, entries: list[Entry]) -> None:
-        self.number, self.owner, self.memory_tag = session.turn, session.owner, memory_tag(session.id)
+        self.session, self.number = session, session.turn
         self.entries: list[Mapping[str, Json]] = list(entries)
         self.speaker = session.agent
         self.text = ""
         self.question: int | None = None
         """The `seq` of the question at which it waits."""
         self.stopped: Stop | None = None
-        self._room, self._agent = room, session.agent
+        self._room = room
         self._part: str | None = None
         self._answer: Answer | None = None
         self._heard: asyncio.Future[str] | None = None
@@ -131,9 +126,11 @@ class Turn:
         try:
             ending = await self._ending()
             await self.pause()
-            await self._room.write_for(self, lambda edit: edit.finish(ending))
+            stored = await self._room.write_for(self, lambda edit: edit.finish(ending))
+            if stored and self._answer and ending["type"] == "done" and ending["text"]:
+                await self._answer.remember()
         except StoreUnavailable as error:
-            log.warning("a chat's reply was not stored", agent=self._agent, error=str(error))
+            log.warning("a chat's reply was not stored", agent=self.session.agent, error=str(error))
         finally:
             if self._timer:
                 self._timer.cancel()
@@ -149,7 +146,7 @@ class Turn:
         except StoreUnavailable as error:
             failure = _error("internal", str(error))
         except Exception:
-            log.exception("a chat turn failed", agent=self._agent)
+            log.exception("a chat turn failed", agent=self.session.agent)
             failure = _error("internal", "An internal error; the log has the details.")
         if self.stopped == "interrupted":
             return chats.INTERRUPTED
@@ -170,7 +167,7 @@ class Turn:
 
     async def _give_answer(self) -> Entry | None:
         engine = self._room.engine
-        spec = engine.agents[self._agent]
+        spec = engine.agents[self.session.agent]
         if (llm := spec.document.decide.llm) is None:
             return _error("no_model", NO_MODEL)
         try:

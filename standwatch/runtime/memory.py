@@ -17,14 +17,15 @@ from standwatch.store.memories import StoredMemories
 _shelf = functools.lru_cache(maxsize=256)(StoredMemories)  # one for all event loops: it keeps vectors in RAM
 
 
-def memory_of(spec: Spec, store: Store, clients: Clients) -> Memory:
+def memory_of(spec: Spec, store: Store, clients: Clients, shelf: str | None = None) -> Memory:
+    """`shelf` names other memories than the agent's own, kept with its settings: one user's chats."""
     llm = spec.document.decide.llm
     if llm is None:
         raise Permanent(f'the agent "{spec.name}" has no memory, since its spec has no decide.llm')
     settings = llm.model_dump_json(include={"memory", "provider", "base_url", "api_key"})
     return clients.get(
-        ("memory", spec.name, settings),
-        lambda: Memory(_shelf(store, spec.name), embedder(llm, clients), llm.memory),
+        ("memory", shelf or spec.name, settings),
+        lambda: Memory(_shelf(store, shelf or spec.name), embedder(llm, clients), llm.memory),
     )
 
 

@@ -43,8 +43,8 @@ class Chat(Config):
     team: Team | None = None
     """Several named speakers in place of one. They share the model, its tools and its budget."""
     questions: bool = True
-    """Offer the tool `ask_user`. Turn it off for a model that cannot call tools."""
+    """Offer the tool `ask_user`."""
     history_chars: int = Field(default=24_000, ge=0)
     """How much of the earlier conversation the model gets, newest first."""
-    remember: bool = False
-    """Add each exchange to the agent's memory, where its runs and every user's chats can recall it."""
+    remember: bool = True
+    """Keep each exchange as a memory of its user's alone, and offer the tool `search_chats`."""

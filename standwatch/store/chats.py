@@ -11,14 +11,15 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from standwatch import jsonvalues, secrets
+from standwatch import jsonvalues, limits, secrets
 from standwatch.model import Json
 from standwatch.store.chat_tables import CHATS, ENTRIES
+from standwatch.store.forgetting import forget_some
+from standwatch.store.memory_tables import MEMORIES
 from standwatch.store.transaction import Tx
 
 Entry = dict[str, Json]
 
-_QUEUE = 20
 _PAGE, _PAGE_BYTES = 200, 500_000  # WebSocket clients often refuse a frame of 1 MB
 _HISTORY = 400
 _TITLE = 80
@@ -70,6 +71,11 @@ class Session:
     """The reply so far, for other processes and for after a crash."""
 
     @property
+    def shelf(self) -> str:
+        """Where its memories are kept: with its owner's other chats, and apart from the agent's own."""
+        return f"{self.agent}/chats/{self.owner}"
+
+    @property
     def busy(self) -> bool:
         return self.question is None and (self.turn is not None or bool(self.waiting))
 
@@ -99,6 +105,10 @@ def of_owner(tx: Tx, owner: str, agent: str | None, before: float | None, limit:
 
 
 def delete(tx: Tx, ids: Collection[str]) -> None:
+    """With what is remembered of them. A memory's `run_id` is its session's id."""
+    for session in among(tx, ids).values():
+        while forget_some(tx, (MEMORIES.c.agent == session.shelf) & (MEMORIES.c.run_id == session.id)):
+            pass
     tx.execute(ENTRIES.delete().where(ENTRIES.c.chat.in_(ids)))
     tx.execute(CHATS.delete().where(CHATS.c.id.in_(ids)))
 
@@ -141,8 +151,8 @@ class Edit:
         session = self.session
         if key is not None and self.tx.execute(_BY_KEY, {"i": session.id, "k": key}).first():
             return
-        if session.question is None and len(session.waiting) >= _QUEUE:
-            raise TooMany(f"{_QUEUE} messages already wait for a reply. Send this one later")
+        if session.question is None and len(session.waiting) >= limits.CHAT_QUEUE:
+            raise TooMany(f"{limits.CHAT_QUEUE} messages already wait for a reply. Send this one later")
         turn = session.turn if session.question else session.last + 1
         entry = self.add({"type": "message", "text": text, "id": key}, turn, key)
         if session.question is None:

@@ -9,12 +9,12 @@ from standwatch.model import Json
 from standwatch.store import words
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
+from standwatch.store.forgetting import forget_some
 from standwatch.store.memory_tables import MEMORIES, VECTORS
 from standwatch.store.transaction import Tx
 from standwatch.store.vectors import Index, Vectors, choose_index
 
 _M = MEMORIES.c
-_DELETE_AT_ONCE = 1000  # every other write waits meanwhile
 _PRUNE_EVERY = 100
 
 
@@ -30,7 +30,7 @@ class StoredMemories:
         row = {"agent": self._agent, "key": key, "kind": kind, "text": text, "run_id": run_id, "ts": ts}
 
         def work(tx: Tx) -> int:
-            _delete(tx, self._mine & (_M.key == key))
+            forget_some(tx, self._mine & (_M.key == key))
             added: int = tx.execute(MEMORIES.insert().returning(_M.id), {**row, "space": ""}).scalar_one()
             words.add(tx, {added: text})
             return added
@@ -105,7 +105,7 @@ class StoredMemories:
 
     async def _delete_all(self, chosen: sa.ColumnElement[bool]) -> int:
         total = 0
-        while deleted := await self._store.write(Commit.STATE, lambda tx: _delete(tx, chosen)):
+        while deleted := await self._store.write(Commit.STATE, lambda tx: forget_some(tx, chosen)):
             total += deleted
         return total
 
@@ -117,11 +117,3 @@ class StoredMemories:
 
 def _rows(tx: Tx, query: sa.Executable) -> list[Json]:
     return [dict(row) for row in tx.execute(query).mappings()]
-
-
-def _delete(tx: Tx, chosen: sa.ColumnElement[bool]) -> int:
-    if ids := tx.execute(sa.select(_M.id).where(chosen).limit(_DELETE_AT_ONCE)).scalars().all():
-        words.remove(tx, ids)
-        tx.execute(VECTORS.delete().where(VECTORS.c.memory.in_(ids)))
-        tx.execute(MEMORIES.delete().where(_M.id.in_(ids)))
-    return len(ids)

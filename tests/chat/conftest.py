@@ -12,12 +12,12 @@ class Process:
     def __init__(self, rig):
         self.rig, self.chats = rig, Chats(rig.engine)
 
-    async def open(self, chat_id=None):
+    async def open(self, chat_id=None, user="ana"):
         ear = Ear()
         if chat_id:
-            ear.room = await self.chats.resume(await self.chats.find(chat_id, "ana"), ear)
+            ear.room = await self.chats.resume(await self.chats.find(chat_id, user), ear)
         else:
-            ear.room = await self.chats.start(self.rig.spec.name, "ana", ear)
+            ear.room = await self.chats.start(self.rig.spec.name, user, ear)
         ear.id, ear.first = ear.room.id, ear.frames[0]
         return ear
 

@@ -1,10 +1,9 @@
-"""Lets an AssistantAgent speak: it streams, calls tools, and asks the user through a UserProxyAgent."""
+"""Lets an AssistantAgent speak: it streams its reply and calls tools."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
-from autogen_agentchat.agents import AssistantAgent, UserProxyAgent
+from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import ModelClientStreamingChunkEvent, ToolCallRequestEvent
 from autogen_core import CancellationToken
@@ -15,17 +14,9 @@ from standwatch.agents.chat.masking import StreamMask
 from standwatch.agents.models.client import ModelClient
 from standwatch.agents.prompt import GROUND_RULES
 from standwatch.agents.tools.bench import Bench
-from standwatch.model import Json
-from standwatch.plugin import Tool
-from standwatch.spec.chat import USER, Chat, Member
+from standwatch.spec.chat import Chat, Member
 from standwatch.spec.llm import Llm
 
-ASK_USER = "ask_user"
-_QUESTION = {
-    "type": "object",
-    "properties": {"question": {"type": "string", "minLength": 1}},
-    "required": ["question"],
-}
 _CHAT = "You are in a chat with a person. Answer in Markdown."
 
 
@@ -40,24 +31,6 @@ class Audience(Protocol):
 
     async def pause(self) -> None:
         """What was streamed since the last pause is one finished reply."""
-
-    async def ask(self, question: str) -> str: ...
-
-
-def question_tool(audience: Audience) -> Tool:
-    """The proxy's prompt is fixed, so a tool has to carry the question."""
-    one_at_a_time = asyncio.Lock()
-
-    async def call(arguments: Mapping[str, Json]) -> str:
-        async def wait_for_user(_prompt: str, _token: CancellationToken | None) -> str:
-            return await audience.ask(arguments["question"])
-
-        async with one_at_a_time:
-            proxy = UserProxyAgent(USER, input_func=wait_for_user)
-            return (await proxy.on_messages([], CancellationToken())).chat_message.to_text()
-
-    about = "Ask the user, when you cannot go on without their answer. The result is their own words."
-    return Tool(ASK_USER, about, _QUESTION, call)
 
 
 class Conversation:

@@ -30,9 +30,12 @@ class StreamMask:
 
 def _unfinished(text: str) -> int:
     """Where the longest ending starts that more text could make into a secret."""
-    url = _OPEN_URL.search(text)
+    blanked = text
+    for secret in secrets.known():  # as in `mask`, a secret inside a URL's password does not end it
+        blanked = blanked.replace(secret, "*" * len(secret))
+    url = _OPEN_URL.search(blanked)
     earliest = url.start() if url else len(text)
-    for secret in secrets._known:
+    for secret in secrets.known():
         start = text.find(secret[0], max(len(text) - len(secret) + 1, 0), earliest)
         while start >= 0 and not secret.startswith(text[start:]):
             start = text.find(secret[0], start + 1, earliest)
