@@ -99,6 +99,11 @@ def _show_details(out: Console, action: Mapping[str, Json]) -> None:
     left = action["expires_at"] and f"in {format_duration(action['expires_at'] - time.time())}"
     details = {
         "change": action["summary"],
+        **{
+            side: json.dumps(action[side], ensure_ascii=False)
+            for side in ("before", "after")
+            if isinstance(action[side], dict | list)  # a number or a word is already in the summary
+        },
         "why": action["why"],
         "note": action["reason"],
         "approved by": ", ".join(each["by"] for each in action["approvals"]),

@@ -28,7 +28,9 @@ from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 
 FORM = "prefect-ui"
-_MARKUP = re.compile(r"[!-/:-@\[-`{-~]")
+_MARKUP = re.compile(
+    r"[\\`*\[\]<&~|#]|(?<![^\W_])_|_(?![^\W_])"
+)  # what has a meaning in the middle of a line
 
 
 class Approval(RunInput):
@@ -44,7 +46,9 @@ async def collect(work: Work) -> str | None:
     answer = await _answer(work.run.flow_run_id or "", gate["key"])
     if answer is None:
         return None
-    approve, reason = answer.get("decision", "approve") == "approve", str(answer.get("reason") or "")[:2000]
+    if answer.get("decision") not in ("approve", "reject"):  # a reason alone is no yes
+        return 'it must say "decision": "approve" or "reject"'
+    approve, reason = answer["decision"] == "approve", str(answer.get("reason") or "")[:2000]
     decision = decisions.Decision(approve, FORM, reason=reason or None, shown=gate["shown"])
 
     def record(tx: Tx) -> Exception | None:
@@ -85,10 +89,14 @@ def describe(waiting: Sequence[StoredAction], ledger: StoredLedger, link: str, n
             f"**This needs {needed} different people, and Prefect cannot tell who you are.** Approving here does "
             f"not count: approve in [the console]({link}) or with `standwatch approve`. You can reject here."
         )
+    ends_of_lists = {each.unit: each.id for each in waiting}.values()
     for action in waiting:
         summary = action.plan["summary"] if action.plan else "runs only if a step fails"
         parts.append(f"### {_text(action.name)} on {_text(action.target)}\n\n**{_text(summary)}**")
-        if Terms.of(action).last:
+        for side in ("before", "after"):  # a number or a word is already in the summary
+            if action.plan and isinstance(action.plan[side], dict | list):
+                parts.append(f"{side.title()}: {_text(json.dumps(action.plan[side], ensure_ascii=False))}")
+        if action.id in ends_of_lists:
             expires = datetime.fromtimestamp(action.expires_at or 0, UTC)
             parts.append(
                 f"- Why: {_text(action.proposal['why'])}\n"
@@ -101,7 +109,7 @@ def describe(waiting: Sequence[StoredAction], ledger: StoredLedger, link: str, n
 def _text(text: str) -> str:
     """Signal text stays text. Escapes do not stop a bare address from becoming a link; a word joiner does."""
     joined = re.sub(r"(?i)(?<=:)(?=//)|(?<=www)(?=\.)|(?=@)", "\u2060", " ".join(text.split()))
-    return _MARKUP.sub(lambda found: found[0] if found[0] in "/,'\"=%?;" else f"\\{found[0]}", joined)
+    return _MARKUP.sub(r"\\\g<0>", joined)
 
 
 async def _answer(flow_run_id: str, key: str) -> dict[str, object] | None:

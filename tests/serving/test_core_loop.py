@@ -68,7 +68,7 @@ def test_the_gate_suspends_and_each_way_of_deciding_counts(serve, target):
     served = serve(agent(target, mode="manual"))
     runs = [served.wait(served.run(alert(f"web-{n}")), "awaiting_approval") for n in range(6)]
     assert {flow_run(served, run)["state_name"] for run in runs} == {"Suspended"}
-    assert "web\\-0" in form_text(served, runs[0])
+    assert "web-0" in form_text(served, runs[0])
     assert not target.calls
 
     served.post(f"/agent/approve/{runs[0]['id']}").raise_for_status()
@@ -107,12 +107,34 @@ def test_deciding_some_actions_suspends_the_run_again_for_the_rest(serve, target
             (now := flow_run(served, run))["state_name"] == "Suspended" and now["state"]["id"] != first_gate
         )
     )
-    wait_until(lambda: "web\\-1" in str(form_text(served, run)), "the second form")
-    assert "web\\-0" not in form_text(served, run)
+    wait_until(lambda: "web-1" in str(form_text(served, run)), "the second form")
+    assert "web-0" not in form_text(served, run)
     assert resume(served, run, decision="reject")["status"] == "ACCEPT"
 
     assert [action["state"] for action in served.wait(run["id"])["actions"]] == ["applied", "rejected"]
     assert [call.body["pod"] for call in target.calls] == ["web-0"]
+
+
+def test_the_form_shows_signal_text_as_text_and_an_unclear_answer_approves_nothing(serve, target, page):
+    hostile = (
+        "![x](http://127.0.0.1:1/x.png) <img src=x> [click](javascript:alert(1)) www.example.com **b** _i_"
+    )
+    served = serve(agent(target, mode="manual"))
+    run = served.wait(served.run(alert(hostile)), "awaiting_approval")
+
+    page.goto(run["flow_run_url"])
+    page.get_by_text("Suspended").first.wait_for()
+    page.locator("button[aria-haspopup=menu]").last.click()
+    page.get_by_role("menuitem", name="Resume").click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_text("Open in Standwatch").wait_for()
+    assert hostile in dialog.inner_text().replace("\u2060", "")
+    assert (dialog.locator("img, em").count(), dialog.locator("a").count()) == (0, 1)
+
+    assert resume(served, run, reason="not sure")["status"] == "ACCEPT"
+    wait_until(lambda: flow_run(served, run)["state_name"] == "Suspended", "the second suspension")
+    wait_until(lambda: "was not taken" in str(form_text(served, run)), "the second form")
+    assert not target.calls
 
 
 def test_a_waiting_run_outlives_a_kill_of_both_processes_and_ctrl_c_stops_both(serve, target):
