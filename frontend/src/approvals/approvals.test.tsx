@@ -1,0 +1,102 @@
+import { onlineManager, QueryClientProvider } from "@tanstack/react-query";
+import { render, screen } from "@testing-library/react";
+import { userEvent } from "@testing-library/user-event";
+import { afterEach, expect, test, vi } from "vitest";
+import { makeClient } from "../api/queries";
+import type { Approval, Caller } from "../api/types";
+import { CallerContext } from "../shell/caller";
+import { differences } from "./diff";
+import { line } from "./Plot";
+import { place } from "./useSteady";
+import { Verdict } from "./Verdict";
+
+afterEach(() => onlineManager.setOnline(true));
+
+function show(role: Caller["role"], step: object = {}) {
+  const steps = [{ id: "a1", approvals: [], approvers: 1, ...step }];
+  const approval = { run_id: "r1", plan_hash: "h1", steps, halt: null } as unknown as Approval;
+  render(
+    <QueryClientProvider client={makeClient()}>
+      <CallerContext value={{ name: "oncall", role, authenticated: true }}>
+        <Verdict approval={approval} />
+      </CallerContext>
+    </QueryClientProvider>,
+  );
+}
+
+const alert = async () => (await screen.findByRole("alert", {}, { timeout: 20_000 })).textContent;
+
+test("an approval names the plan that was shown, and a refusal is told", async () => {
+  const fetch = vi.fn(async (_: string, __: RequestInit) =>
+    Response.json({ detail: "plan_hash does not match" }, { status: 409 }),
+  );
+  vi.stubGlobal("fetch", fetch);
+  show("approver");
+  await userEvent.type(screen.getByLabelText("Reason"), "ok{Enter}");
+  expect(fetch).not.toHaveBeenCalled();
+  await userEvent.click(screen.getByText("Approve"));
+  expect(await alert()).toBe("plan_hash does not match");
+  expect(JSON.parse(`${fetch.mock.calls[0]?.[1].body}`)).toEqual({
+    reason: "ok",
+    only: ["a1"],
+    plan_hash: "h1",
+  });
+});
+
+test("an approval given offline fails at once, and is not kept for later", async () => {
+  vi.stubGlobal("fetch", () => Promise.reject(new TypeError("offline")));
+  onlineManager.setOnline(false);
+  show("approver");
+  await userEvent.click(screen.getByText("Approve"));
+  expect(await alert()).toContain("does not answer");
+});
+
+test("a viewer gets no buttons", () => {
+  show("viewer");
+  expect(screen.queryByRole("button")).toBeNull();
+});
+
+test("the first of two approvers cannot approve again", () => {
+  show("approver", { approvers: 2, approvals: [{ by: "oncall" }] });
+  expect(screen.getByText<HTMLButtonElement>("You approved").disabled).toBe(true);
+  expect(screen.getByText(/1 of 2 approvals/)).toBeTruthy();
+});
+
+test("a card keeps its place when it closes, and when a more urgent one comes", () => {
+  const placed = place(place([], [{ id: "a" }, { id: "b" }]), [{ id: "c" }, { id: "b" }]);
+  expect(placed.map(({ item, gone }) => [item.id, gone])).toEqual([
+    ["a", true],
+    ["b", false],
+    ["c", false],
+  ]);
+});
+
+test("a plan is compared field by field, with what changes first", () => {
+  expect(
+    differences(
+      { name: "web", spec: { replicas: 2, paused: false } },
+      { name: "web", spec: { replicas: "2" } },
+    ),
+  ).toEqual([
+    { field: "spec.replicas", before: "2", after: '"2"' },
+    { field: "spec.paused", before: "false", after: null },
+    { field: "name", before: "web", after: "web" },
+  ]);
+  expect(differences(0, 3)).toEqual([{ field: "", before: "0", after: "3" }]);
+  expect(differences(null, null)).toEqual([]);
+});
+
+test("a failed read is a gap in the plot, not a zero", () => {
+  expect(
+    line(
+      [
+        [0, 1],
+        [1, 0],
+        [2, null],
+        [3, 4],
+      ],
+      Number,
+      Number,
+    ),
+  ).toBe("M0.0,1.0h0L1.0,0.0M3.0,4.0h0");
+});
