@@ -1,5 +1,6 @@
 """Evaluates rules over readings, and yields proposals."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +14,7 @@ from standwatch.spec.templates import as_text
 Sources = Mapping[str, list[dict[str, Json]]]
 Holds = dict[str, dict[str, float]]
 """For each rule with `for`: since when its condition has held, by key."""
+_ONLY_NAMES = re.compile(r"""true|(name|labels\.alertname)\s*(==\s*("[^"]*"|'[^']*')|in\s*\[[^\]]*\])""")
 
 
 @dataclass
@@ -62,8 +64,12 @@ def shorten(text: str) -> str:
 
 
 def title(observation: Observation) -> str:
-    labels = ", ".join(f"{key}={value}" for key, value in sorted(observation.labels.items()))
-    return f"{observation.name}{{{labels}}}" if labels else observation.name
+    return _title(observation.name, observation.labels)
+
+
+def _title(name: str, labels: Mapping[str, str]) -> str:
+    told = ", ".join([f"{key}={value}" for key, value in sorted(labels.items())])
+    return f"{name}{{{told}}}" if told else name
 
 
 def identified(source: str, observation: Observation) -> Observation:
@@ -123,13 +129,19 @@ def evaluate(spec: Spec, readings: Sequence[Reading], sources: Sources, holds: H
 
 
 def _why(rule: Rule, observation: Observation) -> str:
-    seen = title(observation)[:300] or "an observation"
-    if observation.value is not None:
-        seen += f" is {observation.value:g}"
-    if rule.condition == "true":
-        return f"{seen} ({observation.status})"
+    """The text on an approval: what was seen, and the condition unless it only names that."""
+    seen, condition = observation.annotations.get("summary", "").strip()[:300], rule.condition.strip()
+    summarised = bool(seen)
+    if not summarised:
+        labels = {key: value for key, value in observation.labels.items() if key != "alertname"}
+        seen = _title(observation.name, labels)[:300] or "an observation"
+        seen += "" if observation.value is None else f" is {observation.value:g}"
+    if observation.status != "firing":
+        seen += f" ({observation.status})"
+    if not rule.hold and _ONLY_NAMES.fullmatch(condition):
+        return seen
     held = f"has held for {format_duration(rule.hold)}" if rule.hold else "holds"
-    return f"{seen}, so {rule.condition.strip()} {held}"
+    return f"{seen} ({condition} {held})" if summarised else f"{seen}, so {condition} {held}"
 
 
 def model_is_asked(spec: Spec, readings: Sequence[Reading], sources: Sources) -> bool:

@@ -154,6 +154,7 @@ class Given(Config):
 
 class Script(Config):
     name: str
+    env: dict[str, Text] = Field(default_factory=dict)
     start: Moment | None = None
     given: Given = Given()
     steps: Annotated[list[ScriptStep], Field(min_length=1)]

@@ -1,5 +1,6 @@
 """Reads a file of spec tests, checks it against its spec, and runs it."""
 
+import functools
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,9 +47,10 @@ def run_file(path: Path) -> Suite:
     try:
         faults = yaml_file.read(path)
         document = _document(faults)
-        spec, unset = offline.load(path.parent / document.spec, document.env)
+        load = functools.cache(lambda env: offline.load(path.parent / document.spec, dict(env)))
+        loaded = [load(frozenset((document.env | script.env).items())) for script in document.tests]
         for index, script in enumerate(document.tests):
-            _check(spec, script, ("tests", index), faults)
+            _check(loaded[index][0], script, ("tests", index), faults)
         faults.raise_any()
     except SpecError as error:
         return Suite(str(path), faults=error.faults)
@@ -57,12 +59,12 @@ def run_file(path: Path) -> Suite:
         began, problem = time.perf_counter(), None
         place: Place = ("tests", index)
         try:
-            Performance(spec, script, (script.start or document.start).timestamp()).run()
+            Performance(loaded[index][0], script, (script.start or document.start).timestamp()).run()
         except Failure as failure:
             place, problem = (*place, *failure.place), str(failure)
         line, _ = faults.position(place, at_key=True)
         results.append(Result(script.name, str(path), line, problem, time.perf_counter() - began))
-    return Suite(str(path), results, unset)
+    return Suite(str(path), results, sorted({name for _, unset in loaded for name in unset}))
 
 
 def junit(suites: list[Suite]) -> bytes:

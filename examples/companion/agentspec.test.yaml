@@ -1,0 +1,16 @@
+# No model is called: `propose` stands for what one would ask for.
+spec: agentspec.yaml
+tests:
+  - name: publishes and speaks without waiting for a person
+    steps:
+      - propose:
+          - {action: publish, params: {text: The chat is lively.}}
+          - {action: say, params: {text: Greet the new viewers.}}
+        expect: [{name: publish, state: applied}, {name: say, state: applied, text: Greet the new viewers.}]
+
+  - name: goes on after the VTuber has refused prompts
+    steps:
+      - {at: 0s, propose: &say {action: say, params: {text: Hello}}, outcome: failed}
+      - {at: 20s, propose: *say, outcome: failed}
+      - {at: 40s, propose: *say, outcome: failed}
+      - {at: 60s, propose: *say, expect: [{name: say, state: applied}]}
