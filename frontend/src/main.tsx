@@ -4,6 +4,7 @@ import { createBrowserRouter, RouterProvider } from "react-router";
 import { makeClient } from "./api/queries";
 import { routes } from "./shell/routes";
 import { applyTheme } from "./shell/Theme";
+import "@fontsource-variable/inter/wght.css";
 import "./styles/base.css";
 import "./styles/controls.css";
 import "./styles/parts.css";

@@ -1,7 +1,9 @@
 """What was observed around an action: the observation behind it, and its values over time from stored readings."""
 
+import itertools
 import math
 import re
+import statistics
 from collections.abc import Callable, Sequence
 
 from standwatch.model import Json, Observation, Proposal
@@ -14,6 +16,8 @@ from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 
 Pick = Callable[[Sequence[Observation]], Observation | None]
+Point = tuple[float, float | None]
+_SILENCE, _SILENT_INTERVALS = 600, 20  # a pause of this many seconds, and this many usual intervals
 _READINGS = 150  # on each side of the proposal
 _LOOK_BACK, _LOOK_ON = 30 * 86400, 600
 _LIMIT = re.compile(r"value\s*[<>]=?\s*(-?\d{1,18}(?:\.\d+)?)")
@@ -51,7 +55,7 @@ def _series(
     proposed, end = action.created, tx.now if action.open else action.updated + _LOOK_ON
     found = readings.recent(tx, action.agent, source, proposed - _LOOK_BACK, proposed, _READINGS)
     found += readings.recent(tx, action.agent, source, math.nextafter(proposed, math.inf), end, _READINGS)
-    points: list[tuple[float, float | None]] = []
+    points: list[Point] = []
     title = None
     for reading in found:
         seen = pick(reading.observations)
@@ -62,7 +66,20 @@ def _series(
             points.append((reading.at, None))
     if title is None:
         return None
+    points = _without_silences(points, proposed)
     return {"source": source, "title": title, "threshold": threshold(condition), "points": points}
+
+
+def _without_silences(points: list[Point], proposed: float) -> list[Point]:
+    """No line crosses a time when nothing was read, and older spells do not squeeze the one that matters."""
+    pairs = list(itertools.pairwise(points))
+    usual = statistics.median_low([later[0] - earlier[0] for earlier, later in pairs] or [0])
+    kept = points[:1]
+    for (before, _), point in pairs:
+        if point[0] - before > max(_SILENCE, _SILENT_INTERVALS * usual):
+            kept = [] if point[0] <= proposed else [*kept, (before, None)]
+        kept.append(point)
+    return kept
 
 
 def _same_as(seen: Observation) -> Pick:

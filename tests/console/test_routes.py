@@ -69,6 +69,17 @@ async def test_evidence_is_the_problems_own_series_with_a_gap_for_a_failed_read(
     assert series["points"] == [[START, 40], [START + 10, None], [START + 20, 95], [START + 30, 97]]
 
 
+async def test_evidence_begins_after_the_last_long_silence_and_breaks_at_a_later_one(rig, target):
+    await rig.serve(agent(target, polled=True, mode="manual"))
+    for pause, cpu in ((0, 1), (10, 2), (86400, 3), (10, 4), (10, 95), (1800, 5)):
+        rig.now += pause
+        target.readings["/cpu"] = [{"pod": "web", "cpu": cpu}]
+        await rig.run()
+    async with serve_api(rig) as api:
+        [series] = (await read(api, f"/agent/evidence/{(await rig.actions())[0]['id']}"))["series"]
+    assert [value for _, value in series["points"]] == [3, 4, 95, None, 5]
+
+
 async def test_an_alerts_evidence_is_the_source_that_will_verify_it(rig, target):
     spec = agent(target, mode="manual", action={"verify": {"source": "cpu", "condition": "value < 70"}})
     await rig.serve(spec | {"observe": agent(target, polled=True)["observe"]})

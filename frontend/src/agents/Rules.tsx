@@ -40,6 +40,12 @@ function RuleRow({ agent, rule }: { agent: string; rule: Rule }) {
           )}
         </p>
         {rule.description && <p className="muted small">{rule.description}</p>}
+        {rule.autonomy && !rule.autonomy.earned && (
+          <p className="muted small">
+            {rule.autonomy.streak} of the {rule.autonomy.needed} verified approvals in a row that it needs to
+            act alone
+          </p>
+        )}
         <div className="row">
           {rule.breaker_open && (
             <Confirm label="Reset breaker" title={`Let ${rule.name} go on?`} send={send("reset")}>

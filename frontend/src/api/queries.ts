@@ -39,6 +39,7 @@ export function useApprovals(limit: number, runId?: string) {
   return useQuery({
     queryKey: runId ? ["run", runId, "approvals", limit] : ["approvals", limit],
     placeholderData: keepPreviousData,
+    gcTime: 0, // a page that is opened again must not first offer what was decided meanwhile
     queryFn: async () => {
       const found = await get<Approvals>("/agent/approvals", { limit, run_id: runId });
       setServerTime(found.now);

@@ -39,7 +39,7 @@ function Shown({ observation, series, proposed_at, applied_at }: Evidence) {
           {!isEmpty(observation.annotations) && <Facts of={observation.annotations} />}
           {!series.length && !isEmpty(observation.labels) && <Facts of={observation.labels} />}
           {!isEmpty(observation.data) && (
-            <Disclosure summary="Data">
+            <Disclosure className="small" summary="Data">
               <Code value={observation.data} />
             </Disclosure>
           )}

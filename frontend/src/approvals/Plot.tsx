@@ -3,7 +3,7 @@ import { type PointerEvent, useLayoutEffect, useRef, useState } from "react";
 import type { Series } from "../api/types";
 import { moment, quantity } from "../ui/format";
 
-const HEIGHT = 190;
+const HEIGHT = 210;
 const MARGIN = { top: 22, right: 10, bottom: 22, left: 42 };
 
 /** An SVG path that breaks where a read failed. A lone point shows as a dot, by its round cap. */

@@ -11,7 +11,7 @@ const COUNTS = [
   "failed",
 ] as const;
 
-export function RuleRecord({ rule: { record, autonomy } }: { rule: Rule }) {
+export function RuleRecord({ rule: { record } }: { rule: Rule }) {
   const counts = COUNTS.filter((name) => record[name] > 0).map((name) => `${record[name]} ${words(name)}`);
   return (
     <div className="stack tight">
@@ -33,11 +33,6 @@ export function RuleRecord({ rule: { record, autonomy } }: { rule: Rule }) {
         {counts.length ? counts.join(" · ") : "It has proposed nothing yet"}
         {counts.length > 0 && record.confidence === null && " · no verified outcome yet"}
       </p>
-      {autonomy && !autonomy.earned && (
-        <p className="muted small">
-          {autonomy.streak} of the {autonomy.needed} verified approvals in a row that it needs to act alone
-        </p>
-      )}
     </div>
   );
 }

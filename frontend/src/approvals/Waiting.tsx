@@ -37,11 +37,12 @@ function Cards({ found, empty }: { found: Approvals; empty: ReactNode }) {
   if (!placed.length && !found.unknown.length) return empty;
   return (
     <>
-      {found.unknown.map((action) => (
-        <UnknownCard key={action.id} action={action} />
-      ))}
       {placed.map(({ item, gone }) => (
         <ApprovalCard key={item.id} approval={item} gone={gone} onDismiss={() => dismiss(item.id)} />
+      ))}
+      {/* Last, so that one that comes or goes moves no Approve button. */}
+      {found.unknown.map((action) => (
+        <UnknownCard key={action.id} action={action} />
       ))}
     </>
   );

@@ -81,7 +81,7 @@ const EntryView = memo(function EntryView({ entry }: { entry: Entry }) {
     case "question":
       return <Reply speaker={entry.speaker} text={entry.text} asks={entry.type === "question"} />;
     case "tool":
-      return <ToolCallView call={entry} />;
+      return entry.status !== "proposed" && <ToolCallView call={entry} />; // a proposal has its own card
     case "proposal":
       return <Proposal runId={entry.run_id} action={entry.action} />;
     case "error":

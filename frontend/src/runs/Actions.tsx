@@ -71,16 +71,17 @@ function Detail({ action }: { action: Action }) {
         </Section>
       )}
       <Why action={action} />
-      {action.receipt?.summary && (
-        <Section title="The target’s answer">
-          <p className="prose">{action.receipt.summary}</p>
-          {!isEmpty(action.receipt.detail) && (
-            <Disclosure summary="Detail">
-              <Code value={action.receipt.detail} />
-            </Disclosure>
-          )}
-        </Section>
-      )}
+      {action.receipt?.summary &&
+        (action.receipt.summary !== action.summary || !isEmpty(action.receipt.detail)) && (
+          <Section title="The target’s answer">
+            <p className="prose">{action.receipt.summary}</p>
+            {!isEmpty(action.receipt.detail) && (
+              <Disclosure summary="Detail">
+                <Code value={action.receipt.detail} />
+              </Disclosure>
+            )}
+          </Section>
+        )}
     </>
   );
 }

@@ -82,8 +82,8 @@ function Status() {
       <div className="grow small">
         <span className={`dot ${link === "open" ? "good" : "waiting"}`} /> {label}
         {caller.authenticated && (
-          <div className="muted wide-only">
-            {caller.name} · {caller.role}
+          <div className="muted wide-only" title={caller.role}>
+            {caller.name}
           </div>
         )}
       </div>

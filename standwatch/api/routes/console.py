@@ -10,10 +10,10 @@ router = APIRouter(include_in_schema=False)
 BUNDLE = Path(__file__).parents[1] / "console"
 _READ = ["GET", "HEAD"]
 # Some systems' MIME tables call a script text/plain, which `nosniff` then refuses to run.
-_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
@@ -55,7 +55,7 @@ async def asset(name: str) -> Response:
     file = BUNDLE / "assets" / name
     if not (re.fullmatch(r"\w[\w.-]{0,100}", name) and file.is_file()):
         raise HTTPException(404, "the console has no such file. After an upgrade, reload the page")
-    named_for_its_content = file.suffix in (".js", ".css")
+    named_for_its_content = file.suffix in (".js", ".css", ".woff2")
     cache = {"Cache-Control": "public, max-age=31536000, immutable"} if named_for_its_content else {}
     return FileResponse(file, headers=_HEADERS | cache, media_type=_TYPES.get(file.suffix))
 
