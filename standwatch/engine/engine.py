@@ -43,7 +43,7 @@ class Engine:
         self.prefect_ui_url = prefect_ui_url
         self.runs_dir = runs_dir
         self.lease_seconds = lease_seconds
-        self.holder = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
+        self.holder = f"{_process_table()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
         self.agents: dict[str, Spec] = {}
         """The current spec of each agent that this process serves."""
         self.intake = Intake(store)
@@ -130,3 +130,9 @@ class Engine:
     def link(self, run_id: str | None) -> str:
         """The run's page in the console."""
         return f"{self.public_url}/console/" + (f"runs/{run_id}" if run_id else "")
+
+
+def _process_table() -> str:
+    """Where a process id means this process: containers can share a host name, and each have a process 1."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"

@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import json
 import os
-import socket
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +84,7 @@ async def claim(engine: Engine, run_id: str) -> Work | None:
 def holder_is_dead(engine: Engine, holder: str) -> bool:
     """Only a process on this host can be known to be gone."""
     host, pid, _ = holder.rsplit(":", 2)
-    if host != socket.gethostname() or holder == engine.holder:
+    if host != engine.holder.rsplit(":", 2)[0] or holder == engine.holder:
         return False
     try:
         return int(pid) == os.getpid() or psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE

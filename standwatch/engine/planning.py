@@ -39,33 +39,36 @@ async def plan(work: Work, step: StoredAction) -> Planned | None:
     """None if it cannot be planned; the step has then ended, with the reason."""
     try:
         bound, made = await _plan_with_retries(work, step)
-        shown = Plan(**secrets.mask(jsonvalues.clean(dataclasses.asdict(made))))
+        shown = secrets.mask(jsonvalues.clean({name: getattr(made, name) for name in Plan.__slots__}))
     except StoreUnavailable:
         raise
     except (Exception, SystemExit) as error:
         await work.write(Commit.PLAN, lambda tx, error=error: _end(tx, step, error))  # type: ignore[misc]
         return None
-    return Planned(bound, made, {"plan": dataclasses.asdict(shown), "plan_hash": shown.hash(step.target)})
+    return Planned(bound, made, {"plan": shown, "plan_hash": Plan(**shown).hash(step.target)})
 
 
 async def ask_if_needed(
     work: Work, unit: Sequence[StoredAction], first: StoredAction, planned: Planned
 ) -> bool:
-    """True if what is left of the list now waits for approval: it has one approval if any step needs it."""
-    rest = [step for step in unit if step.state is S.PENDING and step.id != first.id]
-    ordinary = [step for step in rest if not Terms.of(step).on_failure]
+    """True if what is left of the list now waits for approval.
+
+    It has one approval if any step needs it, even a step that can no longer run.
+    """
+    later = [step for step in unit if step.seq > first.seq and not Terms.of(step).on_failure]
     record = Record()
-    if any(Terms.of(step).earn_after for step in (first, *ordinary)):
+    if any(Terms.of(step).earn_after for step in (first, *later)):
         record = await work.engine.store.read(lambda tx: StoredLedger(tx, first.agent).record(first.rule))
     reason = _reason_to_wait(work, first, planned, record)
-    if reason is None and not any(_reason_to_wait(work, step, None, record) for step in ordinary):
+    if reason is None and not any(_reason_to_wait(work, step, None, record) for step in later):
         return False
-    plans = {first.id: planned}
-    for step in ordinary:
-        if (later := await plan(work, step)) is None:
-            break
-        plans[step.id] = later
-        reason = reason or _reason_to_wait(work, step, later, record)
+    plans, ended = {first.id: planned}, False
+    for step in later:
+        own = None if ended or step.state is not S.PENDING else await plan(work, step)
+        ended = own is None
+        if own is not None:
+            plans[step.id] = own
+        reason = reason or _reason_to_wait(work, step, own, record)
     if reason is None:
         return False
     await work.write(Commit.PLAN, lambda tx: _ask(tx, work, first, plans, reason))

@@ -173,8 +173,9 @@ def _close_list(tx: Tx, action: StoredAction) -> None:
         return
     if (goes_on and not terms.last) or (action.undo is not None and action.verification is None):
         return
-    if state in (S.REJECTED, S.EXPIRED, S.CANCELLED, S.SKIPPED):  # whoever does this moves every step
-        return
+    lapsed_approval = state is S.EXPIRED and action.approved
+    if state in (S.REJECTED, S.EXPIRED, S.CANCELLED, S.SKIPPED) and not lapsed_approval:
+        return  # whoever did this moves every step
     steps = actions.of_unit(tx, action.unit)
     applied = [step for step in steps if step.changes and step.state in states.LANDED]
     take_back = state in states.WENT_BADLY and bool(applied)

@@ -6,12 +6,15 @@ crashes every run. Its own thread keeps both away from the API.
 
 import asyncio
 import contextlib
+import inspect
 import uuid
 
 import structlog
 from prefect.client.orchestration import PrefectClient
 from prefect.context import AsyncClientContext
+from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
+from prefect.logging.handlers import APILogWorker
 
 from standwatch.engine import leases
 from standwatch.engine.engine import Engine
@@ -53,6 +56,7 @@ class Executor:
                     task.cancel()
                 if self._passes:
                     await asyncio.wait(self._passes.values(), timeout=3)
+                await _send_last_logs()
 
     async def drain(self, seconds: float) -> None:
         """Start nothing more, and wait for the changes that are under way."""
@@ -118,3 +122,10 @@ class Executor:
         finally:
             del self._passes[run.id]
             self._bell.ring()
+
+
+async def _send_last_logs() -> None:
+    """Prefect would do this at exit, when its server has gone."""
+    for worker in (APILogWorker, EventsWorker):
+        if inspect.isawaitable(draining := worker.drain_all(timeout=1.5)):
+            await draining

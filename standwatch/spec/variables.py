@@ -10,6 +10,7 @@ from standwatch.spec.faults import Faults
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SENSITIVE = re.compile(r"auth|token|secret|passw|credential|cookie|signature|webhook|(^|[-_]|api)key$", re.I)
+_TOKEN = re.compile(r"[\w+=-]{16,}")
 _QUERY = re.compile(r"[?&]([\w-]+)=([^&#\s$]+)")
 _NO_LITERAL = re.compile(r"((Bearer|Basic|Token) )?(\$\{\w+(:-)?\}|\$\{\{.*\}\})")
 _PASSWORD_VARIABLE = re.compile(r":\$\{\w+\}@")
@@ -61,13 +62,18 @@ def expand(data: Any, environment: Mapping[str, str], faults: Faults) -> Any:
 
 
 def register_secret(place: Place, text: str, written: Any, environment: Mapping[str, str]) -> None:
-    """Have the value of a secret field masked wherever it turns up."""
+    """Have the value of a secret field masked wherever it turns up.
+
+    `Accept: application/json`, a tenant's name or a mail domain is hidden in the spec like its neighbours.
+    Masking it everywhere would garble the labels that rules match on.
+    """
     in_mapping = len(place) > 1 and place[-2] in ("headers", "env")
-    # `Accept: application/json` is hidden in the spec like any header, but is no secret in a log.
-    if not in_mapping or _SENSITIVE.search(str(place[-1])) or re.fullmatch(r"[\w+=.-]{16,}", text):
+    named_secret = in_mapping and _SENSITIVE.search(str(place[-1]))
+    if not in_mapping or named_secret or _TOKEN.fullmatch(text):
         secrets.register(text)
     for found in _VARIABLE.finditer(str(written)):
-        secrets.register(environment.get(found[2], ""))
+        if named_secret or _TOKEN.fullmatch(environment.get(found[2], "")):
+            secrets.register(environment.get(found[2], ""))
 
 
 def for_storing(written: Any, secret: set[Place]) -> Any:

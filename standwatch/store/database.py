@@ -28,6 +28,7 @@ from standwatch.store.transaction import Tx
 T = TypeVar("T")
 _WRITE_LOCK = 0x5357_4154_4348
 _BATCH = 500
+_LINGER = 0.003
 log = structlog.get_logger()
 
 
@@ -109,14 +110,18 @@ class Store:
             raise StoreUnavailable("the database is too slow to answer") from error
 
     def _write_forever(self) -> None:
+        crowded = False
         while True:
             batch = [self._writes.get()]
+            if crowded:  # in a storm, a moment's wait lets many more share the commit
+                time.sleep(_LINGER)
             while len(batch) < _BATCH and not self._writes.empty():
                 batch.append(self._writes.get())
             if writes := [write for write in batch if write is not None]:
                 self._commit(writes)
             if len(writes) < len(batch):
                 return
+            crowded = len(writes) + self._writes.qsize() > 2
 
     def _commit(self, writes: list[_Write]) -> None:
         """A write that raises spoils the transaction, so the batch is halved until that one stands alone."""

@@ -42,11 +42,12 @@ async def test_an_approval_after_its_expiry_is_refused_across_a_restart(rig, tar
 
 
 async def test_an_approval_that_was_not_acted_on_in_time_lapses(rig, target):
-    await rig.serve(agent(target, mode="manual", expires="10m"))
+    await rig.serve(agent(target, mode="manual", expires="10m", rule={"action": ["fix", "fix"]}))
     ignored, run = await rig.run(alert("a")), await rig.run(alert("b"))
     await decisions.decide(rig.engine, run["id"], Decision(True, "ana"))
 
-    assert states(await rig.wait(86400, run)) == states(await rig.view(ignored)) == ["expired"]
+    assert states(await rig.wait(86400, run)) == ["expired", "skipped"]
+    assert states(await rig.view(ignored)) == ["expired", "expired"]
     assert not target.calls
 
 
@@ -88,6 +89,14 @@ async def test_a_list_has_one_approval_runs_in_order_and_stops_at_a_failure(rig,
     run = await rig.decide(run, only=[run["actions"][1]["id"]])
     assert (run["status"], states(run)) == ("failed", ["applied", "failed", "skipped"])
     assert [call.path for call in target.calls] == ["/first", "/fix"]
+
+
+async def test_a_list_still_waits_when_the_step_that_needs_approval_cannot_run(rig, target):
+    broken = {"approval": "required", "json": "${{ labels.missing }}"}
+    spec = agent(target, rule={"action": ["first", "fix"]}, action=broken)
+    spec["act"]["actions"]["first"] = {"type": "http", "url": f"{target.url}/first"}
+    await rig.serve(spec)
+    assert (states(await rig.run(alert("a"))), target.calls) == (["awaiting_approval", "failed"], [])
 
 
 async def test_an_action_that_needs_no_approval_does_not_wait_behind_one_that_does(rig, target):

@@ -152,6 +152,15 @@ def test_secrets_are_stored_unexpanded_or_masked():
         assert secret not in json.dumps([spec.stored, spec.shown, secrets.mask(f"echoed {secret}")])
 
 
+def test_an_ordinary_value_in_a_header_is_not_masked_in_labels():
+    action = '{type: http, url: "http://a.example/", headers: {X-Scope-OrgID: "${TENANT}"}}'
+    spec = loader.loads(
+        f"agent: {{name: a}}\nact: {{actions: {{x: {action}}}}}", environment={"TENANT": "team-shop"}
+    )
+    assert spec.shown["act"]["actions"]["x"]["headers"] == {"X-Scope-OrgID": secrets.MASK}
+    assert secrets.mask({"namespace": "team-shop"}) == {"namespace": "team-shop"}
+
+
 def test_the_schema_takes_the_shipped_specs_and_refuses_a_wrong_key():
     validator = jsonschema.Draft202012Validator(schema.generate())
     validator.check_schema(validator.schema)

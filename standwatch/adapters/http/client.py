@@ -12,13 +12,13 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, Self
 
 import httpx
 from pydantic import Field, field_validator, model_validator
 
 from standwatch import jsonvalues, limits, secrets
+from standwatch.adapters.http.lanes import Lanes
 from standwatch.fields import Config, Fixed, Headers, Secret, SpecPath
 from standwatch.model import Json
 from standwatch.plugin import Context, Permanent, PluginError, Transient, describe
@@ -155,7 +155,13 @@ class Http:
 
     async def _send(self, method: str, url: str, options: dict[str, Any], *, writes: bool) -> Reply:
         files = (self._config.ca_file, self._config.cert_file, self._config.key_file, self._socket)
-        client = self._context.clients.get(("http", *files), self._connect)
+        lanes = self._context.clients.get(("http", *files), lambda: Lanes(_tls(self._config), self._socket))
+        with lanes.one() as client:
+            return await self._send_on(client, method, url, options, writes=writes)
+
+    async def _send_on(
+        self, client: httpx.AsyncClient, method: str, url: str, options: dict[str, Any], *, writes: bool
+    ) -> Reply:
         skip_body = options.pop("skip_body", False)
         request = self._build(client, method, url, options)
         name = f"{method} {request.url.copy_with(userinfo=b'', query=None, fragment=None)}"
@@ -225,18 +231,6 @@ class Http:
                 if name.lower() != "host":
                     request.headers.pop(name, None)
         return request
-
-    def _connect(self) -> httpx.AsyncClient:
-        # A write on a connection that the server has just closed has an unknown outcome: expire them early.
-        pool = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=1.0)
-        return httpx.AsyncClient(
-            verify=_tls(self._config),
-            limits=pool,
-            transport=httpx.AsyncHTTPTransport(uds=self._socket, limits=pool) if self._socket else None,
-            mounts=dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]")),  # never by proxy
-            headers={"user-agent": "standwatch", "accept-encoding": "gzip"},
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),  # the client is shared: keep none
-        )
 
 
 def _tls(config: HttpConfig) -> ssl.SSLContext:
