@@ -5,7 +5,9 @@ import getpass
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from standwatch.cli import CommandError, output
 from standwatch.cli.serve import DEFAULT_SPEC
@@ -14,10 +16,11 @@ from standwatch.model import Json
 if TYPE_CHECKING:
     from standwatch.runtime.service import Service
 
+FileOrStdin = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 _PREFECT_PATIENCE = 120
 
 
-def run(spec: Path = DEFAULT_SPEC, /, *, signal: Path | None = None, json: bool = False) -> int:
+def run(spec: Path = DEFAULT_SPEC, /, *, signal: FileOrStdin = None, json: bool = False) -> int:
     """Run one cycle, then exit. On a terminal it asks for approval; elsewhere the run is left waiting.
 
     Args:
@@ -51,10 +54,11 @@ def run(spec: Path = DEFAULT_SPEC, /, *, signal: Path | None = None, json: bool 
 
 
 def _wait_for_prefect(service: "Service") -> None:
-    deadline = time.monotonic() + (10 if service.settings.prefect_api_url else _PREFECT_PATIENCE)
+    """Our own server is waited for while it starts; someone else's that is down is reported at once."""
+    deadline = time.monotonic() + _PREFECT_PATIENCE
     while problem := service.executor.problem:
-        if time.monotonic() > deadline and (
-            problem != "Prefect is starting" or time.monotonic() > deadline + 60
+        if time.monotonic() > deadline or (
+            service.settings.prefect_api_url and problem != service.executor.STARTING
         ):
             raise CommandError(problem)
         time.sleep(0.05)

@@ -33,8 +33,10 @@ _LOOK_AGAIN = 0.25  # seconds, for what other processes make due
 
 
 class Executor:
+    STARTING = "Prefect is starting"
+
     def __init__(self, engine: Engine, bell: Bell, *, work_pool: str | None, one_run: bool = False) -> None:
-        self.problem: str | None = "Prefect is starting"
+        self.problem: str | None = self.STARTING
         """Why no run can execute now."""
         self.only: str | None = None
         """With `one_run`, the run to execute. Schedules and other runs are left alone."""

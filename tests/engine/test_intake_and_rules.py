@@ -170,7 +170,7 @@ async def test_a_reader_that_catches_up_skips_no_event_of_two_writers(rig, targe
     while not writers.done() or len(seen) < 120:
         finished = writers.done()
         found = await rig.store.read(lambda tx: journal.events_after(tx, seen[-1].seq if seen else 0))
-        seen += found
+        seen.extend(found)
         assert found or not finished, "events were skipped"
     await other.close()
     assert len({json.dumps(event.data) for event in seen}) == 120

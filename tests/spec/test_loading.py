@@ -76,7 +76,8 @@ def test_every_fault_is_told_at_once_with_its_place_and_a_suggestion():
         '2:19: every: "3x" is not a duration. Write it like 30s, 5m, 1h30m or 7d',
         '5:15: source "h": unknown source type "hots". Did you mean "host"?',
         '9:7: rule "hot": unknown key "cooldwon". Did you mean "cooldown"?',
-        '10:18: rule "hot": condition: cannot read the expression `valu > 3`: unknown name "valu". Did you mean "value"?',
+        '10:18: rule "hot": condition: cannot read the expression `valu > 3`: '
+        'unknown name "valu". Did you mean "value"?',
         """11:7: rule "hot": "for" needs a polled source. For a signal, set "for" in the sender's own alert rule""",
         '12:15: rule "hot": unknown action "fixx". Did you mean "fix"?',
         '15:28: action "fix": NOPE is not set. Export it, or give a default: ${NOPE:-…}',
