@@ -122,8 +122,31 @@ def test_a_backup_under_load_restores_beside_a_new_prefect_server(serve, target,
     assert pods(target) - before == {"gated-0": 1, "gated-1": 1}
 
 
-def test_retention_runs_by_itself_and_spares_what_waits(serve, target):
-    served = serve(agent(target, mode="manual"), env={"STANDWATCH_RETENTION": "2s"})
+def test_retention_runs_by_itself_here_and_in_prefect_and_spares_what_waits(serve, target):
+    env = {"STANDWATCH_RETENTION": "2s", "PREFECT_SERVER_SERVICES_DB_VACUUM_LOOP_SECONDS": 2}
+    served = serve(agent(target, mode="manual"), env=env, embedded=True)
     waiting, idle = served.run(alert("a")), served.run({"signal": "matches nothing"})
     wait_until(lambda: served.get(f"/agent/status/{idle}").status_code == 404, "the run to be deleted")
+
+    flow = served.prefect("GET", "/flows/name/standwatch").json()["id"]
+
+    def ended(days_ago):
+        state = {"type": "COMPLETED"}
+        made = served.prefect("POST", "/flow_runs/", {"flow_id": flow, "state": state}).json()["id"]
+        with (
+            contextlib.closing(
+                sqlite3.connect(served.home / "prefect" / "prefect.db", timeout=60)
+            ) as database,
+            database,
+        ):
+            database.execute(
+                "UPDATE flow_run SET end_time = datetime('now', ?) WHERE id = ?", [f"-{days_ago} days", made]
+            )
+        return f"/flow_runs/{made}"
+
+    recent, old = ended(2), ended(4)
+    wait_until(
+        lambda: served.prefect("GET", old).status_code == 404, "Prefect to delete a flow run", every=0.5
+    )
+    assert served.prefect("GET", recent).is_success
     assert served.approve(waiting)["status"] == "completed"
