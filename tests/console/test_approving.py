@@ -77,7 +77,7 @@ def test_an_approval_from_a_phone_scales_a_real_deployment(console, serve, targe
     with console.expect_request("**/agent/approve/*") as sent:
         for key in ("Tab", "Tab", "Enter"):
             console.keyboard.press(key)
-    expect(card.get_by_role("status")).to_contain_text("Applied")
+    expect(card.locator(".outcome")).to_contain_text("Applied")
 
     assert kubernetes.replicas(namespace) == 3
     assert sent.value.post_data_json["plan_hash"] == run["plan_hash"]
@@ -153,7 +153,7 @@ def test_a_person_rejects_cancels_halts_settles_resets_and_revokes(console, serv
     target.answer = recover
     run_now()
     button(card, "Approve").click()
-    expect(card.get_by_role("status")).to_contain_text("Verified")
+    expect(card.locator(".outcome")).to_contain_text("Verified")
     go(console, "Agents")
     expect(card).to_contain_text("Acts alone")
     confirm(console, "Revoke autonomy")

@@ -48,7 +48,7 @@ export function Loaded<T>({ query: { data, error, refetch }, what, children }: L
         <Notice tone={data === undefined ? "bad" : "waiting"}>
           <span>
             <strong>
-              Could not {data === undefined ? "load" : "refresh"} {what}.
+              Could not {data === undefined ? "load" : "refresh"} {what}:
             </strong>{" "}
             {error.message}
           </span>
