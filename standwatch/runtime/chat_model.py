@@ -101,10 +101,12 @@ class Answer:
             background.append(prompt.data_block("your proposals", proposals, llm.max_result_chars))
         async with open_tools(llm, self._context, {"run_id": "", "memories": memories}) as toolset:
             self._preparing = None
-            if chat.questions:
-                toolset.add(question_tool(turn.ask))
-            if self._past_chats:
-                toolset.add(search_tool(self._past_chats))
+            own = [question_tool(turn.ask)] if chat.questions else []
+            own += [search_tool(self._past_chats)] if self._past_chats else []
+            for (
+                tool
+            ) in own:  # `Toolset.add` would check their schemas in every turn, which takes milliseconds
+                toolset.tools.setdefault(tool.name, tool)
             bench = Bench(llm, toolset, offers(self._spec), self._propose, self._on_call, {ASK_USER})
             if toolset.errors:
                 background.append(

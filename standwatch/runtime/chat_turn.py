@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import importlib
 import uuid
 from collections.abc import Mapping
@@ -38,14 +39,15 @@ decide:
 
 Then set `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`, and start Standwatch again."""
 _ANSWER_WITHIN = 900  # then its tools are closed, and an answer goes on from the transcript
-_loads: dict[str, Future[object]] = {}
+_loads: dict[str, Future[None]] = {}
 
 
-def load_model(llm: Llm) -> Future[object]:
+def load_model(llm: Llm) -> Future[None]:
     """Import AutoGen and the provider's SDK, once and off the event loop: it takes a second or two."""
 
-    def load() -> object:
-        return importlib.import_module("standwatch.runtime.chat_model").provider_class(llm)
+    def load() -> None:
+        importlib.import_module("standwatch.runtime.chat_model").provider_class(llm)
+        gc.freeze()  # or each full collection would walk the SDK's thousands of classes, and stall every chat
 
     if llm.provider not in _loads:
         _loads[llm.provider] = _importer().submit(load)
@@ -171,7 +173,9 @@ class Turn:
         if (llm := spec.document.decide.llm) is None:
             return _error("no_model", NO_MODEL)
         try:
-            await asyncio.shield(asyncio.wrap_future(load_model(llm)))
+            if not (loading := load_model(llm)).done():
+                await asyncio.shield(asyncio.wrap_future(loading))
+            loading.result()
         except ImportError as error:
             return _error("model", str(error))
         from standwatch.runtime.chat_model import Answer

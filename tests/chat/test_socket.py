@@ -2,23 +2,27 @@
 
 import base64
 import json
+import re
 import subprocess
 import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from standwatch.spec import loader
 from tests.chat.client import Chat, echo, of, outline, streamed
 from tests.harness.fixtures import forget_deployments
-from tests.harness.served import Served, cli
+from tests.harness.served import Served, cli, write_spec
 from tests.harness.target import Target
 from tests.providers.script import Failure, Reply, call
 from tests.providers.server import KEY, PROVIDERS, ModelServer
 from tests.servers.process import wait_until
 
+DOCS = Path(__file__).parents[2] / "docs" / "chat.md"
 ANA, BEN, VIEWER = "7-ana-token", "8-ben-token", "9-eve-token"
 TOKENS = f"ana:approver:{ANA},ben:approver:{BEN},eve:viewer:{VIEWER}"
 
@@ -240,6 +244,16 @@ def test_with_no_model_it_says_how_to_set_one(world):
 def test_an_agent_has_to_be_chosen_among_several(world):
     with Chat(world.served) as chat:
         assert "choose an agent with ?agent=NAME" in chat.first["text"]
+
+
+def test_the_documented_team_and_client_work(world, model, tmp_path, capsys):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", DOCS.read_text(), re.S))
+    assert (
+        loader.load(write_spec(blocks["yaml"], tmp_path / "agentspec.yaml"), {}).document.chat.team.turns == 4
+    )
+    ours = f':{world.served.port}/ws/chat?agent=shop", additional_headers={{"Authorization": "Bearer {ANA}"}}'
+    exec(blocks["python"].replace(':8020/ws/chat"', ours), {})
+    assert capsys.readouterr().out == "You said: How is the shop?\n"
 
 
 def test_the_route_loads_no_model_library():
