@@ -128,14 +128,14 @@ def measure(report, name, urls):
     for url, cycles in zip(urls, (CYCLES, 10 * CYCLES), strict=True):
         asyncio.run(fill(url, cycles))
 
-    def middle_of_three(url):
+    def median(url, times):
         argv = [sys.executable, "-m", "benchmarks.replay", url]
         found = [
-            json.loads(subprocess.run(argv, check=True, stdout=subprocess.PIPE).stdout) for _ in range(3)
+            json.loads(subprocess.run(argv, check=True, stdout=subprocess.PIPE).stdout) for _ in range(times)
         ]
-        return sorted(found, key=lambda each: each["wall"])[1]
+        return sorted(found, key=lambda each: each["wall"])[times // 2]
 
-    small, large = map(middle_of_three, urls)
+    small, large = median(urls[0], 5), median(urls[1], 1)
     for each in (small, large):
         what = (
             f"{name}, {each['observations']:,} observations, {each['actions'] + each['blocked']:,} proposals"

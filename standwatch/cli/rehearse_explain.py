@@ -41,7 +41,7 @@ def explain(
         source: Read the sample as if this source had given it.
     """
     if run is not None and spec is None and Path(run).is_file():
-        run, spec = None, Path(run)
+        spec, run = Path(run), None
     if run is not None and (signal is not None or spec is not None):
         raise CommandError(f'give a run or a --signal, not both; there is no file "{run}"')
     if spec is not None and signal is None:

@@ -44,7 +44,8 @@ def from_store(spec: Spec, url: str, start: float, watch: Watcher = _unwatched) 
                 if earlier is None and history.was_pruned(connection, spec.name):
                     report.start = max(report.start, span[0] + rule.hold)
         with contextlib.closing(history.audit(connection, spec.name)) as audit:
-            replay, read = Replay(spec, report, audit), set()
+            replay = Replay(spec, report, audit)
+            read: set[str] = set()
             for cycle in history.cycles(connection, spec.name, lead_in):
                 evaluated = [history.reading_of(row) for row in cycle.readings if row.purpose == "rules"]
                 context = [history.reading_of(row) for row in cycle.readings if row.purpose != "rules"]

@@ -14,6 +14,8 @@ from standwatch.model import ActionState as S
 from standwatch.model import Json, Observation, Reading
 from standwatch.policy import guards, states
 from standwatch.rehearsal import cases, units
+from standwatch.rehearsal.performance import Failure, Performance
+from standwatch.rehearsal.script import Script
 from standwatch.spec.spec import Spec
 from standwatch.store import actions, journal, readings
 from standwatch.store.hindsight import LedgerThen
@@ -73,13 +75,28 @@ def as_test(tx: Tx, spec: Spec, run: Run) -> str:
     test = {
         "name": f"run {run.id[:8]} decides as it did",
         "start": datetime.fromtimestamp(at, UTC).isoformat(),
-        "given": _given(tx, spec, run, evaluated, real),
+        "given": _given(tx, spec, run, evaluated, real, waited),
         "steps": [_filled(step | {"outcome": outcomes}) | {"expect": expected}],
     }
+    remark = ""
+    if not _passes(spec, test, at):
+        remark = (
+            "# States are left out: they turned on a race, or on something that happened during the run.\n"
+        )
+        proposed = [{key: each[key] for key in ("name", "rule", "key")} for each in expected]
+        test["steps"] = [_filled(step) | {"expect": proposed}]
     document = secrets.mask({"spec": spec.path.name, "tests": [_filled(test)]})
-    return yaml.dump(
+    return remark + yaml.dump(
         document, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=110, default_flow_style=None
     )
+
+
+def _passes(spec: Spec, test: Json, at: float) -> bool:
+    try:
+        Performance(spec, Script.model_validate(_filled(test)), at).run()
+    except Failure:
+        return False
+    return True
 
 
 def _expect(
@@ -105,10 +122,17 @@ def _expect(
                 outcomes.append(entry | {"state": first.state})
 
 
-def _given(tx: Tx, spec: Spec, run: Run, evaluated: Sequence[Reading], real: Sequence[StoredAction]) -> Json:
+def _given(
+    tx: Tx,
+    spec: Spec,
+    run: Run,
+    evaluated: Sequence[Reading],
+    real: Sequence[StoredAction],
+    waited: set[str | None],
+) -> Json:
     at = run.stages["decide"]["at"]
     then, earlier = LedgerThen(tx, spec, at), {}
-    stoppers = {action.id: units.guard_of(action.reason) for action in real if action.state is S.BLOCKED}
+    stoppers = {e.id: units.guard_of(e.reason) for e in real if e.state is S.BLOCKED and e.id not in waited}
     for action in (each for each in real if stoppers.get(each.id)):
         found = (
             then.of_problem(candidate(action))[:1]
@@ -128,7 +152,7 @@ def _given(tx: Tx, spec: Spec, run: Run, evaluated: Sequence[Reading], real: Seq
         rule: {key: _span(read_at[spec.rules[rule].source] - since) for key, since in held.items()}
         for rule, held in cases.holds_before(tx, spec, run.id, evaluated, real).items()
     }
-    alone = [each for each in real if Terms.of(each).earn_after and each.spent_at and not each.approved]
+    alone = [each for each in real if Terms.of(each).earn_after and each.plan and each.id not in waited]
     return _filled(
         {
             "holding": holding,

@@ -73,7 +73,7 @@ class Performance:
         own = [(unit, step) for unit, step in own if before.get(step) is not step.state]
         self._compare("expect", told.expect, own)
         for outcome in told.outcome:
-            ends = {outcome.state, *((S.VERIFYING, S.UNVERIFIED) if outcome.state == S.APPLIED else ())}
+            ends = {outcome.state, *((S.VERIFYING, S.UNVERIFIED) if outcome.state == "applied" else ())}
             if not any(outcome.picks(step) and step.state in ends for _, step in own):
                 raise Failure(
                     ("outcome",),

@@ -9,7 +9,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 
 from standwatch.engine.terms import Terms
 from standwatch.model import ActionState as S
@@ -136,7 +136,7 @@ class Replay(Simulation):
                 )
 
     def _adopt(self, row: Row) -> None:
-        terms = Terms(**json.loads(row.terms))
+        terms = _terms(row.terms)
         step = Step(row.rule, row.key, row.action, row.target, row.changes, row.unit, terms, row.simulated)
         step.created = self.now
         self._twins[row.action_id] = None, step
@@ -155,8 +155,8 @@ class Replay(Simulation):
                 self._twins |= {row.id: (unit, step) for row, step in zip(rows, unit.steps, strict=True)}
             else:
                 free.append(unit)
+        self.carry(*free)
         for unit in free:
-            self.carry(unit)
             self._count(unit)
         for rows in (rows for left in real.values() for rows in left):
             comparison.count_removed(self.report, self.spec, run.cycle, rows)
@@ -172,7 +172,7 @@ class Replay(Simulation):
             return False
         unit.steps = []
         for row in rows:
-            draft, place = drafts[row.action], Terms(**json.loads(row.terms))
+            draft, place = drafts[row.action], _terms(row.terms)
             target = draft.target if place.workflow_step is None else row.target
             terms = units.terms_of(self.spec, row.rule, row.action, place)
             step = Step(row.rule, row.key, row.action, target, row.changes, row.unit, terms, row.simulated)
@@ -245,3 +245,8 @@ class Replay(Simulation):
             for row in rows:
                 self._twins.pop(row.id, None)
             comparison.count(self.report, run.cycle, unit, rows)
+
+
+@lru_cache(maxsize=1024)
+def _terms(stored: str) -> Terms:
+    return Terms(**json.loads(stored))

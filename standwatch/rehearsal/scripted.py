@@ -65,8 +65,7 @@ class Scripted(Simulation):
             for step in unit.steps:
                 step.plan = self.plan_for(step)
             self.admit(unit)
-        for unit in proposed:
-            self.carry(unit)
+        self.carry(*proposed)
         return proposed
 
     def conclude(self, unit: Unit, step: Step, state: S) -> None:

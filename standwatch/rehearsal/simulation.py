@@ -65,24 +65,14 @@ class Simulation(ABC):
             step.created = self.now
             self.set_state(step, state, reason)
 
-    def carry(self, unit: Unit) -> None:
-        """Take a list as far as it goes without a person or the passing of time."""
-        while (step := unit.head) is not None and step.state is S.PENDING:
-            if step.terms.on_failure:
-                self.set_state(step, S.SKIPPED, "nothing needs taking back")
-            elif ending := self.prepare(unit, step) or self.blocked(step):
-                self.move(unit, step, *ending)
-            elif not step.approved and (reason := self.reason_to_wait(unit)):
-                for each in unit.steps:
-                    if each.state is S.PENDING:
-                        each.expires_at = self.now + self.spec.safety.expires
-                        self.set_state(each, S.AWAITING_APPROVAL, reason)
-                self.asked(unit)
-            elif step.simulated:
-                self.move(unit, step, S.SIMULATED)
-            else:
-                self.move(unit, step, S.APPLYING)
-                self.land(unit, step)
+    def carry(self, *lists: Unit) -> None:
+        """Take lists as far as they go without a person or the passing of time. They take turns, step by step."""
+        while ready := [(unit, step) for unit in lists if (step := unit.head) and step.state is S.PENDING]:
+            for unit, step in ready:
+                self._start(unit, step)
+            for unit, step in ready:  # the engine has these writes under way at once
+                if step.state is S.APPLYING:
+                    self.land(unit, step)
 
     def answer(self, unit: Unit, state: S, reason: str | None = None) -> None:
         """Decide all that waits in a list. `pending` approves it."""
@@ -117,6 +107,22 @@ class Simulation(ABC):
 
     def amend_record(self, rule: str, **values: Json) -> None:
         self.ledger.records[rule] = replace(self.ledger.record(rule), **values)
+
+    def _start(self, unit: Unit, step: Step) -> None:
+        if step.terms.on_failure:
+            self.set_state(step, S.SKIPPED, "nothing needs taking back")
+        elif ending := self.prepare(unit, step) or self.blocked(step):
+            self.move(unit, step, *ending)
+        elif not step.approved and (reason := self.reason_to_wait(unit)):
+            for each in unit.steps:
+                if each.state is S.PENDING:
+                    each.expires_at = self.now + self.spec.safety.expires
+                    self.set_state(each, S.AWAITING_APPROVAL, reason)
+            self.asked(unit)
+        elif step.simulated:
+            self.move(unit, step, S.SIMULATED)
+        else:
+            self.move(unit, step, S.APPLYING)
 
     def _update_record(self, step: Step) -> None:
         terms, state = step.terms, step.state

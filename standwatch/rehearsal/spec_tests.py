@@ -123,7 +123,11 @@ def _check(spec: Spec, script: Script, base: Place, faults: Faults) -> None:
 
 
 def _check_step(spec: Spec, step: ScriptStep, place: Place, faults: Faults) -> None:
-    named = {"source": [step.source], "sources": list(step.sources), "context": list(step.context)}
+    named: dict[str, list[str | None]] = {
+        "source": [step.source],
+        "sources": list(step.sources),
+        "context": list(step.context),
+    }
     for key, name in ((key, name) for key, names in named.items() for name in names):
         _known("source", name, [*spec.sources, SIGNAL], (*place, key), faults)
     for key, name in (("reset", step.reset), ("revoke", step.revoke)):

@@ -1,8 +1,9 @@
 """A proposal's actions, held in memory. Drafting them asks no target, since `Action.target` is pure."""
 
+import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from standwatch import secrets
@@ -105,6 +106,7 @@ def draft(spec: Spec, proposal: Proposal, sources: rules.Sources) -> Unit:
     return unit
 
 
+@functools.lru_cache(maxsize=1024)
 def terms_of(spec: Spec, rule: str, action: str, place: Terms) -> Terms:
     """What this spec asks of a step that has this place in its list."""
     safety = spec.safety
@@ -147,8 +149,8 @@ def view(spec: Spec, unit: Unit, step: Step) -> dict[str, Json]:
         type=spec.actions[step.action].block.type,
         terms=step.terms.to_json(),
         proposal=unit.proposal.to_json(),
-        plan=plan and {name: getattr(plan, name) for name in Plan.__slots__},
-        plan_hash=plan and plan.hash(step.target),
+        plan=asdict(plan) if plan else None,
+        plan_hash=plan.hash(step.target) if plan else None,
         approvals=[{"by": "test"}] if step.approved else [],
         **{name: getattr(step, name) for name in _SHOWN},
     )

@@ -61,12 +61,12 @@ class Expression:
             result = self._program.eval(data={name: _to_cel(scope.get(name)) for name in self.variables})
             # Errors are returned, not raised, and every result object is truthy.
             value = result.plain_value()
-            failed = result.type() == cel.Type.ERROR
+            failed = not isinstance(value, bool) and result.type() == cel.Type.ERROR
         except (RuntimeError, TypeError, ValueError, OverflowError) as error:
             value, failed = str(error), True
         if failed:
             raise ExpressionError(f"{self.text}: {_evaluation_fault(str(value))}")
-        return value if isinstance(value, bool | str) else _from_cel(value, self.text)
+        return value if isinstance(value, (bool, str)) else _from_cel(value, self.text)
 
     def holds(self, scope: Mapping[str, Json]) -> bool:
         """Evaluate as a condition. Missing data is an error, or `value != 1` would hold for it."""
@@ -88,6 +88,8 @@ def compiled(text: str, variables: tuple[str, ...] = APPROVAL_VARIABLES) -> Expr
 
 
 def _to_cel(value: Json) -> Json:
+    if isinstance(value, float):
+        return value
     if isinstance(value, str):
         return value.replace("\0", "\ufffd")  # the library would end the string there
     if isinstance(value, dict):

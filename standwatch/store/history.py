@@ -18,7 +18,8 @@ from standwatch.store import migrate
 from standwatch.store.database import StoreUnavailable, _connect
 from standwatch.store.tables import ACTIONS, AUDIT, READINGS, RUNS
 
-Row = sa.Row[Any]
+Row = sa.Row[*tuple[Any, ...]]
+Query = sa.Select[*tuple[Any, ...]]
 _CHUNK_BYTES = 1_000_000
 _DECIDED = RUNS.c.stages[("decide", "at")].as_float()
 _OBSERVED = sa.func.coalesce(RUNS.c.stages[("observe", "at")].as_float(), _DECIDED)
@@ -31,7 +32,7 @@ _ACTION = (
     *ACTIONS.c["rule", "key", "action", "unit", "target", "changes", "simulated", "state"],
     sa.cast(ACTIONS.c.terms, sa.Text).label("terms"),
 )
-_RUN_IDS = sa.bindparam("ids", expanding=True)
+_RUN_IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 _READINGS_OF = _READING.where(READINGS.c.run_id.in_(_RUN_IDS), READINGS.c.purpose.in_(["rules", "context"]))
 _ACTIONS_OF = sa.select(
     *ACTIONS.c["id", "run_id", "plan"], sa.cast(ACTIONS.c.proposal, sa.Text).label("proposal"), *_ACTION
@@ -145,20 +146,21 @@ def _runs(connection: sa.Connection, agent: str, start: float) -> Iterator[Cycle
         for row in connection.execute(_READINGS_OF.order_by(READINGS.c.seq), ids).all():
             chunk[row.run_id].readings.append(row)
             fetched += len(row.observations)
-        for row in connection.execute(_ACTIONS_OF.order_by(ACTIONS.c.seq), ids).all():
-            chunk[row.run_id].actions.append(row)
-            fetched += len(row.proposal)
+        proposed: Sequence[Row] = connection.execute(_ACTIONS_OF.order_by(ACTIONS.c.seq), ids).all()
+        for action in proposed:
+            chunk[action.run_id].actions.append(action)
+            fetched += len(action.proposal)
         yield from chunk.values()
         size = max(1, min(size * 2, size * _CHUNK_BYTES // fetched, 256))
 
 
-def _evaluated(agent: str, source: str) -> sa.Select[Any]:
+def _evaluated(agent: str, source: str) -> Query:
     return _READING.where(
         READINGS.c.agent == agent, READINGS.c.source == source, READINGS.c.purpose == "rules"
     )
 
 
-def _stream(connection: sa.Connection, query: sa.Select[Any], at_once: int) -> Generator[Row, None, None]:
+def _stream(connection: sa.Connection, query: Query, at_once: int) -> Generator[Row, None, None]:
     with connection.execute(query.execution_options(yield_per=at_once)) as result:
         parts: Iterator[Sequence[Row]] = result.partitions(at_once)
         for part in parts:

@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 from standwatch import cli
@@ -20,7 +22,8 @@ def command(capsys, monkeypatch, tmp_path):
     def call(*arguments):
         monkeypatch.setattr("sys.argv", ["standwatch", *map(str, arguments)])
         capsys.readouterr()
-        with pytest.raises(SystemExit) as ending:
+        with pytest.raises(SystemExit) as ending, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Cyclopts application invoked without tokens")
             cli.main()
         printed = capsys.readouterr()
         return ending.value.code, printed.out if ending.value.code == 0 else printed.out + printed.err

@@ -63,8 +63,10 @@ def test_a_rule_earns_and_loses_autonomy_and_its_history_is_explained_exported_a
     )
     assert served.post("/agent/explain", content="{").status_code == 400
 
-    for number, run in enumerate(found):
-        (served.folder / f"{number}.test.yaml").write_text(command("export", run["id"])[1])
+    for run in found:
+        exported = command("export", run["id"])[1]
+        assert "state: " in exported
+        (served.folder / f"{run['id']}.test.yaml").write_text(exported)
     assert command("test", served.folder)[1].endswith("5 passed, 0 failed\n")
 
     counts = json.loads(command("backtest", served.specs[0], "--json")[1])

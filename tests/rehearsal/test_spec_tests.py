@@ -1,3 +1,4 @@
+import re
 import socket
 from pathlib import Path
 from xml.etree import ElementTree
@@ -166,3 +167,11 @@ def test_steps_reject_approve_and_give_outcomes(rehearse):
         f"webhook: {PAGE}, expect: []",
     )
     assert status == 0, printed
+
+
+def test_the_guides_spec_and_test_work_as_written(command, tmp_path, monkeypatch):
+    guide = (ROOT / "docs" / "rehearsal.md").read_text()
+    for name, text in re.findall(r"```yaml\n# (\S+)\n(.*?)```", guide, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    assert command("test", "agentspec.test.yaml")[1].endswith("1 passed, 0 failed\n")
