@@ -28,6 +28,7 @@ def serve(service: Service, listener: socket.socket, on_ready: Callable[[], None
         timeout_keep_alive=75,
         timeout_graceful_shutdown=3,
         ws_max_size=limits.BODY_BYTES,
+        ws_per_message_deflate=False,  # tokens are too short to gain from it
     )
     server = _Server(config)
 

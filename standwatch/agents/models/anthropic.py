@@ -1,5 +1,6 @@
 """Anthropic's Messages API. AutoGen's own client fails on the current SDK and drops thinking signatures."""
 
+import asyncio
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -43,6 +44,7 @@ class AnthropicMessages(Provider):
             async with sdk.messages.stream(**body, timeout=llm.request_timeout) as stream:
                 async for text in stream.text_stream:
                     on_text(text)
+                    await asyncio.sleep(0)  # or a backlog would starve the other chats
                 message = await stream.get_final_message()
         except anthropic.APIError as error:
             raise failure("anthropic", error) from error

@@ -1,5 +1,6 @@
 """OpenAI's Responses API, which its newest models need for tools. Nothing is stored at OpenAI."""
 
+import asyncio
 from typing import Any
 
 import openai
@@ -36,6 +37,7 @@ class OpenAIResponses(Provider):
                 async for event in events:
                     if event.type in ("response.output_text.delta", "response.refusal.delta"):
                         on_text(event.delta)
+                        await asyncio.sleep(0)  # or a backlog would starve the other chats
                     elif event.type in ("response.completed", "response.incomplete", "response.failed"):
                         response = event.response
                     elif event.type == "error":
