@@ -48,7 +48,10 @@ def as_test(tx: Tx, spec: Spec, run: Run) -> str:
     audit = journal.audit_after(tx, 0, limit=10**6, run_id=run.id)
     waited = {each.action_id for each in audit if each.event == S.AWAITING_APPROVAL}
     lists: dict[str, list[StoredAction]] = {}
+    unknown = {each.action_id for each in audit if each.event == S.UNKNOWN}
     for action in real:
+        if action.id in unknown:  # a person may have settled it since
+            action = action.model_copy(update={"state": S.UNKNOWN})
         if action.action != TOOL_CALL:
             lists.setdefault(action.unit, []).append(action)
     step: dict[str, Json] = {

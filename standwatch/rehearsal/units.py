@@ -120,11 +120,11 @@ def terms_of(spec: Spec, rule: str, action: str, place: Terms) -> Terms:
 
 
 def reason_to_wait(spec: Spec, unit: Unit, record: Record) -> str | None:
-    """What is left of a list has one approval, if any step needs it."""
+    """What is left of a list has one approval, if any step needs it, even one that can no longer run."""
 
     def reasons() -> Iterator[str | None]:
-        for step in unit.steps:
-            if step.state is S.PENDING and not step.terms.on_failure and not step.simulated:
+        for step in itertools.dropwhile(lambda each: each.state is not S.PENDING, unit.steps):
+            if not step.terms.on_failure and not step.simulated:
                 yield "the workflow package asks for approval" if step.terms.must_wait else None
                 yield approval.reason_to_wait(
                     spec.actions[step.action].block,
@@ -132,7 +132,7 @@ def reason_to_wait(spec: Spec, unit: Unit, record: Record) -> str | None:
                     unit.proposal,
                     record=record,
                     edition=step.terms.edition,
-                    plan=step.plan,
+                    plan=step.plan if step.state is S.PENDING else None,
                     target=step.target,
                     scope=unit.scope,
                 )

@@ -8,6 +8,7 @@ import httpx
 import pytest
 import yaml
 
+from standwatch import plugin
 from standwatch.engine import decide
 from standwatch.engine.advice import ModelProposal
 from standwatch.model import Observation, Reading
@@ -210,3 +211,46 @@ def test_a_month_is_replayed_from_real_prometheus_over_several_queries(
     assert range_queries() - before > 2
     assert (found["observations"], found["added"], found["woken"]) == (30 * 720 + 1, 30, 30)
     assert {each["at"] % 86400 for each in found["changes"]} == {3 * 3600 + 600}
+
+
+async def test_a_workflow_that_failed_half_way_and_was_taken_back_replays_the_same(
+    sqlite_rig, target, monkeypatch
+):
+    class TwoSteps(plugin.Workflow):
+        async def steps(self):
+            def step(name, **more):
+                return plugin.Step(name, "http", {"url": f"{target.url}/{name}"}, retries=0, **more)
+
+            return plugin.Steps([step("one"), step("two"), step("back", on_failure=True)], undo=True)
+
+    load = plugin.load
+    monkeypatch.setattr(
+        plugin, "load", lambda kind, name: TwoSteps if name == "two-steps" else load(kind, name)
+    )
+    rig, document = sqlite_rig, agent(target, rule={"cooldown": "90s"}, budgets=[{"max": 3, "per": "1h"}])
+    document["act"]["actions"]["fix"] = {"type": "two-steps"}
+    await rig.serve(document)
+    for status in (400, 200, 200, 200, 200):
+        target.answer = lambda call, status=status: status if call.path == "/two" else 200
+        await rig.run({"signal": "HighCPU", "labels": {"pod": "web"}})
+        await rig.wait(60)
+    assert [call.path for call in target.calls] == ["/one", "/two", "/back", "/one", "/two"]
+    report = replay(rig, document)
+    assert (minutes(report, "unchanged"), report.listed("added", "removed")) == ([0, 2], [])
+    assert report.guards == {("cooldown", "hot", "fix"): 2, ("budget", "hot", "fix"): 1}
+
+
+async def test_a_rule_that_looks_at_another_source_gets_its_latest_reading(sqlite_rig, target):
+    rig, document = sqlite_rig, agent(target, polled=True, rule={"source": "signal", "condition": "false"})
+    await rig.serve(document)
+    for value in (50, 95):
+        target.readings["/cpu"] = [{"pod": "web", "cpu": value}]
+        await rig.run()
+        await rig.wait(60)
+        await rig.submit({"signal": "slow", "labels": {"pod": "web"}, "n": value})
+        await rig.wait(60)
+    report = replay(rig, edited(document, {"condition": "sources.cpu[0].value > 80"}))
+    assert minutes(report, "added") == [3]
+    assert (
+        "could not always be evaluated" in replay(rig, edited(document, {"condition": "data.gone"})).notes[0]
+    )
