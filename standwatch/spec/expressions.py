@@ -57,29 +57,38 @@ class Expression:
         return self._program.return_type() in (cel.Type.BOOL, cel.Type.DYN)
 
     def evaluate(self, scope: Mapping[str, Json]) -> Json:
+        return self._run({name: _to_cel(scope.get(name)) for name in self.variables})
+
+    def holds(self, scope: Mapping[str, Json]) -> bool:
+        """Evaluate as a condition. Missing data is an error, or `value != 1` would hold for it.
+
+        It is left unbound, not refused, so that `name == "a" || value > 80` can still be told by its other side.
+        """
+        bound, lacking = {name: _to_cel(scope.get(name)) for name in self.variables}, None
+        if "value" in bound:
+            value = scope.get("value")
+            if value is None and not self._expects_null:
+                lacking = "the observation has no value"
+            elif value is not None and math.isnan(value):
+                lacking = "the value is NaN"
+            if lacking:
+                del bound["value"]
+        result = self._run(bound, lacking)
+        if not isinstance(result, bool):
+            raise ExpressionError(f"{self.text}: gave {result!r:.60}, not true or false")
+        return result
+
+    def _run(self, bound: Mapping[str, Json], lacking: str | None = None) -> Json:
         try:
-            result = self._program.eval(data={name: _to_cel(scope.get(name)) for name in self.variables})
+            result = self._program.eval(data=bound)
             # Errors are returned, not raised, and every result object is truthy.
             value = result.plain_value()
             failed = not isinstance(value, bool) and result.type() == cel.Type.ERROR
         except (RuntimeError, TypeError, ValueError, OverflowError) as error:
             value, failed = str(error), True
         if failed:
-            raise ExpressionError(f"{self.text}: {_evaluation_fault(str(value))}")
+            raise ExpressionError(f"{self.text}: {lacking or _evaluation_fault(str(value))}")
         return value if isinstance(value, (bool, str)) else _from_cel(value, self.text)
-
-    def holds(self, scope: Mapping[str, Json]) -> bool:
-        """Evaluate as a condition. Missing data is an error, or `value != 1` would hold for it."""
-        if "value" in self.variables:
-            value = scope.get("value")
-            if value is None and not self._expects_null:
-                raise ExpressionError(f"{self.text}: the observation has no value")
-            if value is not None and math.isnan(value):
-                raise ExpressionError(f"{self.text}: the value is NaN")
-        result = self.evaluate(scope)
-        if not isinstance(result, bool):
-            raise ExpressionError(f"{self.text}: gave {result!r:.60}, not true or false")
-        return result
 
 
 @functools.lru_cache(maxsize=65536)
