@@ -202,7 +202,8 @@ def soak(seconds, seed, prefect, say=print):
         for each in (stack.api, *stack.workers):
             assert each.process.poll() is None, f"a process ended by itself:\n{each.log[-3000:]}"
         states = stack.postgres.execute("SELECT key, state FROM standwatch_actions")
-        effects = Counter(call.body["id"] for call in stack.target.calls)
+        # A kill between a request's headers and its body leaves an empty one, which changes nothing.
+        effects = Counter(call.body["id"] for call in stack.target.calls if call.body != "")
     applied, unknown = (
         {key for key, state in states if state == wanted} for wanted in ("applied", "unknown")
     )
