@@ -30,7 +30,8 @@ def evidence_view(tx: Tx, action: StoredAction, spec: Spec | None) -> dict[str, 
     verify = spec.actions[action.action].block.verify if spec and action.action in spec.actions else None
     series = []
     if proposal.source is not None:
-        series.append(_series(tx, action, proposal.source, _same_as(seen), rule and rule.condition))
+        condition = rule.condition if rule else None
+        series.append(_series(tx, action, proposal.source, _same_as(seen), condition))
     if verify and verify.source not in (None, proposal.source):
         series.append(_series(tx, action, verify.source or "", _keyed(rule, action.key), verify.condition))
     return {

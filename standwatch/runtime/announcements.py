@@ -66,8 +66,10 @@ async def _through_outages(url: str, work: Callable[[Redis], Awaitable[None]]) -
     warned = False
     while True:
         try:
-            options = {"socket_connect_timeout": 5, "socket_timeout": 10, "health_check_interval": 30}
-            async with Redis.from_url(url, **options) as client:
+            client = Redis.from_url(
+                url, socket_connect_timeout=5, socket_timeout=10, health_check_interval=30
+            )
+            async with client:
                 await client.ping()
                 warned = False
                 await work(client)

@@ -90,7 +90,7 @@ async def action_evidence(request: Request, action_id: str) -> dict[str, Any]:
     """The observation behind an action, and its stored values before and since as `[time, value]`."""
     engine = service_of(request).engine
     action = await engine.store.read(lambda tx: actions.get(tx, action_id))
-    run = action and await engine.store.read(lambda tx: runs.get(tx, action.run_id))
+    run = await engine.store.read(lambda tx: runs.get(tx, action.run_id) if action else None)
     if action is None or run is None:
         raise NotFound(f"there is no action {action_id}")
     try:
