@@ -16,7 +16,7 @@ from tests.servers.process import wait_until
 SERVES = re.compile(r"^(.*(?:standwatch serve|make run)[^#\n]*).*\n", re.M)
 PIP = """
 pip() {
-  uv pip "$@" --offline --no-cache --no-build-isolation --python "$PIP_PYTHON" $PIP_OPTIONS 2>&1 | tee pip.log
+  uv pip "$@" --offline --no-cache --no-build-isolation --python "$READER_PYTHON" $INSTALL_OPTIONS 2>&1 | tee pip.log
   [ "${PIPESTATUS[0]}" = 0 ] && ! grep -q "does not have an extra" pip.log
 }
 """
@@ -43,8 +43,8 @@ class Terminal:
             "STANDWATCH_HOME": folder / "home",
             "KUBECONFIG": folder / "no-cluster",
             "NO_PROXY": "localhost,127.0.0.1",
-            "PIP_PYTHON": sys.executable,
-            "PIP_OPTIONS": "--dry-run",
+            "READER_PYTHON": sys.executable,
+            "INSTALL_OPTIONS": "--dry-run",
             **env,
         }
 

@@ -110,6 +110,6 @@ def test_the_plugin_moves_the_old_file(terminal, tmp_path, script, module, proje
     terminal.folder.mkdir()
     for name, text in {"spool.py": module, "pyproject.toml": project, "agentspec.yaml": spec}.items():
         (terminal.folder / name).write_text(text)
-    terminal.env |= {"PIP_OPTIONS": f"--target {tmp_path / 'site'}", "PYTHONPATH": tmp_path / "site"}
+    terminal.env |= {"INSTALL_OPTIONS": f"--target {tmp_path / 'site'}", "PYTHONPATH": tmp_path / "site"}
     terminal.run(script)
     assert os.listdir(terminal.folder / "stuck") == ["old.csv"]
