@@ -1,5 +1,5 @@
 # Watches this machine. To see an approval without filling the disk:
-#   curl -d '{"signal": "disk-check"}' http://127.0.0.1:8020/agent/signals
+#   curl -d '{"signal": "disk-check"}' http://127.0.0.1:8020/agent/run
 agent:
   name: this-machine
 

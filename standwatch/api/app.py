@@ -19,6 +19,7 @@ def create_app(service: Service) -> FastAPI:
         version=standwatch.__version__,
         responses=problems.RESPONSES,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
     )

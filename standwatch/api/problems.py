@@ -60,6 +60,9 @@ async def _answer(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
         return problem(422, "; ".join(faults[:10]))
+    if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
+        detail = f"there is no route {request.method} {request.url.path[:200]}. /docs lists them"
+        return problem(error.status_code, detail, dict(error.headers or {}))
     if isinstance(error, HTTPException):
         return problem(error.status_code, str(error.detail), dict(error.headers or {}))
     if isinstance(error, BadSignal):

@@ -97,6 +97,7 @@ def _headline(action: Mapping[str, Json]) -> Text:
 
 def _show_details(out: Console, action: Mapping[str, Json]) -> None:
     left = action["expires_at"] and f"in {format_duration(action['expires_at'] - time.time())}"
+    detail = (action["receipt"] or {}).get("detail")
     details = {
         "change": action["summary"],
         **{
@@ -109,6 +110,7 @@ def _show_details(out: Console, action: Mapping[str, Json]) -> None:
         "approved by": ", ".join(each["by"] for each in action["approvals"]),
         "expires": left,
         "receipt": (action["receipt"] or {}).get("summary"),
+        "output": detail.get("stdout", "").strip()[-2000:] if isinstance(detail, dict) else None,
         "id": action["id"],
     }
     rows = table("", "")

@@ -1,5 +1,6 @@
 """Looking at runs and deciding them, through the API."""
 
+import time
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -46,7 +47,7 @@ def approve(
         plan_hash: Refuse if what waits is not this.
     """
     body = {"reason": reason, "only": only, "plan_hash": plan_hash}
-    _print(client.call("POST", f"/agent/approve/{client.run_id(run)}", body), json=json)
+    _print(_outcome(client.call("POST", f"/agent/approve/{client.run_id(run)}", body)), json=json)
 
 
 def reject(run: str, /, *, reason: str | None = None, only: Only = None, json: bool = False) -> None:
@@ -69,6 +70,15 @@ def cancel(run: str, /, *, reason: str | None = None, json: bool = False) -> Non
         run: Its id, or the start of it.
     """
     _print(client.call("POST", f"/agent/cancel/{client.run_id(run)}", {"reason": reason}), json=json)
+
+
+def _outcome(run: Json) -> Json:
+    """Most changes take a moment, and the person who approved one wants to see how it went."""
+    deadline = time.monotonic() + 3
+    while run["status"] == "running" and run["result"] != "verifying" and time.monotonic() < deadline:
+        time.sleep(0.15)
+        run = client.call("GET", f"/agent/status/{run['id']}")
+    return run
 
 
 def _print(run: Json, *, json: bool) -> None:

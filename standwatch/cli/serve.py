@@ -41,7 +41,8 @@ def serve(*specs: Path, host: str = "127.0.0.1", port: int = 8020, prefect_port:
                 f"  Console     {service.engine.link(None)}\n"
                 f"  API docs    {service.engine.public_url}/docs\n"
                 f"  Prefect UI  {service.engine.prefect_ui_url}\n"
-                f"  State       {settings.home}\n",
+                f"  State       {settings.home}\n"
+                + (f"  CLI         export STANDWATCH_URL={url}\n" if port != 8020 else ""),
                 flush=True,
             )
 

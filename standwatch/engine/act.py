@@ -21,13 +21,13 @@ async def act(work: Work) -> None:
     running: dict[str, asyncio.Task[None]] = {}
     try:
         while True:
-            units = await store.read(lambda tx: actions.open_units(tx, work.run.id))
+            busy = frozenset(running)
+            waits, units = await store.read(lambda tx, busy=busy: _look(tx, work.run.id, busy))  # type: ignore[misc]
             for unit in units:
-                if unit[0].unit not in running and next_step(unit) and not work.engine.draining:
+                if next_step(unit) and not work.engine.draining:
                     running[unit[0].unit] = asyncio.create_task(_advance(work, unit))
             if not running:
                 break
-            waits = any(step.state is S.AWAITING_APPROVAL for unit in units for step in unit)
             if waits and time.monotonic() - started > 2 * _LOOK_AGAIN:
                 await work.write(Commit.UPKEEP, lambda tx: _show_waiting(tx, work.run.id))
             await asyncio.wait(running.values(), timeout=_LOOK_AGAIN)
@@ -68,6 +68,14 @@ async def _advance(work: Work, unit: list[StoredAction]) -> None:
             await apply.start(work, step, unit)
     if len(unit) > 1:
         await _advance(work, await work.engine.store.read(lambda tx: actions.of_unit(tx, step.unit)))
+
+
+def _look(tx: Tx, run_id: str, busy: frozenset[str]) -> tuple[bool, list[list[StoredAction]]]:
+    """Whether an action waits, and the open lists that no task has. Mostly there are none to load."""
+    open_steps = actions.open_steps(tx, run_id)
+    waits = any(state == S.AWAITING_APPROVAL for _, state in open_steps)
+    idle = {unit for unit, state in open_steps if state != S.AWAITING_APPROVAL} - busy
+    return waits, [unit for unit in actions.open_units(tx, run_id) if unit[0].unit in idle] if idle else []
 
 
 def _show_waiting(tx: Tx, run_id: str) -> None:

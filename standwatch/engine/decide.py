@@ -3,8 +3,8 @@
 import copy
 import time
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from standwatch import secrets
 from standwatch.engine import binding
@@ -12,7 +12,7 @@ from standwatch.engine.advice import TOOL_CALL, Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.engine.intake import add_run, new_run
 from standwatch.engine.terms import Terms
-from standwatch.engine.transitions import candidate, create
+from standwatch.engine.transitions import announce, candidate
 from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
 from standwatch.model import Json, Observation, Proposal, Reading
@@ -20,7 +20,7 @@ from standwatch.plugin import describe
 from standwatch.policy import guards, rules
 from standwatch.spec.spec import Spec
 from standwatch.spec.templates import as_text
-from standwatch.store import readings, runs
+from standwatch.store import actions, readings, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.ledger import StoredLedger, problem_of
@@ -28,12 +28,6 @@ from standwatch.store.tables import Run, StoredAction
 from standwatch.store.transaction import Tx
 
 _TOLD = 20  # lines of reasoning; `explain` gives the rest
-
-
-@dataclass(frozen=True)
-class _Unit:
-    proposal: Proposal
-    steps: Sequence[StoredAction]
 
 
 async def decide(work: Work) -> None:
@@ -61,9 +55,8 @@ async def decide(work: Work) -> None:
         if run.cancelled_by:
             return run
         ledger = StoredLedger(tx, run.agent, spec.simulated)
-        for unit in units:
-            _store_unit(tx, unit, work.current_spec, ledger)
         stage = _stage(proposals, notes, ledger) | {"at": tx.now, "simulated": spec.simulated}
+        actions.add(tx, [step for unit in units for step in _guard(tx, unit, work.current_spec, ledger)])
         if advice.get("error"):
             stage |= {"status": "failed", "reason": advice["error"]}
         run.stages = {name: each for name, each in run.stages.items() if name not in ("advice", "holds")}
@@ -153,7 +146,7 @@ def _only_observation(evaluated: Sequence[Reading]) -> Observation | None:
     return seen[0] if len(seen) == 1 else None
 
 
-async def _draft(work: Work, proposal: Proposal) -> _Unit:
+async def _draft(work: Work, proposal: Proposal) -> list[StoredAction]:
     """The rows for one proposal. A step whose arguments cannot be evaluated is `failed` from the start."""
     spec = work.spec
     drafts: list[tuple[StoredAction, Terms]] = []
@@ -202,7 +195,7 @@ async def _draft(work: Work, proposal: Proposal) -> _Unit:
     return _as_unit(replace(proposal, key=key), sorted(drafts, key=lambda draft: draft[1].on_failure))
 
 
-def _as_unit(proposal: Proposal, drafts: Sequence[tuple[StoredAction, Terms]]) -> _Unit:
+def _as_unit(proposal: Proposal, drafts: Sequence[tuple[StoredAction, Terms]]) -> list[StoredAction]:
     last = sum(not terms.on_failure for _, terms in drafts) - 1
     ids = [str(uuid.uuid4()) for _ in drafts]
     unit = ids[0] if len(ids) == 1 else str(uuid.uuid4())  # a lone action is its own unit
@@ -216,13 +209,13 @@ def _as_unit(proposal: Proposal, drafts: Sequence[tuple[StoredAction, Terms]]) -
             "problem": problem_of(row.agent, row.rule, proposal.key),
         }
         steps.append(row.model_copy(update=shared | own))
-    return _Unit(proposal, steps)
+    return steps
 
 
-def _store_unit(tx: Tx, unit: _Unit, spec: Spec, ledger: StoredLedger) -> None:
+def _guard(tx: Tx, unit: Sequence[StoredAction], spec: Spec, ledger: StoredLedger) -> Iterator[StoredAction]:
     """The first step that is blocked or has failed ends the list there."""
     stopped_by = None
-    for step in unit.steps:
+    for step in unit:
         step = step.model_copy()
         if stopped_by is not None:
             step.state, step.reason = S.SKIPPED, f"{stopped_by.name} is {stopped_by.state}"
@@ -232,7 +225,10 @@ def _store_unit(tx: Tx, unit: _Unit, spec: Spec, ledger: StoredLedger) -> None:
             step.state, step.reason = S.BLOCKED, reason
         if step.state in (S.BLOCKED, S.FAILED):
             stopped_by = step
-        create(tx, step)
+        elif step.state is S.PENDING:
+            ledger.note_open(step)
+        announce(tx, step)
+        yield step
 
 
 def _stage(proposals: Sequence[Proposal], notes: Sequence[str], ledger: StoredLedger) -> dict[str, Json]:

@@ -58,7 +58,13 @@ class Intake:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()
+        self._crowded_at = 0.0
         self._open: tuple[list[_Delivery], Future[list[Accepted | None]]] | None = None
+
+    @property
+    def in_burst(self) -> bool:
+        """Several senders at once are waiting for their answers."""
+        return time.monotonic() - self._crowded_at < 0.15
 
     async def start_run(
         self,
@@ -79,6 +85,8 @@ class Intake:
             if run.idempotency_key and (
                 earlier := runs.by_idempotency_key(tx, spec.name, run.idempotency_key)
             ):
+                if digest(readings.payload(tx, earlier.id)) != digest(body):  # or this signal would be lost
+                    raise BadSignal("this Idempotency-Key was already used with another body", 422)
                 return earlier.id
             if runs.queue_depth(tx) >= limits.QUEUE_DEPTH:
                 raise _overloaded()
@@ -136,6 +144,8 @@ class Intake:
             batch, done = self._open
             batch.append(delivery)
             place = len(batch) - 1
+            if place >= 3:
+                self._crowded_at = time.monotonic()
         result = (await asyncio.wrap_future(done))[place]
         if result is None:
             metrics.SIGNALS.labels(delivery.spec.name, "refused").inc(len(delivery.signals))

@@ -36,9 +36,9 @@ def label(action: StoredAction) -> str:
     return f"{action.name} on {action.target}{summary}"
 
 
-def create(tx: Tx, action: StoredAction) -> None:
+def announce(tx: Tx, action: StoredAction) -> None:
+    """All that follows from a new action. The caller inserts it, with the rest of its run's."""
     action.open, action.created, action.updated = action.state in states.OPEN, tx.now, tx.now
-    actions.add(tx, action)
     if Terms.of(action).first and action.state is not S.BLOCKED and not action.simulated:
         ledger = StoredLedger(tx, action.agent)
         record = _record(ledger, action)

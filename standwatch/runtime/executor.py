@@ -7,6 +7,7 @@ crashes every run. Its own thread keeps both away from the API.
 import asyncio
 import contextlib
 import inspect
+import time
 import uuid
 
 import structlog
@@ -30,6 +31,7 @@ from standwatch.store.runs import LeaseLost
 
 log = structlog.get_logger()
 _LOOK_AGAIN = 0.25  # seconds, for what other processes make due
+_BURST_FIRST = 2.0  # seconds at most
 
 
 class Executor:
@@ -42,6 +44,7 @@ class Executor:
         """With `one_run`, the run to execute. Schedules and other runs are left alone."""
         self._engine, self._bell, self._work_pool, self._one_run = engine, bell, work_pool, one_run
         self._deployments: dict[str, uuid.UUID] = {}
+        self._looked = 0.0
         self._registered: dict[str, str] = {}
         self._passes: dict[str, asyncio.Task[None]] = {}
 
@@ -97,6 +100,10 @@ class Executor:
         engine = self._engine
         if self.problem or engine.draining or (self._one_run and self.only is None):
             return
+        # Runs and intake share one interpreter. A burst is stored first, and so also fills its runs.
+        if engine.intake.in_burst and time.monotonic() - self._looked < _BURST_FIRST:
+            return
+        self._looked = time.monotonic()
         limits = {name: spec.document.agent.concurrency for name, spec in engine.agents.items()}
         if not await engine.store.read(
             lambda tx: runs.any_to_claim(tx, limits, ignoring_slots=self._one_run)

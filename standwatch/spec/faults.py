@@ -83,7 +83,9 @@ class Faults:
         kind, inner = detail["type"], without_union_tags(detail["loc"])
         place = self._existing(base, inner, keep_last=kind == "missing")
         key = next((part for part in reversed(inner) if isinstance(part, str)), None)
-        if kind == "extra_forbidden":
+        if kind == "extra_forbidden" and len(place) == 1 and (section := _section_with(model, str(key))):
+            self.add(place, f'"{key}" belongs under "{section}"', at_key=True)
+        elif kind == "extra_forbidden":
             known = [*keys_at(model, inner[:-1]), *(also if len(inner) == 1 else ())]
             self.add(place, f'unknown key "{key}".{suggest(key, known)}', at_key=True)
         elif kind == "missing":
@@ -117,6 +119,10 @@ class Faults:
             entry = self.data[place[0]][place[1]][name]
             name = entry.get("name", name + 1) if isinstance(entry, dict) else name + 1
         return f'{kind} "{name}": '
+
+
+def _section_with(model: type[BaseModel], key: str) -> str | None:
+    return next((section for section in keys_at(model, ()) if key in keys_at(model, (section,))), None)
 
 
 def without_union_tags(location: Sequence[int | str]) -> Place:

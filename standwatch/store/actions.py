@@ -1,6 +1,6 @@
 """Actions: one row for each step of each proposal, from `pending` to its outcome."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ _BY_ID = ACTIONS.select().where(ACTIONS.c.id == sa.bindparam("action_id"))
 _OF_RUN = _ORDERED.where(_IN_RUN)
 _OF_UNIT = _ORDERED.where(ACTIONS.c.unit == sa.bindparam("unit"))
 _OF_OPEN_UNITS = _OF_RUN.where(ACTIONS.c.unit.in_(sa.select(ACTIONS.c.unit).where(_IN_RUN, ACTIONS.c.open)))
+_OPEN_STEPS = sa.select(ACTIONS.c.unit, ACTIONS.c.state).where(_IN_RUN, ACTIONS.c.open)
 _COUNTS = sa.select(ACTIONS.c.state, sa.func.count()).where(_IN_RUN).group_by(ACTIONS.c.state)
 _SWAP = ACTIONS.update().where(
     ACTIONS.c.id == sa.bindparam("action_id"), ACTIONS.c.state == sa.bindparam("was")
@@ -24,8 +25,8 @@ _BUSY = sa.select(ACTIONS.c.id).where(
 )
 
 
-def add(tx: Tx, action: StoredAction) -> None:
-    tx.insert(ACTIONS, action)
+def add(tx: Tx, found: Sequence[StoredAction]) -> None:
+    tx.insert(ACTIONS, *found)
 
 
 def get(tx: Tx, action_id: str) -> StoredAction | None:
@@ -45,6 +46,11 @@ def of_run(tx: Tx, run_id: str) -> list[StoredAction]:
 
 def of_unit(tx: Tx, unit: str) -> list[StoredAction]:
     return tx.all(StoredAction, _OF_UNIT, {"unit": unit})
+
+
+def open_steps(tx: Tx, run_id: str) -> list[tuple[str, str]]:
+    """The unit and the state of each open action."""
+    return [(row.unit, row.state) for row in tx.execute(_OPEN_STEPS, {"run": run_id}).all()]
 
 
 def open_units(tx: Tx, run_id: str) -> list[list[StoredAction]]:

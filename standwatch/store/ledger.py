@@ -1,6 +1,6 @@
 """The guards' view of the store: open actions, cooldowns, budgets, halts and rule records."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 import sqlalchemy as sa
 
@@ -8,7 +8,7 @@ from standwatch.model import ActionState, digest
 from standwatch.policy.guards import Candidate, Halt
 from standwatch.policy.record import Record
 from standwatch.spec.document import Budget
-from standwatch.store.tables import ACTIONS
+from standwatch.store.tables import ACTIONS, StoredAction
 from standwatch.store.transaction import Tx
 
 EVERY_AGENT = "*"
@@ -18,12 +18,10 @@ _SAME_PROBLEM = (
     ACTIONS.c.unit != sa.bindparam("unit"),
     _COUNTS_HERE,
 )
-_OPEN = sa.select(ACTIONS.c.state).where(*_SAME_PROBLEM, ACTIONS.c.open == sa.true()).limit(1)
-_COOLED = (
-    sa.select(ACTIONS.c.cooled_at)
-    .where(*_SAME_PROBLEM, ACTIONS.c.cooled_at.is_not(None))
-    .order_by(ACTIONS.c.cooled_at.desc())
-    .limit(1)
+_OPEN = sa.select(ACTIONS.c.state).where(*_SAME_PROBLEM, ACTIONS.c.open == sa.true())
+_COOLED = sa.select(ACTIONS.c.cooled_at).where(*_SAME_PROBLEM, ACTIONS.c.cooled_at.is_not(None))
+_STANDING = sa.select(
+    _OPEN.limit(1).scalar_subquery(), _COOLED.order_by(ACTIONS.c.cooled_at.desc()).limit(1).scalar_subquery()
 )
 
 
@@ -36,13 +34,19 @@ class StoredLedger:
     tx: Tx
     agent: str
     simulated: bool = False
+    _proposed: dict[tuple[str, str], str] = field(default_factory=dict)
+    _read: dict[Candidate, tuple[str | None, float | None]] = field(default_factory=dict)
 
     def open_action(self, candidate: Candidate) -> ActionState | None:
-        state = self.tx.execute(_OPEN, self._problem(candidate)).scalar()
+        state = self._standing(candidate)[0]
         return None if state is None else ActionState(state)
 
     def cooldown_start(self, candidate: Candidate) -> float | None:
-        return self.tx.execute(_COOLED, self._problem(candidate)).scalar()
+        return self._standing(candidate)[1]
+
+    def note_open(self, action: StoredAction) -> None:
+        """For an action that is proposed in this commit and not yet inserted."""
+        self._proposed.setdefault((action.rule, action.key), action.unit)
 
     def spent(self, budget: Budget, candidate: Candidate, since: float) -> int:
         counts = self.spending(budget, since, candidate)
@@ -75,6 +79,12 @@ class StoredLedger:
     def set_record(self, rule: str, record: Record) -> None:
         self.tx.put(f"record:{self.agent}", rule, {name: getattr(record, name) for name in Record.__slots__})
 
-    def _problem(self, candidate: Candidate) -> dict[str, object]:
-        problem = problem_of(self.agent, candidate.rule, candidate.key)
-        return {"problem": problem, "unit": candidate.unit, "simulated": self.simulated}
+    def _standing(self, candidate: Candidate) -> tuple[str | None, float | None]:
+        if self._proposed.get((candidate.rule, candidate.key), candidate.unit) != candidate.unit:
+            return ActionState.PENDING, None
+        if candidate not in self._read:  # two guards ask in turn
+            problem = problem_of(self.agent, candidate.rule, candidate.key)
+            wanted = {"problem": problem, "unit": candidate.unit, "simulated": self.simulated}
+            state, cooled = self.tx.execute(_STANDING, wanted).one()
+            self._read[candidate] = state, cooled
+        return self._read[candidate]

@@ -46,8 +46,9 @@ class Tx:
     def first(self, model: type[R], statement: sa.Executable, parameters: Any = None) -> R | None:
         return next(iter(self.all(model, statement, parameters)), None)
 
-    def insert(self, table: sa.Table, row: BaseModel) -> None:
-        self.execute(_insert(table), {key: value for key, value in row.__dict__.items() if key != "seq"})
+    def insert(self, table: sa.Table, *rows: BaseModel) -> None:
+        if rows:
+            self.execute(_insert(table), [{k: v for k, v in vars(row).items() if k != "seq"} for row in rows])
 
     def upsert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:

@@ -21,6 +21,12 @@ async def test_a_repeat_is_blocked_while_an_action_is_open(rig, target):
     assert reason(repeat) == "an action for this problem is already open: it is awaiting approval"
 
 
+async def test_two_alerts_for_one_problem_in_one_run_make_one_change(rig, target):
+    await rig.serve(agent(target, rule={"key": "name", "action": ["fix", "fix"]}))
+    assert states(await rig.run(alert("a", "b"))) == ["applied", "applied", "blocked", "skipped"]
+    assert [call.body["pod"] for call in target.calls] == ["a", "a"]
+
+
 async def test_the_cooldown_is_per_key_and_outlives_a_restart(rig, target):
     await rig.serve(agent(target, rule={"cooldown": "10m"}))
     await rig.run(alert("a"))

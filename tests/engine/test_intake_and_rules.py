@@ -5,6 +5,7 @@ import pytest
 
 from standwatch import limits
 from standwatch.engine.intake import Overloaded
+from standwatch.engine.signals import BadSignal
 from standwatch.store import journal
 from standwatch.store.tables import READINGS
 from tests.harness.rig import states
@@ -99,6 +100,8 @@ async def test_an_idempotency_key_gives_the_same_run(rig, target):
     started = [rig.engine.intake.start_run(rig.spec, idempotency_key=key) for key in ("k", "k", "other")]
     first, again, other = await asyncio.gather(*started)
     assert first == again != other
+    with pytest.raises(BadSignal, match="another body"):
+        await rig.engine.intake.start_run(rig.spec, {"signal": "new"}, idempotency_key="k")
 
 
 async def test_a_full_queue_refuses_what_would_join_it_and_takes_resolutions(rig, target, monkeypatch):

@@ -92,6 +92,8 @@ def test_every_fault_is_told_at_once_with_its_place_and_a_suggestion():
         ("agent:\n  name: a\n  name: b\n", '3:3: the key "name" is already on line 2'),
         ("agent:\n\tname: a\n", "2:1: YAML does not allow a tab here"),
         ("", "1:1: an agentspec is a mapping"),
+        ("agent: {name: a}\nrules: []", '2:1: "rules" belongs under "decide"'),
+        ("agent:\n  name:\u00a0a", "2:8: this is a no-break space"),
         ("agent: {}", '1:1: the key "name" is missing'),
         ("agent: !!python/object/apply:os.getcwd []", "1:8: agent: must be a mapping"),
         ("agent: {name: a}\nschedule: {cron: 61 * * * *}", "2:18: cron:"),

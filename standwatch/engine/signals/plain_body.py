@@ -40,7 +40,9 @@ def read(body: Mapping[str, Json], *, lenient: bool = False) -> Observation:
                     continue
                 raise BadSignal(f'{error}. Anything else can go under "data"') from None
         del rest[key]
-    return Observation(**known, data=_data(rest), identity=digest(body))
+    # The identity is the default key and target, which people are shown.
+    identity = f"{known.get('name', 'signal')[:100]}#{digest(body)[:16]}"
+    return Observation(**known, data=_data(rest), identity=identity)
 
 
 def _data(rest: dict[str, Json]) -> Json:
