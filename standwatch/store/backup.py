@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from standwatch import secrets
 from standwatch.store import copying, migrate
-from standwatch.store.database import _connect
+from standwatch.store.database import connect
 
 
 class BackupError(Exception):
@@ -29,7 +29,7 @@ class Manifest:
 
 def write(url: str, path: Path) -> Manifest:
     """From one snapshot, without a lock and without migrating. The file appears only when it is whole."""
-    database = _connect(url)
+    database = connect(url)
     if database.dialect.name == "sqlite" and not Path(database.url.database or "").is_file():
         raise BackupError(
             f"there is no database at {database.url.database}. Set STANDWATCH_HOME or DATABASE_URL"

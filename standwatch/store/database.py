@@ -48,7 +48,7 @@ class Store:
 
     def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
-        self.database = _connect(url)
+        self.database = connect(url)
         self.postgres = self.database.dialect.name == "postgresql"
         self.listeners: list[Callable[[Tx], None]] = []
         """Called on the writer's thread after each commit."""
@@ -160,7 +160,7 @@ _TAKE_LOCK = (
 )
 
 
-def _connect(address: str) -> sa.Engine:
+def connect(address: str) -> sa.Engine:
     secrets.register_url_password(address)
     try:
         url = sa.make_url(address)

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from standwatch import secrets
 from standwatch.model import Observation, Reading
 from standwatch.store import migrate
-from standwatch.store.database import StoreUnavailable, _connect
+from standwatch.store.database import StoreUnavailable, connect
 from standwatch.store.tables import ACTIONS, AUDIT, READINGS, RUNS
 
 Row = sa.Row[*tuple[Any, ...]]
@@ -60,7 +60,7 @@ def reading_of(row: Row) -> Reading:
 @contextlib.contextmanager
 def snapshot(url: str) -> Iterator[sa.Connection | None]:
     """One consistent view, which holds up no writer. None where nothing has been stored yet."""
-    database = _connect(url)
+    database = connect(url)
     if database.dialect.name == "sqlite":
         file = Path(database.url.database or "").absolute()
         if not file.exists():
