@@ -32,7 +32,13 @@ class Contender:
     served: Served | None = None
 
     def send(self, body):
-        http.post(f"http://127.0.0.1:{self.port}{self.path}", json=self.wrap(body)).raise_for_status()
+        for _ in range(
+            20
+        ):  # stock Prefect on SQLite sometimes answers 503, and its client would back off for 2 s
+            reply = http.post(f"http://127.0.0.1:{self.port}{self.path}", json=self.wrap(body))
+            if reply.status_code != 503:
+                break
+        reply.raise_for_status()
 
 
 def cpu_seconds():

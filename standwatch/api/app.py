@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -29,5 +30,19 @@ def create_app(service: Service) -> FastAPI:
     for name in names:
         app.include_router(importlib.import_module(f"{routes.__name__}.{name}").router)
     problems.install(app)
+    if service.callers:
+        _describe_tokens(app)
     app.add_middleware(Auth, callers=service.callers, public_url=service.settings.public_url)
     return app
+
+
+def _describe_tokens(app: FastAPI) -> None:
+    """Tokens are checked before routing, so FastAPI does not know of them, and /docs could not send one."""
+    generate = app.openapi
+
+    def with_tokens() -> dict[str, Any]:
+        schema = generate()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        return schema | {"security": [{"token": []}]}
+
+    app.openapi = with_tokens  # type: ignore[method-assign]

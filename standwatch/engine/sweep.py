@@ -77,7 +77,7 @@ class Sweeper:
     def _claim_messages(self, tx: Tx) -> dict[str, list[Message]]:
         """Like messages about one run go out as one, so that a storm is not a thousand pages."""
         claimed: dict[str, list[Message]] = {}
-        for message in journal.messages_due(tx, list(self._engine.agents), limit=500):
+        for message in journal.messages_due(tx, list(self._engine.agents)):
             name = digest([message.agent, message.run_id, message.title, message.delivered])
             if name not in self._under_way:
                 journal.postpone_message(tx, message, tx.now + self._engine.lease_seconds, message.delivered)

@@ -17,6 +17,7 @@ import structlog
 from prefect import Flow, Task, flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
+from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
 from standwatch import secrets
@@ -51,7 +52,10 @@ Holding = Callable[[str | None], AbstractAsyncContextManager[Pass | str]]
 
 
 def make_flow(holding: Holding) -> Flow[[str | None], State[Any]]:
-    @flow(name=FLOW_NAME, persist_result=False, validate_parameters=False)
+    # No result is kept. But with no storage named, each run makes a blocking call to ask the server for one.
+    storage: Any = get_current_settings().results.local_storage_path
+
+    @flow(name=FLOW_NAME, persist_result=False, result_storage=storage, validate_parameters=False)
     async def cycle(run_id: str | None = None) -> State[Any]:
         """Observe, decide and act. Leave `run_id` empty to start a whole cycle of this agent."""
         async with holding(run_id) as held:
@@ -138,8 +142,9 @@ def _worth_retrying(_task: Any, _task_run: Any, state: State[Any]) -> bool:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """Prefect reports a suspension as an error."""
-    return not record.getMessage().startswith("Finished in state Suspended")
+    """Prefect reports a suspension as an error, and logs each task's success beside the task's own state."""
+    return not record.getMessage().startswith(("Finished in state Suspended", "Finished in state Completed"))
 
 
 logging.getLogger("prefect.flow_runs").addFilter(_is_news)
+logging.getLogger("prefect.task_runs").addFilter(_is_news)

@@ -37,7 +37,7 @@ def problem_has_gone(rule: Rule, proposal: Proposal, reading: Reading, sources: 
         except ExpressionError:
             continue
     if same := _with_key(rule, proposal.key, reading.observations, sources):
-        return f"the problem has gone: {_seen(same[0])}"
+        return "the problem has gone: " + _seen(same[0], f"{rule.condition} no longer holds")
     return f"the problem has gone, or {reading.source} has no data for {proposal.key}"
 
 
@@ -76,9 +76,10 @@ def judge(
             unclear = Finding("no data", f"cannot evaluate {error}")
             continue
         if not good:
-            wanted = f"; wanted {verify.condition}" if verify.condition else "; the rule still matches"
-            return Finding("bad", _seen(observation) + wanted)
-    return unclear or Finding("good", _seen(observations[0]))
+            missed = f"{verify.condition} does not hold" if verify.condition else "the rule still matches"
+            return Finding("bad", _seen(observation, missed))
+    met = f"{verify.condition} holds" if verify.condition else "the rule no longer matches"
+    return unclear or Finding("good", _seen(observations[0], met))
 
 
 def conclude(
@@ -120,8 +121,7 @@ def _key(rule: Rule, observation: Observation, sources: rules.Sources) -> str | 
         return None
 
 
-def _seen(observation: Observation) -> str:
-    name = rules.title(observation)[:200] or "the value"
-    return (
-        f"{name} is {observation.status}" if observation.value is None else f"{name} is {observation.value:g}"
-    )
+def _seen(observation: Observation, verdict: str) -> str:
+    if observation.value is None:
+        return verdict
+    return f"{rules.title(observation)[:200] or 'the value'} is {observation.value:g}, so {verdict}"

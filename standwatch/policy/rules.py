@@ -76,7 +76,7 @@ def identified(source: str, observation: Observation) -> Observation:
     """A polled observation, with its default identity filled in."""
     if observation.identity:
         return observation
-    identity = f"{source}:{title(observation)}"
+    identity = f"{source}:{title(observation)}".removesuffix(":")
     if any("=" in value for value in observation.labels.values()):  # the title alone could be ambiguous
         identity += f"#{digest(dict(observation.labels))[:8]}"
     return replace(observation, identity=shorten(identity))

@@ -91,6 +91,7 @@ def main() -> None:
     approvers = os.environ.get("STANDWATCH_APPROVERS", "").split()
     app = Guard(create_app(final=True), approvers, password, options["public_url"])
     gc.freeze()
+    gc.set_threshold(10_000)
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, timeout_graceful_shutdown=3, timeout_keep_alive=75
     )

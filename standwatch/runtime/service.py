@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import gc
-import importlib
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -23,6 +22,7 @@ from standwatch.runtime.retention import prune_when_due
 from standwatch.runtime.settings import Settings, StartupError
 from standwatch.runtime.singleton import while_leader
 from standwatch.spec.faults import Fault, SpecError
+from standwatch.spec.llm import Llm
 from standwatch.spec.spec import Spec
 from standwatch.store import retention
 from standwatch.store.commits import Commit
@@ -100,13 +100,8 @@ class Service:
             specs = await asyncio.to_thread(wiring.load_specs, [spec.path for spec in self._specs])
             for old, new in zip(self._specs, specs, strict=True):
                 if old.name != new.name:
-                    raise SpecError(
-                        [
-                            Fault(
-                                str(new.path), 1, 1, f'the agent "{old.name}" cannot be renamed while it runs'
-                            )
-                        ]
-                    )
+                    renamed = f'the agent "{old.name}" cannot be renamed while it runs'
+                    raise SpecError([Fault(str(new.path), 1, 1, renamed)])
         except SpecError as error:
             reason = str(error)
             log.error("the edited spec was refused; the old one keeps running", error=reason)
@@ -130,12 +125,13 @@ class Service:
         embedded.configure_client(self.prefect, self.settings)
         from standwatch.runtime.executor import Executor  # Prefect reads its settings as it is imported
 
-        if any(spec.document.decide.llm for spec in self._specs):  # now, so that it stalls no run
-            importlib.import_module("standwatch.runtime.advisor")
+        for llm in filter(None, (spec.document.decide.llm for spec in self._specs)):
+            _import_model(llm)
         logs.configure(self.settings, "error" if self._one_run else None)
         # The store's threads give up the interpreter at each statement, and wait this long to get it back.
         sys.setswitchinterval(0.001)
         gc.freeze()
+        gc.set_threshold(10_000)  # a storm's objects mostly die young, by their reference counts
         self.main = LoopThread("executor")
         cleanup.callback(self.main.stop, lambda: engine.clients.close())
         bell = Bell(self.main.loop)
@@ -177,6 +173,14 @@ class Service:
             lead = functools.partial(while_leader, self.engine, f"agents:{spec.name}", run)
             jobs.append(self._background.submit(forever("the background agents", lead, 1)))
         self._standing[spec.name] = jobs
+
+
+def _import_model(llm: Llm) -> None:
+    """It takes seconds, which would otherwise stall the first run or chat."""
+    import standwatch.runtime.advisor  # noqa: F401
+    from standwatch.agents.models.client import provider_class
+
+    provider_class(llm)
 
 
 def _serve_metrics(host: str, port: int, cleanup: contextlib.ExitStack) -> None:

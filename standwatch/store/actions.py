@@ -20,6 +20,13 @@ _COUNTS = sa.select(ACTIONS.c.state, sa.func.count()).where(_IN_RUN).group_by(AC
 _SWAP = ACTIONS.update().where(
     ACTIONS.c.id == sa.bindparam("action_id"), ACTIONS.c.state == sa.bindparam("was")
 )
+_TO_CHECK = (
+    ACTIONS.select()
+    .where(ACTIONS.c.check_at <= sa.bindparam("now"))
+    .where((ACTIONS.c.agent + "").in_(sa.bindparam("agents", expanding=True)))
+    .order_by(ACTIONS.c.check_at)
+    .limit(500)
+)
 _BUSY = sa.select(ACTIONS.c.id).where(
     ACTIONS.c.target == sa.bindparam("target"), ACTIONS.c.busy_until > sa.bindparam("now")
 )
@@ -80,9 +87,8 @@ def count_by_agent(tx: Tx, state: str) -> dict[str, int]:
     return dict(tx.execute(query.group_by(ACTIONS.c.agent)).all())
 
 
-def to_check(tx: Tx, agents: Collection[str], limit: int = 500) -> list[StoredAction]:
-    query = ACTIONS.select().where(ACTIONS.c.check_at <= tx.now, (ACTIONS.c.agent + "").in_(agents))
-    return tx.all(StoredAction, query.order_by(ACTIONS.c.check_at).limit(limit))
+def to_check(tx: Tx, agents: Collection[str]) -> list[StoredAction]:
+    return tx.all(StoredAction, _TO_CHECK, {"now": tx.now, "agents": list(agents)})
 
 
 def target_is_busy(tx: Tx, action: StoredAction) -> bool:

@@ -7,6 +7,13 @@ import sqlalchemy as sa
 from standwatch.store.tables import AUDIT, EVENTS, OUTBOX, AuditEntry, Event, Message
 from standwatch.store.transaction import Tx
 
+_DUE = (
+    OUTBOX.select()
+    .where(OUTBOX.c.due <= sa.bindparam("now"), OUTBOX.c.agent.in_(sa.bindparam("agents", expanding=True)))
+    .order_by(OUTBOX.c.seq)
+    .limit(500)
+)
+
 
 def events_after(tx: Tx, seq: int, limit: int = 500) -> list[Event]:
     return tx.all(Event, EVENTS.select().where(EVENTS.c.seq > seq).order_by(EVENTS.c.seq).limit(limit))
@@ -25,9 +32,8 @@ def audit_after(
     return tx.all(AuditEntry, query if run_id is None else query.where(AUDIT.c.run_id == run_id))
 
 
-def messages_due(tx: Tx, agents: Collection[str], limit: int = 50) -> list[Message]:
-    query = OUTBOX.select().where(OUTBOX.c.due <= tx.now, OUTBOX.c.agent.in_(agents))
-    return tx.all(Message, query.order_by(OUTBOX.c.seq).limit(limit))
+def messages_due(tx: Tx, agents: Collection[str]) -> list[Message]:
+    return tx.all(Message, _DUE, {"now": tx.now, "agents": list(agents)})
 
 
 def postpone_message(tx: Tx, message: Message, until: float, delivered: list[str]) -> None:
