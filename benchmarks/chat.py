@@ -93,9 +93,7 @@ def main():
                 report.target("whole reply, p95", f"{whole:.2f} s", "5 s", whole <= 5)
                 report.target("sessions with any text but their own", str(mixed), "0", not mixed)
                 report.figure("server CPU for each session", f"{cpu / SESSIONS * 1000:.0f} ms")
-                report.figure(
-                    "first token of the process's first chat (loads the SDK)", f"{cold.first:.2f} s"
-                )
+                report.figure("first token of the process's first chat", f"{cold.first:.2f} s")
     return bool(report.missed)
 
 
