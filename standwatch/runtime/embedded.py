@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -82,6 +82,8 @@ class EmbeddedPrefect:
         password = (settings.prefect_auth or f"standwatch:{random.token_urlsafe(24)}") if callers else None
         self.address = PrefectAddress(f"{url}/api", settings.prefect_ui_url or url, password)
         self._approvers = [key for key, caller in callers.items() if caller.role == "approver"]
+        self.on_exit: Callable[[], None] = lambda: None
+        """We keep its port open while it starts again, so its clients wait and notice nothing."""
         self._stopping = threading.Event()
         self._child: subprocess.Popen[bytes] | None = None
         (self.folder / "address.json").touch(mode=0o600)
@@ -138,6 +140,7 @@ class EmbeddedPrefect:
             started, code = time.monotonic(), self._child.wait()
             if self._stopping.is_set():
                 return
+            self.on_exit()
             pause = 1.0 if time.monotonic() - started > 60 else min(pause * 2, 30)
             log.error(
                 "the Prefect server stopped; starting it again",

@@ -70,8 +70,12 @@ class Executor:
         if self._passes:
             await asyncio.wait(list(self._passes.values()), timeout=seconds)
 
+    def prefect_stopped(self) -> None:
+        """Called from another thread."""
+        self.problem = "Prefect stopped, and is starting again"
+
     async def _watch(self, client: PrefectClient, watcher: Watcher) -> None:
-        pause = 0.25
+        pause, known = 0.25, self.problem
         try:
             async with asyncio.timeout(60 if self.problem else 15):
                 for name, spec in self._engine.agents.items():
@@ -90,7 +94,7 @@ class Executor:
             self.problem, pause = problem, 1
             self._registered.clear()  # it may come back with an empty database
         else:
-            if self.problem:
+            if known and self.problem is known:  # this round says nothing about a stop that came during it
                 self.problem = None
                 self._bell.ring()
         await asyncio.sleep(pause)

@@ -140,6 +140,8 @@ class Service:
             self.main.submit(self._serve(spec)).result()
         self.main.submit(leases.reclaim_from_the_dead(engine)).result()
         self.executor = Executor(engine, bell, work_pool=self.settings.work_pool, one_run=self._one_run)
+        if self._embedded is not None:
+            self._embedded.on_exit = self.executor.prefect_stopped
         self._sweeper = Sweeper(engine)
         self._jobs = [
             self.main.submit(forever("the executor", self.executor.run)),

@@ -49,7 +49,9 @@ class Target:
                 self._reply(503 if reading is None else 200, reading)
 
             def do_POST(self):
-                raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+                raw = self.rfile.read(length := int(self.headers.get("content-length", 0)))
+                if len(raw) < length or "host" not in self.headers:  # its sender was killed in mid-request
+                    return
                 try:
                     body = json.loads(raw)
                 except ValueError:

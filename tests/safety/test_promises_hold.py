@@ -154,9 +154,11 @@ class Promises(RuleBasedStateMachine):
         self.rig.now += seconds
         self.work(crash)
 
-    @rule(pod=PODS)
-    def someone_else_changes_the_target(self, pod):
+    @rule(pod=PODS, then_approve=st.booleans())
+    def someone_else_changes_the_target(self, pod, then_approve):
         self.numbers[pod] += 10
+        if then_approve:
+            self.decide(approve=True, crash=None, then_work=True)
 
     @rule(on=st.sampled_from([True, False, False]))
     def halt(self, on):
@@ -223,6 +225,26 @@ class Promises(RuleBasedStateMachine):
                 )
 
 
+def one_history_with_every_outcome():
+    """Which histories Hypothesis draws depends on the modules loaded, so none of them is counted on."""
+    machine = Promises()
+    machine.serve(manual=True, can_tell=False)
+    for pod in "aab":
+        machine.fire(pod, again=False, crash=None)  # the second is blocked
+    machine.someone_else_changes_the_target("b", then_approve=True)  # b is stale
+    machine.resolve("a")
+    machine.wait(PER + 1, None)  # a is verified
+    for crash in (None, "receipt:before"):  # rolled back, then unknown
+        machine.fire("c", again=False, crash=None)
+        machine.decide(approve=True, crash=crash, then_work=True)
+        machine.wait(61, None)
+        machine.wait(31, None)
+    machine.wait(PER + 1, None)  # for the budget
+    machine.fire("b", again=False, crash=None)  # left to expire
+    machine.teardown()
+    return set(Promises.seen)
+
+
 def test_the_promises_hold_over_any_history(tmp_path):
     journal_action.register("test.bump", f"{__name__}:Bump")
     Promises.empty = tmp_path / "empty.db"
@@ -234,17 +256,11 @@ def test_the_promises_hold_over_any_history(tmp_path):
         "suppress_health_check": list(HealthCheck),
     }
     try:
+        outcomes = one_history_with_every_outcome()
         run_state_machine_as_test(
             Promises, settings=settings(max_examples=80, stateful_step_count=25, **options)
         )
     finally:
         del plugin.installed("action")["test.bump"]
-    assert set(Promises.seen) >= {
-        "crashes",
-        "verified",
-        "rolled_back",
-        "stale",
-        "blocked",
-        "expired",
-        "unknown",
-    }
+    assert outcomes == {"crashes", "verified", "rolled_back", "stale", "blocked", "expired", "unknown"}
+    assert Promises.seen["crashes"] > 1
