@@ -1,7 +1,7 @@
 """The embedded Prefect server's own process: `python -m standwatch.runtime.prefect_server`.
 
 `prefect server start` would do, but for two things that need a launcher: a guard in front of it, and
-a fix for its SQLite transactions.
+fixes for how it uses SQLite.
 """
 
 import base64
@@ -23,6 +23,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from standwatch.runtime import access
+from standwatch.runtime.heap import return_freed_memory
 
 # The UI must not be framed by another page, nor call or load from anywhere else.
 _POLICY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
@@ -68,11 +69,17 @@ class Guard:
         return any(access.fingerprint(each) in self._approvers for each in (given, given.partition(":")[2]))
 
 
-class _LockEarly(AioSqliteConfiguration):
-    """A deferred transaction that meets a writer fails at once, and the client then backs off for 2 s."""
-
+class _Sqlite(AioSqliteConfiguration):
     def begin_transaction(self, session: Any, with_for_update: bool = False) -> Any:
+        """A deferred transaction that meets a writer fails at once, and the client then backs off for 2 s."""
         return super().begin_transaction(session, with_for_update=True)
+
+    def setup_sqlite(self, conn: Any, record: Any) -> None:
+        """Prefect gives each connection 80 MB of cache, so its memory would grow with its file."""
+        super().setup_sqlite(conn, record)
+        cursor = conn.cursor()
+        cursor.execute("PRAGMA cache_size = -512")
+        cursor.close()
 
 
 def _exit_with_parent() -> None:
@@ -86,7 +93,7 @@ def main() -> None:
     options = json.loads(sys.argv[1])
     database = get_current_settings().server.database.connection_url
     if database is not None and database.get_secret_value().startswith("sqlite"):
-        set_database_config(_LockEarly(connection_url=database.get_secret_value()))
+        set_database_config(_Sqlite(connection_url=database.get_secret_value()))
     password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
     approvers = os.environ.get("STANDWATCH_APPROVERS", "").split()
     app = Guard(create_app(final=True), approvers, password, options["public_url"])
@@ -100,4 +107,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=return_freed_memory, daemon=True).start()
     main()

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import gc
 import sys
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -17,6 +18,7 @@ from standwatch.engine import leases, streams
 from standwatch.engine.sweep import Sweeper
 from standwatch.runtime import access, embedded, logs, wiring
 from standwatch.runtime.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
+from standwatch.runtime.heap import return_freed_memory
 from standwatch.runtime.loops import Bell, LoopThread, forever
 from standwatch.runtime.retention import prune_when_due
 from standwatch.runtime.settings import Settings, StartupError
@@ -132,6 +134,7 @@ class Service:
         sys.setswitchinterval(0.001)
         gc.freeze()
         gc.set_threshold(10_000)  # a storm's objects mostly die young, by their reference counts
+        threading.Thread(target=return_freed_memory, name="heap", daemon=True).start()
         self.main = LoopThread("executor")
         cleanup.callback(self.main.stop, lambda: engine.clients.close())
         bell = Bell(self.main.loop)
