@@ -6,15 +6,17 @@ Only the news travels. The events themselves are read from the store, so a lost 
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING
 
 import structlog
-from redis import RedisError
-from redis.asyncio import Redis
 
 from standwatch import secrets
 from standwatch.runtime.loops import Bell
 from standwatch.store.database import Store
 from standwatch.store.transaction import Tx
+
+if TYPE_CHECKING:
+    from redis.asyncio import Redis
 
 CHANNEL = "standwatch:events"
 _RETRY_SECONDS = 2
@@ -41,7 +43,7 @@ async def announce(store: Store, redis_url: str) -> None:
     """Runs until it is cancelled. Commits that come while one is being announced share the next message."""
     with rung_by_events(store) as bell:
 
-        async def publish(client: Redis) -> None:
+        async def publish(client: "Redis") -> None:
             while True:
                 await client.publish(CHANNEL, b"")
                 await bell.wait(60)
@@ -52,7 +54,7 @@ async def announce(store: Store, redis_url: str) -> None:
 async def listen(redis_url: str, on_news: Callable[[], None]) -> None:
     """Runs until it is cancelled."""
 
-    async def subscribe(client: Redis) -> None:
+    async def subscribe(client: "Redis") -> None:
         async with client.pubsub() as channel:
             await channel.subscribe(CHANNEL)
             while True:
@@ -62,7 +64,10 @@ async def listen(redis_url: str, on_news: Callable[[], None]) -> None:
     await _through_outages(redis_url, subscribe)
 
 
-async def _through_outages(url: str, work: Callable[[Redis], Awaitable[None]]) -> None:
+async def _through_outages(url: str, work: Callable[["Redis"], Awaitable[None]]) -> None:
+    from redis import RedisError  # 7 MB, which a process without Redis is spared
+    from redis.asyncio import Redis
+
     warned = False
     while True:
         try:

@@ -17,6 +17,7 @@ from prometheus_client import start_http_server
 from standwatch.engine import leases, streams
 from standwatch.engine.sweep import Sweeper
 from standwatch.runtime import access, embedded, logs, wiring
+from standwatch.runtime.announcements import announce
 from standwatch.runtime.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
 from standwatch.runtime.heap import return_freed_memory
 from standwatch.runtime.loops import Bell, LoopThread, forever
@@ -151,8 +152,6 @@ class Service:
             self.main.submit(forever("the sweep", self._sweeper.start_due, 0.2)),
         ]
         if url := self.settings.redis_url:
-            from standwatch.runtime.announcements import announce
-
             self._jobs.append(self.main.submit(announce(engine.store, url)))
         if not self._one_run:
             prune = functools.partial(prune_when_due, engine.store, self.settings.retention)
