@@ -10,7 +10,7 @@ from benchmarks.report import Report
 from tests.harness.specs import alert
 from tests.harness.target import Target
 
-STRETCHES, RUNS = 4, 250
+STRETCHES, RUNS = 4, 500
 
 
 def megabytes(served):

@@ -1,14 +1,16 @@
 """The embedded Prefect server's own process: `python -m standwatch.runtime.prefect_server`.
 
 `prefect server start` would do, but for two things that need a launcher: a guard in front of it, and
-fixes for how it uses SQLite.
+fixes for how it uses its database.
 """
 
+import asyncio
 import base64
 import binascii
 import gc
 import json
 import os
+import signal
 import socket
 import sys
 import threading
@@ -17,7 +19,7 @@ from typing import Any
 import uvicorn
 from prefect.server.api.server import create_app
 from prefect.server.database.configurations import AioSqliteConfiguration
-from prefect.server.database.dependencies import set_database_config
+from prefect.server.database.dependencies import provide_database_interface, set_database_config
 from prefect.settings import get_current_settings
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -82,6 +84,13 @@ class _Sqlite(AioSqliteConfiguration):
         cursor.close()
 
 
+async def _migrate() -> None:
+    """On the serving engine, SQLAlchemy's statement cache would hold 30 MB of reflected tables."""
+    database = provide_database_interface()
+    (await database.engine()).update_execution_options(compiled_cache=None)  # each loop has its own engine
+    await database.create_db()
+
+
 def _exit_with_parent() -> None:
     """The parent holds our standard input open. Without it we would keep the port from its successor."""
     while os.read(sys.stdin.fileno(), 1):
@@ -94,6 +103,13 @@ def main() -> None:
     database = get_current_settings().server.database.connection_url
     if database is not None and database.get_secret_value().startswith("sqlite"):
         set_database_config(_Sqlite(connection_url=database.get_secret_value()))
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())  # not every migration is one transaction
+    asyncio.run(_migrate())
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if stopping.is_set():
+        return
+    gc.collect()
     password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
     approvers = os.environ.get("STANDWATCH_APPROVERS", "").split()
     app = Guard(create_app(final=True), approvers, password, options["public_url"])
