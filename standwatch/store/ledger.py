@@ -1,6 +1,7 @@
 """The guards' view of the store: open actions, cooldowns, budgets, halts and rule records."""
 
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -49,19 +50,16 @@ class StoredLedger:
         self._proposed.setdefault((action.rule, action.key), action.unit)
 
     def spent(self, budget: Budget, candidate: Candidate, since: float) -> int:
-        counts = self.spending(budget, since, candidate)
-        return sum(counts.values())
+        query = self._spenders(budget, since)
+        if budget.scope != "agent":
+            query = query.where(ACTIONS.c[budget.scope] == getattr(candidate, budget.scope))
+        return int(self.tx.execute(query, {"simulated": self.simulated}).scalar_one())
 
-    def spending(self, budget: Budget, since: float, candidate: Candidate | None = None) -> dict[str, int]:
+    def spending(self, budget: Budget, since: float) -> dict[str, int]:
         """What a budget has spent, for each target or rule, or for the agent."""
-        column = {"target": ACTIONS.c.target, "rule": ACTIONS.c.rule, "agent": ACTIONS.c.agent}[budget.scope]
-        query = sa.select(column, sa.func.count()).group_by(column)
-        query = query.where(ACTIONS.c.agent == self.agent, ACTIONS.c.spent_at >= since, _COUNTS_HERE)
-        if candidate is not None and budget.scope != "agent":
-            query = query.where(column == getattr(candidate, budget.scope))
-        if budget.actions:
-            query = query.where(ACTIONS.c.action.in_(budget.actions))
-        return dict(self.tx.execute(query, {"simulated": self.simulated}).all())
+        column = ACTIONS.c[budget.scope]
+        query = self._spenders(budget, since).add_columns(column).group_by(column)
+        return {name: count for count, name in self.tx.execute(query, {"simulated": self.simulated})}
 
     def halt(self) -> Halt | None:
         stored = self.tx.get("halt", EVERY_AGENT) or self.tx.get("halt", self.agent)
@@ -78,6 +76,11 @@ class StoredLedger:
 
     def set_record(self, rule: str, record: Record) -> None:
         self.tx.put(f"record:{self.agent}", rule, {name: getattr(record, name) for name in Record.__slots__})
+
+    def _spenders(self, budget: Budget, since: float) -> sa.Select[Any]:
+        query = sa.select(sa.func.count())
+        query = query.where(ACTIONS.c.agent == self.agent, ACTIONS.c.spent_at >= since, _COUNTS_HERE)
+        return query.where(ACTIONS.c.action.in_(budget.actions)) if budget.actions else query
 
     def _standing(self, candidate: Candidate) -> tuple[str | None, float | None]:
         if self._proposed.get((candidate.rule, candidate.key), candidate.unit) != candidate.unit:

@@ -164,6 +164,7 @@ class Actions(StoredAction, table=True):
         _index("actions", "problem", "open"),
         _index("actions", "problem", "cooled_at", where="cooled_at IS NOT NULL"),
         _index("actions", "agent", "spent_at", where="spent_at IS NOT NULL"),
+        _index("actions", "agent", "target", "spent_at", "simulated", where="spent_at IS NOT NULL"),
         _index("actions", "agent", "created"),
         _index("actions", "state", "seq"),
         _index("actions", "check_at", where="check_at IS NOT NULL"),

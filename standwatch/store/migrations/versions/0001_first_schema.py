@@ -58,6 +58,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("spent_at IS NOT NULL"),
     )
     op.create_index(
+        "standwatch_actions_by_agent_target_spent_at_simulated",
+        "standwatch_actions",
+        ["agent", "target", "spent_at", "simulated"],
+        sqlite_where=sa.text("spent_at IS NOT NULL"),
+        postgresql_where=sa.text("spent_at IS NOT NULL"),
+    )
+    op.create_index(
         "standwatch_actions_by_check_at",
         "standwatch_actions",
         ["check_at"],
