@@ -1,9 +1,11 @@
 """Ten times the alerts, the rules or the stored history.
 
 It times the engine and the store without Prefect, whose fixed cost for each run would hide any growth.
+The two sizes take turns, so that a machine whose speed drifts slows both alike.
 """
 
 import asyncio
+import contextlib
 import statistics
 import sys
 import time
@@ -33,7 +35,8 @@ async def timed(rig, target, pods):
 async def alerts(rig, target, scale):
     await rig.serve(agent(target, budgets=BUDGETS))
     await timed(rig, target, ["warm-up"])
-    return min([await timed(rig, target, [f"{r}-{n}" for n in range(200 * scale)]) for r in range(2)])
+    for turn in range(3):
+        yield await timed(rig, target, [f"{turn}-{n}" for n in range(200 * scale)])
 
 
 async def rules(rig, target, scale):
@@ -43,7 +46,8 @@ async def rules(rig, target, scale):
         for n in range(100 * scale)
     ]
     await rig.serve(spec)
-    return min([await timed(rig, target, [f"{r}-{n}" for n in range(50)]) for r in range(3)])
+    for turn in range(5):
+        yield await timed(rig, target, [f"{turn}-{n}" for n in range(50)])
 
 
 async def history(rig, target, scale):
@@ -61,27 +65,29 @@ async def history(rig, target, scale):
             tx.execute(table.insert().from_select(columns, sa.select(*values).join(numbers, sa.true())))
 
     await rig.store.write(Commit.UPKEEP, copy)
-    took = []
-    for _ in range(40):
+    for _ in range(100):
         await rig.wait(7200)
-        took.append(await timed(rig, target, ["web"]))
-    return statistics.median(took)
+        yield await timed(rig, target, ["web"])
 
 
-async def measure(case, scale):
-    with scratch_folder("bench") as folder, Target() as target:
-        rig = Rig(f"sqlite:///{folder / 'bench.db'}", folder)
-        try:
-            return await case(rig, target, scale)
-        finally:
-            await rig.close()
+async def measure(case):
+    """The median time at each size."""
+    async with contextlib.AsyncExitStack() as stack:
+        sizes = []
+        for scale in (1, 10):
+            folder, target = stack.enter_context(scratch_folder("bench")), stack.enter_context(Target())
+            rig = Rig(f"sqlite:///{folder / 'bench.db'}", folder)
+            stack.push_async_callback(rig.close)
+            sizes.append(case(rig, target, scale))
+        turns = [(small, await anext(sizes[1])) async for small in sizes[0]]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
 def main():
     report = Report()
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     for case, limit in ((alerts, 12), (rules, 12), (history, 1.25)):
-        small, large = (asyncio.run(measure(case, scale)) for scale in (1, 10))
+        small, large = asyncio.run(measure(case))
         what = f"ten times the {case.__name__}: {small * 1000:.0f} ms → {large * 1000:.0f} ms"
         report.target(what, f"{large / small:.1f}×", f"at most {limit}×", large / small <= limit)
     return report.missed
