@@ -20,6 +20,10 @@ APPROVAL_VARIABLES = (*ACTION_VARIABLES, "plan")
 _STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _SOURCE = re.compile(r"""(?<![\w.])sources\b(?:\.\??(\w+)\b(?!\()|\[\??\s*["']([^"']+)["']\s*\])?""")
+_CAUSE = re.compile(r"<input>:-?\d+:-?\d+: (.*)")
+_MIXED_COMPARISON = re.compile(r"'_([<>]=?|[=!]=)_' applied to '\((double, int|int, double)\)'")
+_MIXED_ARITHMETIC = re.compile(r"'_[-+*/]_' applied to '\((double, int|int, double)\)'")
+_MIXED_NUMBERS = "arithmetic cannot mix whole and decimal numbers. Write 2.0 for 2"
 
 
 class ExpressionError(ValueError):
@@ -27,9 +31,11 @@ class ExpressionError(ValueError):
 
 
 @functools.cache
-def _environment(variables: tuple[str, ...]) -> Any:
+def _environment(variables: tuple[str, ...], *, strict: bool = False) -> Any:
     text = cel.Type.Map(cel.Type.STRING, cel.Type.STRING)
     types = {"name": cel.Type.STRING, "labels": text, "annotations": text}
+    if strict:
+        types["value"] = cel.Type.DOUBLE
     return cel.NewEnv(
         # Numbers must be DYN, or `value > 80` would compare a double with an int and not compile.
         variables={name: types.get(name, cel.Type.DYN) for name in variables},
@@ -40,12 +46,11 @@ def _environment(variables: tuple[str, ...]) -> Any:
 class Expression:
     def __init__(self, text: str, variables: tuple[str, ...] = RULE_VARIABLES) -> None:
         self.text = text.strip()
-        try:
-            self._program = _environment(variables).compile(self.text)
-        except RuntimeError as error:
-            raise ExpressionError(_compile_fault(self.text, str(error), variables)) from None
+        self._program = _compile(self.text, variables)
         names = set(_NAME.findall(_STRING.sub("", self.text)))
         self.variables = tuple(name for name in variables if name in names)
+        if "value" in self.variables and _mixes_numbers(self.text, variables):
+            raise ExpressionError(f"cannot read the expression `{self.text}`: {_MIXED_NUMBERS}")
         self._expects_null = "null" in names
         self.sources: frozenset[str] = frozenset()
         """The sources that it reads; "*" stands for any."""
@@ -96,6 +101,28 @@ def compiled(text: str, variables: tuple[str, ...] = APPROVAL_VARIABLES) -> Expr
     return Expression(text, variables)
 
 
+def _compile(text: str, variables: tuple[str, ...]) -> Any:
+    environment = _environment(variables)
+    try:
+        return environment.compile(text)
+    except RuntimeError as error:
+        causes = _CAUSE.findall(str(error)) or str(error).splitlines()[:1]
+    for cause in causes:
+        if not _MIXED_COMPARISON.search(cause):
+            raise ExpressionError(_compile_fault(text, cause, variables))
+    # The evaluator compares a double with an int, as in `value * 2.0 > 3`. Only the checker objects.
+    return environment.compile(text, disable_check=True)
+
+
+def _mixes_numbers(text: str, variables: tuple[str, ...]) -> bool:
+    """`value * 2` compiles while `value` is DYN, and would then fail for every observation."""
+    try:
+        _environment(variables, strict=True).compile(text)
+    except RuntimeError as error:
+        return any(map(_MIXED_ARITHMETIC.search, _CAUSE.findall(str(error))))
+    return False
+
+
 def _to_cel(value: Json) -> Json:
     if isinstance(value, float):
         return value
@@ -126,9 +153,7 @@ def _from_cel(value: Any, text: str) -> Json:
     raise ExpressionError(f"{text}: gave a {type(value).__name__}, which is not a JSON value")
 
 
-def _compile_fault(text: str, raw: str, variables: tuple[str, ...]) -> str:
-    found = re.search(r"<input>:-?\d+:-?\d+: (.*)", raw)
-    cause = found[1] if found else raw.splitlines()[0]
+def _compile_fault(text: str, cause: str, variables: tuple[str, ...]) -> str:
     if unknown := re.match(r"undeclared reference to '([^']+)'", cause):
         close = difflib.get_close_matches(unknown[1], variables, n=1)
         hint = (
@@ -137,6 +162,8 @@ def _compile_fault(text: str, raw: str, variables: tuple[str, ...]) -> str:
         cause = f'unknown name "{unknown[1]}". {hint}'
     elif "${{" in text:
         cause = "write the expression here without ${{ }}"
+    elif _MIXED_ARITHMETIC.search(cause):
+        cause = _MIXED_NUMBERS
     elif "(string, int)" in cause or "(string, double)" in cause:
         cause = "compares text with a number. Labels are text: convert one with double(…)"
     elif re.search(r"\s(and|or)\s|^not\s", text):
@@ -149,5 +176,5 @@ def _evaluation_fault(raw: str) -> str:
         return f"there is no key {missing[1]}"
     cause = re.sub(r"^[A-Z_]+: ", "", raw)
     if re.search(r"_[-+*/]_\((double, int64|int64, double)\)", cause):
-        return "arithmetic cannot mix whole and decimal numbers. Write 2.0 for 2"
+        return _MIXED_NUMBERS
     return cause.replace("No matching overloads found :", "wrong type for")
