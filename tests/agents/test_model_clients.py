@@ -1,7 +1,9 @@
 """The real SDKs against the vendors' stand-ins."""
 
 import asyncio
+import gc
 import threading
+import time
 
 import httpx
 import pytest
@@ -162,6 +164,32 @@ async def test_a_cancel_hangs_up_on_the_provider_and_is_charged(connect, model_s
     with pytest.raises(asyncio.CancelledError):
         await task
     await asyncio.to_thread(wait_until, lambda: model_server.requests[0].hung_up and client.budget.tokens)
+
+
+async def test_a_cancel_hangs_up_at_whichever_step_of_the_loop_it_comes(connect, model_server):
+    await ask(connect(), streamed=True)  # loads the SDK
+    gc.disable()  # or the collector would close a connection that was left open
+    try:
+        for steps in range(24):
+            model_server.script(Reply("a long reply", hold=threading.Event()))
+            token, before = CancellationToken(), len(model_server.requests)
+            task = asyncio.create_task(ask(connect(), streamed=True, cancellation_token=token))
+            while len(model_server.requests) == before:
+                await asyncio.sleep(0)
+            for _ in range(steps):
+                time.sleep(0.002)  # lets the server's thread write
+                await asyncio.sleep(0)
+            token.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+            await asyncio.to_thread(
+                wait_until,
+                lambda: model_server.requests[-1].hung_up,
+                f"a hang-up at step {steps}",
+                timeout=20,
+            )
+    finally:
+        gc.enable()
 
 
 @both_ways

@@ -3,12 +3,14 @@
 import logging
 import uuid
 import warnings
+from collections.abc import AsyncGenerator
 from typing import Any
 
 import openai
-from autogen_core import EVENT_LOGGER_NAME, FunctionCall
+from autogen_core import EVENT_LOGGER_NAME, CancellationToken, FunctionCall
 from autogen_core.models import CreateResult
 from autogen_ext.models.openai import OpenAIChatCompletionClient
+from openai.types.chat import ChatCompletionChunk, ChatCompletionMessageParam, ChatCompletionToolParam
 
 from standwatch.agents.models.client import MODEL_INFO
 from standwatch.agents.models.provider import OnText, Provider, Request, failure
@@ -19,12 +21,29 @@ logging.getLogger(EVENT_LOGGER_NAME).setLevel(logging.WARNING)
 warnings.filterwarnings("ignore", module=__name__)
 
 
+class _ClosesItsStream(OpenAIChatCompletionClient):
+    """The stock client reads each chunk in a task of its own. Cancelled between two, it would not hang up."""
+
+    async def _create_stream_chunks(
+        self,
+        tool_params: list[ChatCompletionToolParam],
+        oai_messages: list[ChatCompletionMessageParam],
+        create_args: dict[str, Any],
+        cancellation_token: CancellationToken | None,
+    ) -> AsyncGenerator[ChatCompletionChunk, None]:
+        async with await self._client.chat.completions.create(
+            messages=oai_messages, stream=True, tools=tool_params or openai.omit, **create_args
+        ) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+
 class CompatibleChat(Provider):
     async def complete(self, request: Request, on_text: OnText | None) -> CreateResult:
         llm = self.llm
         stock = self.clients.get(
             ("openai-compatible", llm.base_url, self.key, llm.model, llm.request_timeout),
-            lambda: OpenAIChatCompletionClient(
+            lambda: _ClosesItsStream(
                 model=llm.model,
                 base_url=str(llm.base_url),
                 api_key=self.key,
