@@ -37,7 +37,7 @@ def _environment(variables: tuple[str, ...], *, strict: bool = False) -> Any:
     if strict:
         types["value"] = cel.Type.DOUBLE
     return cel.NewEnv(
-        # Numbers must be DYN, or `value > 80` would compare a double with an int and not compile.
+        # `value` may be null, and stand beside whole numbers, as in `value in [0, 1]`. So it is DYN.
         variables={name: types.get(name, cel.Type.DYN) for name in variables},
         extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_optional.ExtOptional()],
     )

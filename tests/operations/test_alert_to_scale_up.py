@@ -6,6 +6,7 @@ STANDWATCH_SCREENSHOTS=docs/images also saves the approval dialog.
 import os
 from pathlib import Path
 
+from tests.harness.prefect_ui import resume_form
 from tests.servers.process import wait_until
 from tests.servers.prometheus import run_prometheus
 
@@ -35,11 +36,7 @@ HIGH_CPU = {
 
 def open_form(page, run):
     page.set_viewport_size({"width": 1200, "height": 900})
-    page.goto(run["flow_run_url"])
-    page.get_by_text("Suspended").first.wait_for()
-    page.locator("button[aria-haspopup=menu]").last.click()
-    page.get_by_role("menuitem", name="Resume").click()
-    dialog = page.get_by_role("dialog")
+    dialog = resume_form(page, run)
     dialog.get_by_text("replicas 2 → 3").wait_for()
     return dialog
 

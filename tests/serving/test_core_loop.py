@@ -10,6 +10,7 @@ from datetime import datetime
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.harness.prefect_ui import resume_form
 from tests.harness.served import is_alive
 from tests.harness.specs import agent, alert
 from tests.servers.process import wait_until
@@ -122,11 +123,7 @@ def test_the_form_shows_signal_text_as_text_and_an_unclear_answer_approves_nothi
     served = serve(agent(target, mode="manual"))
     run = served.wait(served.run(alert(hostile)), "awaiting_approval")
 
-    page.goto(run["flow_run_url"])
-    page.get_by_text("Suspended").first.wait_for()
-    page.locator("button[aria-haspopup=menu]").last.click()
-    page.get_by_role("menuitem", name="Resume").click()
-    dialog = page.get_by_role("dialog")
+    dialog = resume_form(page, run)
     dialog.get_by_text("Open in Standwatch").wait_for()
     assert hostile in dialog.inner_text().replace("\u2060", "")
     assert (dialog.locator("img, em").count(), dialog.locator("a").count()) == (0, 1)
