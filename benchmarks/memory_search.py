@@ -12,8 +12,8 @@ import time
 import numpy as np
 import sqlalchemy as sa
 
-from standwatch.agents.memory.embeddings import LOCAL_MODEL, Local
-from standwatch.agents.memory.memory import Memory
+from standwatch.memory.embeddings import LOCAL_MODEL, Local
+from standwatch.memory.memory import Memory
 from standwatch.spec.llm import MemorySettings
 from standwatch.store import words
 from standwatch.store.commits import Commit

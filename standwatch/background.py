@@ -1,7 +1,7 @@
 """The base class of background agents: long-lived watchers that remember, and emit signals.
 
 An agent changes nothing itself. What it emits is a signal, which the spec's rules and model decide on.
-`standwatch.agents.sandbox.Sandbox` runs agents, from a script or from a spec's `agents:`.
+`standwatch.watchers.sandbox.Sandbox` runs agents, from a script or from a spec's `agents:`.
 """
 
 import math

@@ -11,11 +11,11 @@ from typing import Annotated, cast
 
 from pydantic import BeforeValidator, Field
 
-from standwatch import limits, secrets
 from standwatch.fields import Config, Mark, SpecPath
-from standwatch.jsonvalues import as_text, clean
 from standwatch.model import Json, Plan, Receipt
 from standwatch.plugin import Action, Permanent
+from standwatch.spec import limits, secrets
+from standwatch.spec.jsonvalues import as_text, clean
 
 _OUR_SECRETS = re.compile(
     r"STANDWATCH_.*(TOKEN|SECRET).*|PREFECT_.*(AUTH|KEY|DATABASE|PASSWORD).*"

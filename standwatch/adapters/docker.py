@@ -9,9 +9,9 @@ from pydantic import Field, field_validator
 
 from standwatch.adapters.http.client import Http, HttpConfig
 from standwatch.fields import Duration, Fixed
-from standwatch.jsonvalues import as_labels
 from standwatch.model import Json, Observation, Plan, Receipt, digest
 from standwatch.plugin import Action, Context, Permanent, Source, Stale
+from standwatch.spec.jsonvalues import as_labels
 
 _SCHEMES = ("unix://", "tcp://", "http://", "https://")
 _HEALTH = re.compile(r"\((?:health: )?(healthy|unhealthy|starting)\)")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from pydantic import Field, field_validator
 
-from standwatch import jsonvalues
 from standwatch.adapters.http.client import Http, HttpConfig, Reply
 from standwatch.fields import Fixed, HttpUrl, Secret
 from standwatch.model import Json, Observation, digest
 from standwatch.plugin import Permanent, PluginError, Source
+from standwatch.spec import jsonvalues
 
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|--[^\n]*|(?<=~)\s*/(?:\\.|[^/\\])*/""")
 

@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import structlog
 from pydantic import BeforeValidator, Field, field_validator
 
-from standwatch import secrets
 from standwatch.fields import Config, Secret
-from standwatch.jsonvalues import as_text
 from standwatch.model import Json, Plan, Receipt, digest
 from standwatch.plugin import Action, Permanent, Transient
+from standwatch.spec import secrets
+from standwatch.spec.jsonvalues import as_text
 
 _CUT = "… [cut]"
 _URL = re.compile(r"https?://[^\s<>]+")

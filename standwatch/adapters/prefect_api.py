@@ -5,10 +5,10 @@ import os
 import uuid
 from typing import Any
 
-from standwatch import secrets
 from standwatch.adapters.http.client import Http, HttpConfig, Reply
 from standwatch.model import Json
 from standwatch.plugin import Context, Permanent
+from standwatch.spec import secrets
 
 MOST_RECORDS = 20_000
 

@@ -13,10 +13,10 @@ from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from standwatch import jsonvalues, limits
 from standwatch.fields import Config, Duration, Fixed
 from standwatch.model import Json
 from standwatch.plugin import Context, Entry, Permanent, Stream, Transient
+from standwatch.spec import jsonvalues, limits
 
 _BLOCK_MS = 1000
 _JSON_FIELDS = ("labels", "annotations", "data")

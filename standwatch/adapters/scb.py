@@ -11,10 +11,10 @@ from redis import asyncio as redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from standwatch import jsonvalues, secrets
 from standwatch.fields import Config, Duration, Fixed
 from standwatch.model import Json, Observation, Plan, Receipt, digest
 from standwatch.plugin import Action, Context, Permanent, Source, Transient, describe
+from standwatch.spec import jsonvalues, secrets
 
 # One script, so that the entry and the mark that says it was written cannot be parted.
 _PUBLISH = """

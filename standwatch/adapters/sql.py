@@ -12,11 +12,11 @@ from typing import Any, Self
 import sqlalchemy as sa
 from pydantic import Field, field_validator, model_validator
 
-from standwatch import limits
 from standwatch.fields import Config, Fixed
-from standwatch.jsonvalues import as_labels, as_number, as_text, clean
 from standwatch.model import Json, Observation
 from standwatch.plugin import Permanent, Source, Transient
+from standwatch.spec import limits
+from standwatch.spec.jsonvalues import as_labels, as_number, as_text, clean
 
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 

@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 from pydantic import model_validator
 
-from standwatch import secrets
 from standwatch.adapters.http.client import Http, HttpConfig
 from standwatch.fields import HttpUrl
 from standwatch.model import Json, Plan, Receipt
 from standwatch.plugin import Action, Permanent
+from standwatch.spec import secrets
 
 _ROUTE = "/process_text"
 

@@ -12,9 +12,9 @@ from pydantic import Field, model_validator
 from standwatch.adapters.http.client import Http, HttpConfig
 from standwatch.adapters.prefect_api import MOST_RECORDS, PrefectApi
 from standwatch.fields import Duration, Fixed, HttpUrl
-from standwatch.jsonvalues import as_instant, as_labels, as_number
 from standwatch.model import Json, Observation, digest
 from standwatch.plugin import Permanent, Source
+from standwatch.spec.jsonvalues import as_instant, as_labels, as_number
 
 _OWN = "standwatch"  # the tag of an agent's own flow runs
 _PAGE = 100

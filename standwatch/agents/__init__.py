@@ -1,1 +1,1 @@
-"""Models, their tools and memory, chat, and background agents. AutoGen is used here and nowhere else."""
+"""Keeps a released import working. Background agents are in `standwatch.watchers`."""

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 import standwatch
-from standwatch.api import problems, routes
+from standwatch.api import errors, routes
 from standwatch.api.auth import Auth
 from standwatch.runtime.service import Service
 
@@ -18,7 +18,7 @@ def create_app(service: Service) -> FastAPI:
     app: FastAPI = FastAPIOffline(
         title="Standwatch",
         version=standwatch.__version__,
-        responses=problems.RESPONSES,
+        responses=errors.RESPONSES,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         static_url="/docs/static",
@@ -29,7 +29,7 @@ def create_app(service: Service) -> FastAPI:
     names = sorted((module.name for module in pkgutil.iter_modules(routes.__path__)), key="intake".__ne__)
     for name in names:
         app.include_router(importlib.import_module(f"{routes.__name__}.{name}").router)
-    problems.install(app)
+    errors.install(app)
     if service.callers:
         _describe_tokens(app)
     app.add_middleware(Auth, callers=service.callers, public_url=service.settings.public_url)

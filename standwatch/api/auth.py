@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from standwatch.api.problems import problem
-from standwatch.runtime import access
-from standwatch.runtime.access import Caller
+from standwatch.api.errors import problem
+from standwatch.people import access
+from standwatch.people.access import Caller
 
 SUBPROTOCOL = "standwatch"
 """A browser cannot set a socket's headers, so it offers this and `bearer.<base64url of the token>`."""

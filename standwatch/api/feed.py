@@ -11,8 +11,8 @@ import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from standwatch.runtime import announcements
-from standwatch.runtime.loops import Bell, forever
+from standwatch.engine import announcements
+from standwatch.engine.loops import Bell, forever
 from standwatch.store import journal
 from standwatch.store.database import Store, StoreUnavailable
 

@@ -6,9 +6,9 @@ from fastapi import HTTPException, Query, Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import HTTPConnection
 
-from standwatch import jsonvalues, limits
-from standwatch.runtime.access import Caller
+from standwatch.people.access import Caller
 from standwatch.runtime.service import Service
+from standwatch.spec import jsonvalues, limits
 from standwatch.spec.spec import Spec
 
 M = TypeVar("M", bound=BaseModel)

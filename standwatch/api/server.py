@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import uvicorn
 
-from standwatch import limits
 from standwatch.api.app import create_app
 from standwatch.runtime import process
 from standwatch.runtime.service import Service
+from standwatch.spec import limits
 
 
 class _Server(uvicorn.Server):

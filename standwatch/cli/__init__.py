@@ -44,9 +44,8 @@ def main() -> None:
 
 
 def _report(error: Exception) -> int:
-    from standwatch import secrets
-    from standwatch.runtime.settings import StartupError
-    from standwatch.spec.faults import SpecError
+    from standwatch.spec import secrets
+    from standwatch.spec.faults import SpecError, StartupError
     from standwatch.store.database import StoreUnavailable
 
     if isinstance(error, SpecError):

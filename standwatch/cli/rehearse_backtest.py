@@ -40,11 +40,11 @@ def backtest(
         step: With --prometheus, the time between readings. Default: the schedule's, or 1m.
         html: Also write a page here, with each metric plotted and the actions marked.
     """
-    from standwatch import secrets
     from standwatch.plugin import Permanent
     from standwatch.rehearsal import backtest as replays
     from standwatch.rehearsal import offline, page, plot
     from standwatch.runtime.settings import Settings
+    from standwatch.spec import secrets
 
     if step is not None and not prometheus:
         raise CommandError("--step goes with --prometheus")

@@ -16,7 +16,7 @@ from standwatch.cli import CommandError, client, output
 from standwatch.model import SIGNAL, Json
 
 if TYPE_CHECKING:
-    from standwatch.engine.signals import Delivery
+    from standwatch.intake.formats import Delivery
 
 _COLOURS = {"matched": "green", "holding": "yellow", "duplicate": "yellow", "error": "red"}
 _SHOWN = 10
@@ -63,22 +63,22 @@ def explain(
 
 
 def _sample(given: str) -> "Delivery":
-    from standwatch.engine import signals
+    from standwatch.intake import formats
 
     inline = given.lstrip().startswith(("{", "["))
     try:
         if inline:
-            return signals.parse_run(given.encode(errors="replace"), {})
-        return signals.parse_run(sys.stdin.buffer.read() if given == "-" else Path(given).read_bytes(), {})
-    except (OSError, signals.BadSignal) as error:
+            return formats.parse_run(given.encode(errors="replace"), {})
+        return formats.parse_run(sys.stdin.buffer.read() if given == "-" else Path(given).read_bytes(), {})
+    except (OSError, formats.BadSignal) as error:
         raise CommandError(
             f"{'--signal' if inline else given}: {getattr(error, 'strerror', None) or error}"
         ) from None
 
 
 def _offline(path: Path, source: str, sample: "Delivery") -> Json:
-    from standwatch import secrets
     from standwatch.rehearsal import cases, explanation, offline
+    from standwatch.spec import secrets
     from standwatch.spec.faults import suggest
 
     spec, unset = offline.load(path)

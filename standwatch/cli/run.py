@@ -28,7 +28,7 @@ def run(spec: Path = DEFAULT_SPEC, /, *, signal: FileOrStdin = None, json: bool 
         signal: A file that holds a signal, or - for standard input.
         json: Print the run as JSON.
     """
-    from standwatch.engine import signals
+    from standwatch.intake import formats
     from standwatch.runtime import logs, wiring
     from standwatch.runtime.service import Service, settings_for
 
@@ -37,8 +37,8 @@ def run(spec: Path = DEFAULT_SPEC, /, *, signal: FileOrStdin = None, json: bool 
         body = (
             b"" if signal is None else sys.stdin.buffer.read() if str(signal) == "-" else signal.read_bytes()
         )
-        delivery = signals.parse_run(body, {})
-    except (OSError, signals.BadSignal) as error:
+        delivery = formats.parse_run(body, {})
+    except (OSError, formats.BadSignal) as error:
         raise CommandError(f"{signal}: {getattr(error, 'strerror', None) or error}") from None
     settings = settings_for(loaded)
     logs.configure(settings, "error")
@@ -65,7 +65,7 @@ def _wait_for_prefect(service: "Service") -> None:
 
 
 def _follow(service: "Service", run_id: str) -> dict[str, Json]:
-    from standwatch.engine import decisions
+    from standwatch.people import approvals
 
     engine, user = service.engine, _user()
     while True:
@@ -83,9 +83,9 @@ def _follow(service: "Service", run_id: str) -> dict[str, Json]:
         approve = sys.stdin.readline().strip().lower() in ("y", "yes")
         try:
             asyncio.run(
-                decisions.decide(engine, run_id, decisions.Decision(approve, user, only=[unit[0]["id"]]))
+                approvals.decide(engine, run_id, approvals.Decision(approve, user, only=[unit[0]["id"]]))
             )
-        except decisions.Conflict as refusal:
+        except approvals.Conflict as refusal:
             print(refusal, file=sys.stderr)
             return asyncio.run(engine.view(run_id)) or {}
 

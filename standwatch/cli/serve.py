@@ -19,7 +19,9 @@ def serve(*specs: Path, host: str = "127.0.0.1", port: int = 8020, prefect_port:
         prefect_port: For the embedded Prefect server, unless PREFECT_API_URL names another.
     """
     _stop_cleanly_while_starting()
-    from standwatch.runtime import access, logs, ports, wiring
+    from standwatch.flows import embedded
+    from standwatch.people import access
+    from standwatch.runtime import logs, ports, wiring
     from standwatch.runtime.service import Service, settings_for
 
     loaded = wiring.load_specs(specs or [DEFAULT_SPEC])
@@ -30,7 +32,7 @@ def serve(*specs: Path, host: str = "127.0.0.1", port: int = 8020, prefect_port:
             f"refusing to listen on {host} without tokens. Set STANDWATCH_TOKENS=name:role:secret"
         )
     listener = ports.listen(host, port, "--port")
-    url = ports.url_of(listener)
+    url = embedded.url_of(listener)
     with Service(loaded, settings, host=host, prefect_port=prefect_port, public_url=url) as service:
         print(f"Starting {', '.join(service.engine.agents)} at {url} …", flush=True)
         from standwatch.api import server

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import jsonschema
 
-from standwatch import secrets
 from standwatch.model import Json, Observation, Proposal, Reading
+from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 
 TOOL_CALL = "tool.call"

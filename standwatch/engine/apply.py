@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from standwatch.engine import binding, calls, planning, recheck, verify
 from standwatch.engine.calls import Outcome
-from standwatch.engine.observe import note_health
 from standwatch.engine.planning import Planned
 from standwatch.engine.terms import Terms
 from standwatch.engine.transitions import move
@@ -16,6 +15,7 @@ from standwatch.plugin import describe
 from standwatch.store import actions, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
+from standwatch.store.health import note_health
 from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from standwatch import plugin, secrets
+from standwatch import plugin
 from standwatch.engine.advice import TOOL_CALL
 from standwatch.engine.terms import Terms
 from standwatch.engine.work import Work
@@ -18,6 +18,7 @@ from standwatch.fields import Config
 from standwatch.model import Json, Plan, Proposal
 from standwatch.plugin import Action, Permanent, Step, Steps, Workflow
 from standwatch.policy import rules
+from standwatch.spec import secrets
 from standwatch.spec.document import ActionBlock
 from standwatch.spec.spec import Spec
 from standwatch.store import actions

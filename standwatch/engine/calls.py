@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from standwatch import jsonvalues, secrets
 from standwatch.engine.binding import Bound
 from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
 from standwatch.model import Json, Receipt
 from standwatch.plugin import Permanent, Refused, Stale, Transient, describe
+from standwatch.spec import jsonvalues, secrets
 from standwatch.store import runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable

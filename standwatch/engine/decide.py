@@ -6,18 +6,18 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from standwatch import secrets
 from standwatch.engine import binding
 from standwatch.engine.advice import TOOL_CALL, Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
-from standwatch.engine.intake import add_run, new_run
 from standwatch.engine.terms import Terms
 from standwatch.engine.transitions import announce, candidate
 from standwatch.engine.work import Work
+from standwatch.intake.intake import add_run, new_run
 from standwatch.model import ActionState as S
 from standwatch.model import Json, Observation, Proposal, Reading
 from standwatch.plugin import describe
 from standwatch.policy import guards, rules
+from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.spec.templates import as_text
 from standwatch.store import actions, readings, runs

@@ -11,14 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from standwatch import limits
 from standwatch.engine import views
 from standwatch.engine.advice import Advisor
-from standwatch.engine.intake import Intake
 from standwatch.engine.transitions import note_editions
+from standwatch.intake.intake import Intake
 from standwatch.model import SIGNAL, Json, Reading
 from standwatch.plugin import Clients, Context
-from standwatch.spec import loader
+from standwatch.spec import limits, loader
 from standwatch.spec.spec import Spec
 from standwatch.store import readings, runs, specs
 from standwatch.store.commits import Commit

@@ -10,7 +10,6 @@ from standwatch.policy.states import FINISHED_RUN
 from standwatch.store.transaction import Tx
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
-SIGNALS = Counter("standwatch_signals", "Signals, by what intake did with them.", ["agent", "outcome"])
 RUNS = Counter("standwatch_runs", "Finished runs.", ["agent", "outcome"])
 ACTIONS = Counter("standwatch_actions", "Actions that entered each state.", ["agent", "outcome"])
 STAGES = Histogram(

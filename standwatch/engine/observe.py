@@ -5,16 +5,17 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from standwatch import jsonvalues, secrets
 from standwatch.engine.engine import Engine
-from standwatch.engine.intake import masked
 from standwatch.engine.work import Work
+from standwatch.intake.intake import masked
 from standwatch.model import Json, Observation, Reading
 from standwatch.plugin import Permanent, Source, Transient, describe
 from standwatch.policy import rules
+from standwatch.spec import jsonvalues, secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import readings, runs
 from standwatch.store.commits import Commit
+from standwatch.store.health import note_health
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
@@ -55,11 +56,6 @@ async def read(engine: Engine, spec: Spec, name: str, fetch: Fetch = fetch) -> R
     except (Permanent, Transient) as error:
         return Reading(name, engine.store.clock(), error=str(error))
     return Reading(name, engine.store.clock(), observations)
-
-
-def note_health(tx: Tx, agent: str, part: str, error: str | None) -> None:
-    """`part` is "source:NAME" or "target:NAME"."""
-    tx.put(f"health:{agent}", part, {"ok": error is None, "error": secrets.mask(error), "at": tx.now})
 
 
 async def observe(work: Work, fetch: Fetch = fetch) -> None:

@@ -5,10 +5,8 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 
-from standwatch import jsonvalues, secrets
 from standwatch.engine import binding, recheck
 from standwatch.engine.binding import Bound
-from standwatch.engine.observe import note_health
 from standwatch.engine.terms import Terms
 from standwatch.engine.transitions import label, move
 from standwatch.engine.work import Work
@@ -18,9 +16,11 @@ from standwatch.model import Json, Plan, Proposal
 from standwatch.plugin import Permanent, Refused, Stale, Transient, describe
 from standwatch.policy import approval, rules
 from standwatch.policy.record import Record
+from standwatch.spec import jsonvalues, secrets
 from standwatch.store import actions
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
+from standwatch.store.health import note_health
 from standwatch.store.ledger import StoredLedger
 from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx

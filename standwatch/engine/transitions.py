@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from standwatch import secrets
 from standwatch.engine.terms import Terms
 from standwatch.model import ActionState as S
 from standwatch.model import Observation
 from standwatch.policy import states
 from standwatch.policy.guards import Candidate
 from standwatch.policy.record import Record
+from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import actions, signals
 from standwatch.store.ledger import StoredLedger

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 
-from standwatch import secrets
 from standwatch.engine import binding, observe
 from standwatch.engine.engine import Engine
 from standwatch.engine.terms import Terms
@@ -12,6 +11,7 @@ from standwatch.model import ActionState as S
 from standwatch.model import Json, Proposal, Reading
 from standwatch.policy import evidence, rules
 from standwatch.policy.evidence import Finding, Progress
+from standwatch.spec import secrets
 from standwatch.spec.document import Verify
 from standwatch.spec.expressions import compiled
 from standwatch.spec.faults import SpecError

@@ -1,1 +1,1 @@
-"""The Prefect flow, its tasks, its approval gate and its deployments."""
+"""All that uses Prefect to run us: the flow, its approval gate, the executor and the embedded server."""

@@ -4,8 +4,8 @@ import uuid
 
 from prefect.client.schemas.objects import FlowRun
 
-from standwatch.engine.intake import add_run, new_run
 from standwatch.flows.deployments import schedule_named
+from standwatch.intake.intake import add_run, new_run
 from standwatch.policy import schedule
 from standwatch.spec.spec import Spec
 from standwatch.store import runs

@@ -20,7 +20,6 @@ from prefect.client.schemas.objects import State
 from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
-from standwatch import secrets
 from standwatch.engine import act, decide, leases, observe
 from standwatch.engine.engine import Engine
 from standwatch.engine.leases import Outlook
@@ -29,6 +28,7 @@ from standwatch.flows import gate
 from standwatch.model import Observation, RunStatus
 from standwatch.plugin import Permanent, describe
 from standwatch.policy.states import FINISHED_RUN
+from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.runs import LeaseLost

@@ -17,10 +17,10 @@ from prefect.flow_runs import asuspend_flow_run
 from prefect.input import RunInput
 from pydantic import Field
 
-from standwatch.engine import decisions
 from standwatch.engine.leases import Outlook
 from standwatch.engine.terms import Terms
 from standwatch.engine.work import Work
+from standwatch.people import approvals
 from standwatch.store import actions, runs
 from standwatch.store.commits import Commit
 from standwatch.store.ledger import StoredLedger
@@ -49,11 +49,11 @@ async def collect(work: Work) -> str | None:
     if answer.get("decision") not in ("approve", "reject"):  # a reason alone is no yes
         return 'it must say "decision": "approve" or "reject"'
     approve, reason = answer["decision"] == "approve", str(answer.get("reason") or "")[:2000]
-    decision = decisions.Decision(approve, FORM, reason=reason or None, shown=gate["shown"])
+    decision = approvals.Decision(approve, FORM, reason=reason or None, shown=gate["shown"])
 
     def record(tx: Tx) -> Exception | None:
         runs.update(tx, work.run.id, gate=None)  # an answer that was refused must not count later
-        return decisions.record(tx, work.engine, work.run.id, decision)
+        return approvals.record(tx, work.engine, work.run.id, decision)
 
     refusal = await work.write(Commit.DECISION, record)
     return None if refusal is None else str(refusal)

@@ -4,14 +4,14 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 
-from standwatch import secrets
-from standwatch.engine.intake import masked
 from standwatch.fields import format_duration
+from standwatch.intake.intake import masked
 from standwatch.model import Reading
 from standwatch.plugin import Clients, Context, Permanent, Source, describe
 from standwatch.policy import rules
 from standwatch.rehearsal.replay import Replay
 from standwatch.rehearsal.report import Report
+from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import history
 from standwatch.store.history import Cycle

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from standwatch.engine.intake import masked
 from standwatch.engine.transitions import candidate
+from standwatch.intake.intake import masked
 from standwatch.model import ActionState as S
 from standwatch.model import Observation, Proposal, Reading
 from standwatch.policy import guards, rules

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 import yaml
 
-from standwatch import secrets
 from standwatch.engine.advice import TOOL_CALL
 from standwatch.engine.terms import Terms
 from standwatch.engine.transitions import candidate
@@ -14,8 +13,9 @@ from standwatch.model import ActionState as S
 from standwatch.model import Json, Observation, Reading
 from standwatch.policy import guards, states
 from standwatch.rehearsal import cases, units
-from standwatch.rehearsal.performance import Failure, Performance
+from standwatch.rehearsal.runner import Failure, ScriptRunner
 from standwatch.rehearsal.script import Script
+from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import actions, journal, readings
 from standwatch.store.hindsight import LedgerThen
@@ -96,7 +96,7 @@ def as_test(tx: Tx, spec: Spec, run: Run) -> str:
 
 def _passes(spec: Spec, test: Json, at: float) -> bool:
     try:
-        Performance(spec, Script.model_validate(_filled(test)), at).run()
+        ScriptRunner(spec, Script.model_validate(_filled(test)), at).run()
     except Failure:
         return False
     return True

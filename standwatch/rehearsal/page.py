@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
-from standwatch import secrets
 from standwatch.rehearsal.plot import Plots, when
 from standwatch.rehearsal.report import CAVEAT, LISTED, Entry, Report
+from standwatch.spec import secrets
 
 _KEY = (
     '<p><span class="added">▲ added</span> &ensp; <span class="removed">▼ removed</span> &ensp; '

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from standwatch import secrets
 from standwatch.model import Json
+from standwatch.spec import secrets
 
 LISTED = 1000
 CAVEAT = (

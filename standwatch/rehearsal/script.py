@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from standwatch import jsonvalues
 from standwatch.fields import Config, Duration
 from standwatch.model import ActionState, Json, Observation, Plan
 from standwatch.rehearsal.units import Step
+from standwatch.spec import jsonvalues
 from standwatch.spec.blocks import OneOrMany
 
 START = datetime(2026, 1, 7, 12, tzinfo=UTC)  # a Wednesday at noon, when a freeze is least likely

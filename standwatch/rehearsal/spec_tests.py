@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 from pydantic import ValidationError
 
-from standwatch.engine import signals
+from standwatch.intake import formats
 from standwatch.model import SIGNAL, ActionState
 from standwatch.rehearsal import offline
-from standwatch.rehearsal.performance import Failure, Performance
+from standwatch.rehearsal.runner import Failure, ScriptRunner
 from standwatch.rehearsal.script import Script, ScriptFile, ScriptStep
 from standwatch.spec import yaml_file
 from standwatch.spec.annotations import Place
@@ -59,7 +59,7 @@ def run_file(path: Path) -> Suite:
         began, problem = time.perf_counter(), None
         place: Place = ("tests", index)
         try:
-            Performance(loaded[index][0], script, (script.start or document.start).timestamp()).run()
+            ScriptRunner(loaded[index][0], script, (script.start or document.start).timestamp()).run()
         except Failure as failure:
             place, problem = (*place, *failure.place), str(failure)
         line, _ = faults.position(place, at_key=True)
@@ -134,8 +134,8 @@ def _check_step(spec: Spec, step: ScriptStep, place: Place, faults: Faults) -> N
         _known("rule", name, list(spec.rules), (*place, key), faults)
     for key, body in (("signal", step.signal), ("webhook", step.webhook)):
         try:
-            signals.from_json({} if body is None else body)
-        except signals.BadSignal as error:
+            formats.from_json({} if body is None else body)
+        except formats.BadSignal as error:
             faults.add((*place, key), f"{key}: {error}")
     for key, expected in (("expect", step.expect), ("changed", step.changed)):
         for index, each in enumerate(expected or ()):

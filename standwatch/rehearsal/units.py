@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from standwatch import secrets
 from standwatch.engine import views
 from standwatch.engine.terms import Terms
 from standwatch.model import ActionState as S
@@ -15,6 +14,7 @@ from standwatch.plugin import Action, Context, Workflow, describe
 from standwatch.policy import approval, rules, states
 from standwatch.policy.guards import Candidate
 from standwatch.policy.record import Record
+from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.spec.templates import as_text
 from standwatch.store.tables import StoredAction

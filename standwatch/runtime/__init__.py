@@ -1,1 +1,1 @@
-"""Wiring: settings, the embedded Prefect server, the executor, and the process that holds them."""
+"""Settings, and the wiring of a process."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import structlog
 
-from standwatch import secrets
 from standwatch.runtime.settings import Settings
+from standwatch.spec import secrets
 
 # These go to the flow run's page in Prefect. Our own events already tell the same on the console.
 _PREFECT_RUN_LOGS = ("prefect.flow_runs", "prefect.task_runs", "prefect.engine")

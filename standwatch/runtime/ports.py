@@ -3,7 +3,7 @@
 import errno
 import socket
 
-from standwatch.runtime.settings import StartupError
+from standwatch.spec.faults import StartupError
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:
@@ -20,10 +20,3 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
         raise StartupError(f"cannot listen on {host}:{port}: {error}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def url_of(listener: socket.socket) -> str:
-    """Where this machine reaches it."""
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

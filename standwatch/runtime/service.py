@@ -14,24 +14,28 @@ from typing import TYPE_CHECKING, Self
 import structlog
 from prometheus_client import start_http_server
 
-from standwatch.engine import leases, streams
+from standwatch.engine import leases
+from standwatch.engine.announcements import announce
+from standwatch.engine.leader import while_leader
+from standwatch.engine.loops import Bell, LoopThread, forever
 from standwatch.engine.sweep import Sweeper
-from standwatch.runtime import access, embedded, logs, wiring
-from standwatch.runtime.announcements import announce
-from standwatch.runtime.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
-from standwatch.runtime.heap import return_freed_memory
-from standwatch.runtime.loops import Bell, LoopThread, forever
+from standwatch.flows import embedded
+from standwatch.flows.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
+from standwatch.flows.heap import return_freed_memory
+from standwatch.intake import streams
+from standwatch.people import access
+from standwatch.people.messages import Messenger
+from standwatch.runtime import logs, ports, wiring
 from standwatch.runtime.retention import prune_when_due
-from standwatch.runtime.settings import Settings, StartupError
-from standwatch.runtime.singleton import while_leader
-from standwatch.spec.faults import Fault, SpecError
+from standwatch.runtime.settings import Settings
+from standwatch.spec.faults import Fault, SpecError, StartupError
 from standwatch.spec.llm import Llm
 from standwatch.spec.spec import Spec
 from standwatch.store import retention
 from standwatch.store.commits import Commit
 
 if TYPE_CHECKING:
-    from standwatch.runtime.executor import Executor
+    from standwatch.flows.executor import Executor
 
 log = structlog.get_logger()
 
@@ -61,15 +65,22 @@ class Service:
         if url := settings.prefect_api_url:
             self.prefect = PrefectAddress(url, url.rstrip("/").removesuffix("/api"), settings.prefect_auth)
         elif prefect_port is None:
-            self.prefect = EmbeddedPrefect.running_in(settings)
+            self.prefect = EmbeddedPrefect.running_in(settings.prefect_folder())
         else:
             try:
-                self._embedded = EmbeddedPrefect(settings, host, prefect_port, self.callers)
+                self._embedded = EmbeddedPrefect(
+                    settings.prefect_folder(),
+                    lambda: ports.listen(host, prefect_port, "--prefect-port"),
+                    self.callers,
+                    retention=settings.prefect_retention,
+                    password=settings.prefect_auth,
+                    ui_url=settings.prefect_ui_url,
+                )
                 self.prefect = self._embedded.address
             except FolderInUse:
                 if not joins:
                     raise
-                self.prefect = EmbeddedPrefect.running_in(settings)
+                self.prefect = EmbeddedPrefect.running_in(settings.prefect_folder())
         self.engine = wiring.open_engine(settings, public_url=public_url, prefect_ui_url=self.prefect.ui_url)
         self._standing: dict[str, list[Future[None]]] = {}
         self._cleanup = contextlib.ExitStack()
@@ -92,6 +103,7 @@ class Service:
                 self.drain().result()
             with contextlib.suppress(TimeoutError):
                 self.main.submit(self._sweeper.finish()).result(3)
+                self.main.submit(self._messenger.finish()).result(3)
 
     def drain(self) -> Future[None]:
         return self.main.submit(self.executor.drain(self.settings.drain))
@@ -125,8 +137,9 @@ class Service:
 
     def _start(self, cleanup: contextlib.ExitStack) -> None:
         engine = self.engine
-        embedded.configure_client(self.prefect, self.settings)
-        from standwatch.runtime.executor import Executor  # Prefect reads its settings as it is imported
+        own_server = not self.settings.prefect_api_url
+        embedded.configure_client(self.prefect, self.settings.prefect_folder(), own_server=own_server)
+        from standwatch.flows.executor import Executor  # Prefect reads its settings as it is imported
 
         for llm in filter(None, (spec.document.decide.llm for spec in self._specs)):
             _import_model(llm)
@@ -146,10 +159,11 @@ class Service:
         self.executor = Executor(engine, bell, work_pool=self.settings.work_pool, one_run=self._one_run)
         if self._embedded is not None:
             self._embedded.on_exit = self.executor.prefect_stopped
-        self._sweeper = Sweeper(engine)
+        self._sweeper, self._messenger = Sweeper(engine), Messenger(engine)
         self._jobs = [
             self.main.submit(forever("the executor", self.executor.run)),
             self.main.submit(forever("the sweep", self._sweeper.start_due, 0.2)),
+            self.main.submit(forever("sending messages", self._messenger.start_due, 0.2)),
         ]
         if url := self.settings.redis_url:
             self._jobs.append(self.main.submit(announce(engine.store, url)))
@@ -161,17 +175,20 @@ class Service:
         for spec in () if self._one_run else self._specs:
             self._start_standing_work(spec)
 
+    async def _consume(self, spec: Spec, name: str) -> None:
+        context = self.engine.context(spec, name, timeout=spec.sources[name].block.timeout)
+        await streams.consume(self.engine.intake, spec, context)
+
     def _start_standing_work(self, spec: Spec) -> None:
         """Streams and background agents, in place of those of the agent's earlier spec."""
         for job in self._standing.get(spec.name, ()):
             job.cancel()
         names = [name for name in spec.sources if name not in spec.polled]
         jobs = [
-            self.main.submit(forever("a stream", functools.partial(streams.consume, self.engine, spec, n)))
-            for n in names
+            self.main.submit(forever("a stream", functools.partial(self._consume, spec, n))) for n in names
         ]
         if spec.document.agents:
-            from standwatch.runtime.background import run_agents
+            from standwatch.watchers.serving import run_agents
 
             run = functools.partial(run_agents, self.engine, spec)
             lead = functools.partial(while_leader, self.engine, f"agents:{spec.name}", run)
@@ -181,8 +198,9 @@ class Service:
 
 def _import_model(llm: Llm) -> None:
     """It takes seconds, which would otherwise stall the first run or chat."""
-    import standwatch.runtime.advisor  # noqa: F401
-    from standwatch.agents.models.client import provider_class
+    import standwatch.llm.advisor
+    import standwatch.memory.serving  # noqa: F401
+    from standwatch.llm.client import provider_class
 
     provider_class(llm)
 

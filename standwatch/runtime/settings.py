@@ -6,12 +6,9 @@ from typing import Literal, Self
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from standwatch import secrets
 from standwatch.fields import Duration
-
-
-class StartupError(Exception):
-    """One line that says why Standwatch cannot start, and what to do."""
+from standwatch.spec import secrets
+from standwatch.spec.faults import StartupError
 
 
 class Settings(BaseSettings):
@@ -70,6 +67,11 @@ class Settings(BaseSettings):
             ):  # a mounted volume is not ours
                 raise StartupError(f"cannot use {self.home}: {error.strerror}. Set STANDWATCH_HOME") from None
         return self.home
+
+    def prefect_folder(self) -> Path:
+        folder = self.state_folder() / "prefect"
+        folder.mkdir(exist_ok=True)
+        return folder
 
     @property
     def database_file(self) -> Path:

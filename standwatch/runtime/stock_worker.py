@@ -20,8 +20,9 @@ from standwatch.engine.engine import Engine
 from standwatch.flows import adoption
 from standwatch.flows.cycle import Pass, make_flow
 from standwatch.runtime import logs, wiring
-from standwatch.runtime.settings import Settings, StartupError
+from standwatch.runtime.settings import Settings
 from standwatch.spec import loader
+from standwatch.spec.faults import StartupError
 from standwatch.spec.spec import Spec
 from standwatch.store import specs
 from standwatch.store.commits import Commit

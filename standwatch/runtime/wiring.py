@@ -6,9 +6,9 @@ from pathlib import Path
 from standwatch.engine import metrics
 from standwatch.engine.advice import Advisor
 from standwatch.engine.engine import Engine
-from standwatch.runtime.settings import Settings, StartupError
+from standwatch.runtime.settings import Settings
 from standwatch.spec import loader
-from standwatch.spec.faults import Fault, SpecError
+from standwatch.spec.faults import Fault, SpecError, StartupError
 from standwatch.spec.spec import Spec
 from standwatch.store.database import Store, StoreUnavailable
 from standwatch.store.migrate import NewerDatabase
@@ -50,11 +50,12 @@ def open_engine(settings: Settings, *, public_url: str = "", prefect_ui_url: str
         prefect_ui_url=(settings.prefect_ui_url or prefect_ui_url).rstrip("/"),
         runs_dir=settings.runs_dir,
         lease_seconds=settings.lease,
-        make_advisor=_advisor,
+        make_advisor=advisor_for,
     )
 
 
-def _advisor(engine: Engine) -> Advisor:
-    from standwatch.runtime.advisor import ModelAdvisor
+def advisor_for(engine: Engine) -> Advisor:
+    from standwatch.llm.advisor import ModelAdvisor
+    from standwatch.memory.serving import RunMemory
 
-    return ModelAdvisor(engine)
+    return ModelAdvisor(engine, RunMemory(engine))

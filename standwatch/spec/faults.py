@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from standwatch import secrets
+from standwatch.spec import secrets
 from standwatch.spec.annotations import Place, keys_at
 
 _OWNERS = {("decide", "rules"): "rule", ("observe", "sources"): "source", ("act", "actions"): "action"}
@@ -31,6 +31,10 @@ class Fault:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}: {self.message}"
+
+
+class StartupError(Exception):
+    """One line that says why Standwatch cannot start, and what to do."""
 
 
 class SpecError(Exception):

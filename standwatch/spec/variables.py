@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from standwatch import secrets
+from standwatch.spec import secrets
 from standwatch.spec.annotations import Place
 from standwatch.spec.faults import Faults
 

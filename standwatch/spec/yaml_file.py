@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import yaml
 
-from standwatch import limits
+from standwatch.spec import limits
 from standwatch.spec.annotations import Place
 from standwatch.spec.faults import Fault, Faults, SpecError
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from standwatch import secrets
+from standwatch.spec import secrets
 from standwatch.store import copying, migrate
 from standwatch.store.database import connect
 

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 import structlog
 
-from standwatch import secrets
+from standwatch.spec import secrets
 from standwatch.store import migrate
 from standwatch.store.commits import Commit, kill_if_asked
 from standwatch.store.transaction import Tx

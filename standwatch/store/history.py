@@ -12,8 +12,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from standwatch import secrets
 from standwatch.model import Observation, Reading
+from standwatch.spec import secrets
 from standwatch.store import migrate
 from standwatch.store.database import StoreUnavailable, connect
 from standwatch.store.tables import ACTIONS, AUDIT, READINGS, RUNS

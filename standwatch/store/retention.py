@@ -13,8 +13,6 @@ import sqlalchemy as sa
 
 from standwatch.model import RunStatus
 from standwatch.spec.spec import Spec
-from standwatch.store import chats
-from standwatch.store.chat_tables import CHATS
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
 from standwatch.store.tables import ACTIONS, ALERTS, EVENTS, MARKS, READINGS, RUNS, SPECS, VALUES
@@ -22,7 +20,6 @@ from standwatch.store.transaction import Tx
 
 Condition = sa.ColumnElement[bool]
 _AT_ONCE = 500  # rows in a commit; intake waits for it
-_CHATS_AT_ONCE = 10
 _LONGEST_DAY = 26 * 3600
 _UNFINISHED = RUNS.c.status.in_([RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.AWAITING_APPROVAL])
 
@@ -62,8 +59,6 @@ async def prune(store: Store, keep: float) -> Counter[str]:
     old_spec = (SPECS.c.loaded < cutoff) & superseded
     unused = SPECS.c.version.not_in(sa.select(RUNS.c.version).distinct())
     deleted[SPECS.name] += await _prune_by_key(store, SPECS.c.version, old_spec, unused)
-    while count := await store.write(Commit.UPKEEP, lambda tx: chats.prune(tx, cutoff, _CHATS_AT_ONCE)):
-        deleted[CHATS.name] += count
     return +deleted
 
 

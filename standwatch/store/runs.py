@@ -6,8 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from standwatch import limits
 from standwatch.model import Json, RunStatus
+from standwatch.spec import limits
 from standwatch.store.tables import RUNS, Run
 from standwatch.store.transaction import Tx
 

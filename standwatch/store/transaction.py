@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 from sqlalchemy.dialects import postgresql, sqlite
 
-from standwatch import secrets
 from standwatch.model import ActionState, Json, RunStatus
+from standwatch.spec import secrets
 from standwatch.store.tables import AUDIT, EVENTS, OUTBOX, VALUES
 
 R = TypeVar("R", bound=BaseModel)

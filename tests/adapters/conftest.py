@@ -1,6 +1,6 @@
 import pytest
 
-from standwatch import secrets
+from standwatch.spec import secrets
 from tests.adapters.service import Plugins, Service
 
 

@@ -8,8 +8,8 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from standwatch import limits, secrets
 from standwatch.plugin import Permanent
+from standwatch.spec import limits, secrets
 from tests.servers.process import wait_until
 
 

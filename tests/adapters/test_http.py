@@ -4,9 +4,9 @@ import ssl
 import pytest
 from pydantic import ValidationError
 
-from standwatch import limits, secrets
 from standwatch.adapters.http.client import OutcomeUnknown
 from standwatch.plugin import Permanent, PluginError, Transient
+from standwatch.spec import limits, secrets
 from tests.adapters.service import HANG_UP, Service
 from tests.servers.kubernetes import make_certificates
 from tests.servers.process import free_port

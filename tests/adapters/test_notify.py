@@ -6,8 +6,8 @@ from apprise.plugins.discord import NotifyDiscord
 from apprise.plugins.slack import NotifySlack
 from apprise.plugins.telegram import NotifyTelegram
 
-from standwatch import secrets
 from standwatch.plugin import Permanent, Transient
+from standwatch.spec import secrets
 from tests.adapters.service import Service
 
 LINK = "https://agent.example.com/runs/1?a=1"

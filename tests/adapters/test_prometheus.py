@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from standwatch import limits
 from standwatch.adapters.prometheus import PrometheusSource, PrometheusTools
 from standwatch.plugin import Clients, Context, Permanent, Transient
+from standwatch.spec import limits
 from tests.servers.kubernetes import make_certificates
 from tests.servers.process import Process, answers, find_program, free_port
 

@@ -3,11 +3,11 @@ from dataclasses import dataclass
 
 import pytest
 
-from standwatch.agents.investigation import investigate
-from standwatch.agents.models.budget import Budget
-from standwatch.agents.models.client import ModelClient
-from standwatch.agents.tools.bench import Bench
-from standwatch.agents.tools.toolset import open_tools
+from standwatch.llm.budget import Budget
+from standwatch.llm.client import ModelClient
+from standwatch.llm.investigation import investigate
+from standwatch.llm.tools.toolset import open_tools
+from standwatch.llm.tools.workbench import GuardedWorkbench
 from standwatch.plugin import Clients, Context
 from standwatch.spec.llm import Llm
 
@@ -60,8 +60,10 @@ def investigation(model_server, clients, tmp_path, write_tool):
             pass
 
         async with open_tools(llm, context, {"run_id": "run-1"}) as toolset:
-            bench = Bench(llm, toolset, offers, propose, ignore)
-            findings = await investigate(llm, client, bench, "Look.", ignore)
-        return Outcome(findings.text, findings.error, bench.calls, proposals, toolset.errors, client.budget)
+            workbench = GuardedWorkbench(llm, toolset, offers, propose, ignore)
+            findings = await investigate(llm, client, workbench, "Look.", ignore)
+        return Outcome(
+            findings.text, findings.error, workbench.calls, proposals, toolset.errors, client.budget
+        )
 
     return run

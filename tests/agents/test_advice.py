@@ -5,8 +5,8 @@ import json
 import pytest
 
 from standwatch.engine import decide, leases, observe
-from standwatch.runtime.advisor import ModelAdvisor
 from standwatch.runtime.memory import open_memory
+from standwatch.runtime.wiring import advisor_for
 from tests.harness import specs
 from tests.harness.rig import Rig, states
 from tests.providers.script import Failure, Reply, call
@@ -17,7 +17,7 @@ from tests.servers.process import free_port
 @pytest.fixture
 async def shop(tmp_path, model_server, target, write_tool):
     """`await shop(mode, **llm)` serves an agent whose model may restart web or api, but not wipe."""
-    rig = Rig(f"sqlite:///{tmp_path}/standwatch.db", tmp_path, make_advisor=ModelAdvisor)
+    rig = Rig(f"sqlite:///{tmp_path}/standwatch.db", tmp_path, make_advisor=advisor_for)
 
     async def serve(mode="auto", rules=(), **llm):
         spec = specs.agent(target, mode=mode)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from standwatch.agents.models.budget import Budget, BudgetExhausted
+from standwatch.llm.budget import Budget, BudgetExhausted
 from standwatch.plugin import MemoryState
 from standwatch.spec.llm import LlmBudget
 from tests.providers.script import Call, Reply, call

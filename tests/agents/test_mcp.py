@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from standwatch.agents.tools.call import ToolCall, ToolCallConfig
+from standwatch.llm.tools.call import ToolCall, ToolCallConfig
 from standwatch.plugin import Context
 from tests.providers.script import call
 from tests.servers.process import Process, free_port

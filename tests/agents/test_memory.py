@@ -5,10 +5,10 @@ import uuid
 import pytest
 from huggingface_hub import snapshot_download
 
-from standwatch import secrets
-from standwatch.agents.memory.embeddings import LOCAL_MODEL, embedder
-from standwatch.agents.memory.memory import Memory
+from standwatch.memory.embeddings import LOCAL_MODEL, embedder
+from standwatch.memory.memory import Memory
 from standwatch.plugin import Permanent
+from standwatch.spec import secrets
 from standwatch.spec.llm import Llm
 from standwatch.store.database import Store
 from standwatch.store.memories import StoredMemories

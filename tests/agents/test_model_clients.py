@@ -16,10 +16,10 @@ from autogen_core.models import (
     UserMessage,
 )
 
-from standwatch import secrets
-from standwatch.agents.models.budget import Budget
-from standwatch.agents.models.client import ModelClient
+from standwatch.llm.budget import Budget
+from standwatch.llm.client import ModelClient
 from standwatch.plugin import MemoryState, Permanent
+from standwatch.spec import secrets
 from standwatch.spec.llm import Llm
 from tests.providers.script import Call, Failure, Reply
 from tests.providers.server import KEY, PROVIDERS

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from standwatch import secrets
-from standwatch.agents.tools.bench import Offer
-from standwatch.agents.tools.call import ToolCall, ToolCallConfig
+from standwatch.llm.tools.call import ToolCall, ToolCallConfig
+from standwatch.llm.tools.workbench import Offer
 from standwatch.plugin import Permanent
+from standwatch.spec import secrets
 from tests.providers.script import Call, Failure, Reply, call
 from tests.providers.server import PROVIDERS
 

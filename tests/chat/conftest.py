@@ -1,7 +1,7 @@
 import pytest
 
-from standwatch.runtime.chat import Chats
-from standwatch.store import chats
+from standwatch.chat import transcripts
+from standwatch.chat.rooms import Chats
 from tests.chat.client import Ear
 from tests.harness.rig import Rig
 
@@ -22,7 +22,7 @@ class Process:
         return ear
 
     async def transcript(self, ear):
-        return await self.rig.store.read(lambda tx: chats.after(tx, ear.id, 0))
+        return await self.rig.store.read(lambda tx: transcripts.after(tx, ear.id, 0))
 
 
 @pytest.fixture

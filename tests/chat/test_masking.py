@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from standwatch import secrets
-from standwatch.agents.chat.masking import StreamMask
+from standwatch.chat.masking import StreamMask
+from standwatch.spec import secrets
 
 SECRETS = ["sk-12345678", "78-and-more", "sk-12345678-longer", "pa/ss w0rd"]
 PIECES = [*SECRETS, "sk-123", "78", " ", "/", ":", "://", "@", "db://app:", "hunter2", "é", "s"]

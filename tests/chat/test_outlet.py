@@ -1,6 +1,6 @@
 import asyncio
 
-from standwatch.api.chat_socket import Outlet
+from standwatch.chat.frames import Outlet
 
 
 class StalledSocket:

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from standwatch.store import chats
+from standwatch.chat import transcripts
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from tests.chat.client import echo, of, outline, streamed
@@ -47,7 +47,7 @@ async def test_a_full_queue_refuses_the_next_message(start, model_server):
     ear = await process.open()
     for number in range(21):
         await ear.room.post(f"n{number}", None)
-    with pytest.raises(chats.TooMany):
+    with pytest.raises(transcripts.TooMany):
         await ear.room.post("One more", None)
     assert len(of("message", await process.transcript(ear))) == 21
 
@@ -119,7 +119,10 @@ async def test_a_stop_keeps_the_partial_reply_and_the_next_start_answers_what_wa
     await ear.room.post("Next", None)
     await first.chats.close()
     again = await (await start()).open(ear.id)
-    assert outline(again.first["entries"])[2:] == [("reply", "One"), ("error", chats.INTERRUPTED["text"])]
+    assert outline(again.first["entries"])[2:] == [
+        ("reply", "One"),
+        ("error", transcripts.INTERRUPTED["text"]),
+    ]
     assert (await again.until())["text"] == "You said: Next"
 
 
@@ -167,7 +170,9 @@ async def test_a_long_transcript_comes_in_pages_that_fit_a_frame(start):
     for number in range(20):
         await ear.ask(f"{number} " + "x" * 30_000)
     newest = (await process.open(ear.id)).first
-    earlier = await process.rig.store.read(lambda tx: chats.page(tx, ear.id, newest["entries"][0]["seq"]))
+    earlier = await process.rig.store.read(
+        lambda tx: transcripts.page(tx, ear.id, newest["entries"][0]["seq"])
+    )
     assert newest["more"]
     assert earlier + newest["entries"] == await process.transcript(ear)
 
@@ -179,8 +184,8 @@ async def test_pruning_takes_old_and_unused_sessions_with_their_entries(start):
     process.rig.now += 2 * 86400
     await used.ask("Hello")
     store = process.rig.store
-    assert await store.write(Commit.UPKEEP, lambda tx: chats.prune(tx, 0, 10)) == 1
-    assert await store.write(Commit.UPKEEP, lambda tx: chats.prune(tx, tx.now - 60, 10)) == 1
+    assert await store.write(Commit.UPKEEP, lambda tx: transcripts.prune(tx, 0, 10)) == 1
+    assert await store.write(Commit.UPKEEP, lambda tx: transcripts.prune(tx, tx.now - 60, 10)) == 1
     await unused.until("gone")
     assert await process.transcript(old) == []
     assert len(await process.transcript(used)) == 3

@@ -7,7 +7,7 @@ import threading
 import pytest
 from pydantic import ValidationError
 
-from standwatch.runtime.memory import memory_of
+from standwatch.memory.serving import memory_of
 from standwatch.spec.chat import Chat
 from tests.chat.client import echo, of
 from tests.providers.script import Failure, Reply, call

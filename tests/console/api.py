@@ -9,10 +9,10 @@ import httpx
 import uvicorn
 from websockets.asyncio.client import connect
 
-from standwatch import limits
 from standwatch.api.app import create_app
-from standwatch.runtime.access import parse_tokens
+from standwatch.people.access import parse_tokens
 from standwatch.runtime.settings import Settings
+from standwatch.spec import limits
 
 
 @contextlib.asynccontextmanager

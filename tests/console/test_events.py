@@ -10,7 +10,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from standwatch.api import feed
-from standwatch.runtime import announcements
+from standwatch.engine import announcements
 from standwatch.store import journal
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store

@@ -8,7 +8,7 @@ import yaml
 from prometheus_client import REGISTRY
 
 import standwatch.api.routes.health
-import standwatch.runtime.model_use  # noqa: F401  (importing them registers their metrics)
+import standwatch.llm.model_use  # noqa: F401  (importing them registers their metrics)
 from tests.servers.process import find_program
 
 FOLDER = Path(__file__).parents[2] / "deployments" / "monitoring"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from standwatch.runtime.advisor import ModelAdvisor
+from standwatch.runtime.wiring import advisor_for
 from standwatch.spec.loader import loads
 from tests.docs.pages import BLOCKS, CLAIMED, find, runs
 from tests.harness.rig import Rig
@@ -32,7 +32,7 @@ async def test_a_model_can_call_the_tool_module(module, model_server, tmp_path):
     (tmp_path / "tools").mkdir()
     (tmp_path / "tools" / "disk_free.py").write_text(module)
     model_server.script(call("disk_free", mount="/"), "There is room.")
-    rig = Rig(f"sqlite:///{tmp_path / 'db'}", tmp_path, make_advisor=ModelAdvisor)
+    rig = Rig(f"sqlite:///{tmp_path / 'db'}", tmp_path, make_advisor=advisor_for)
     try:
         llm = model_server.llm(tools_dir=str(tmp_path / "tools"))
         await rig.serve({"agent": {"name": "disks"}, "decide": {"llm": llm}})

@@ -3,8 +3,9 @@ import threading
 
 import pytest
 
-from standwatch.engine import controls, leases
-from standwatch.engine.decisions import Conflict
+from standwatch.engine import leases
+from standwatch.people import controls
+from standwatch.people.approvals import Conflict
 from standwatch.store.runs import LeaseLost
 from tests.harness.rig import Rig, execute, states
 from tests.harness.specs import agent, alert

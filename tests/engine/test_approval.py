@@ -1,8 +1,8 @@
 import pytest
 import sqlalchemy as sa
 
-from standwatch.engine import decisions
-from standwatch.engine.decisions import Conflict, Decision
+from standwatch.people import approvals
+from standwatch.people.approvals import Conflict, Decision
 from standwatch.store.commits import Commit
 from tests.harness.rig import states
 from tests.harness.specs import agent, alert
@@ -36,7 +36,7 @@ async def test_an_approval_after_its_expiry_is_refused_across_a_restart(rig, tar
     await rig.restart()
 
     with pytest.raises(Conflict, match="expired"):
-        await decisions.decide(rig.engine, run["id"], Decision(True, "ana"))
+        await approvals.decide(rig.engine, run["id"], Decision(True, "ana"))
     run = await rig.wait(0, run)
     assert (run["status"], states(run), target.calls) == ("completed", ["expired"], [])
 
@@ -44,7 +44,7 @@ async def test_an_approval_after_its_expiry_is_refused_across_a_restart(rig, tar
 async def test_an_approval_that_was_not_acted_on_in_time_lapses(rig, target):
     await rig.serve(agent(target, mode="manual", expires="10m", rule={"action": ["fix", "fix"]}))
     ignored, run = await rig.run(alert("a")), await rig.run(alert("b"))
-    await decisions.decide(rig.engine, run["id"], Decision(True, "ana"))
+    await approvals.decide(rig.engine, run["id"], Decision(True, "ana"))
 
     assert states(await rig.wait(86400, run)) == ["expired", "skipped"]
     assert states(await rig.view(ignored)) == ["expired", "expired"]
@@ -68,7 +68,7 @@ async def test_two_approvers_must_be_two_known_people(rig, target):
     with pytest.raises(Conflict, match="already approved"):
         await rig.decide(run, by="ana")
     with pytest.raises(Conflict, match="known by a token"):
-        await decisions.decide(rig.engine, run["id"], Decision(True, "prefect-ui"))
+        await approvals.decide(rig.engine, run["id"], Decision(True, "prefect-ui"))
     assert not target.calls
 
     run = await rig.decide(run, by="ben")

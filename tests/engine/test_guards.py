@@ -1,7 +1,7 @@
 import pytest
 
-from standwatch.engine import controls
-from standwatch.engine.decisions import Conflict
+from standwatch.people import controls
+from standwatch.people.approvals import Conflict
 from tests.harness.rig import states
 from tests.harness.specs import agent, alert
 

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from standwatch import limits
-from standwatch.engine.intake import Overloaded
-from standwatch.engine.signals import BadSignal
+from standwatch.intake.formats import BadSignal
+from standwatch.intake.intake import Overloaded
+from standwatch.spec import limits
 from standwatch.store import journal
 from standwatch.store.tables import READINGS
 from tests.harness.rig import states

@@ -1,6 +1,6 @@
 import pytest
 
-from standwatch.engine import controls
+from standwatch.people import controls
 from standwatch.store import runs
 from tests.harness.rig import states
 from tests.harness.specs import agent, alert

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from standwatch.runtime.embedded import EmbeddedPrefect
-from standwatch.runtime.settings import Settings
+from standwatch.flows.embedded import EmbeddedPrefect
+from standwatch.runtime import ports
 from tests.harness.rig import Rig
 from tests.harness.served import Served
 from tests.harness.target import Target
@@ -44,7 +44,10 @@ async def rig(database_url, tmp_path):
 def shared_prefect():
     """Our own launcher's Prefect server, started once, since a new one takes many seconds."""
     with scratch_folder("prefect") as folder:
-        server = EmbeddedPrefect(Settings.model_construct(home=folder), "127.0.0.1", 0, {})
+        (folder / "prefect").mkdir()
+        server = EmbeddedPrefect(
+            folder / "prefect", lambda: ports.listen("127.0.0.1", 0, ""), {}, retention=3 * 86400
+        )
         server.start()
         try:
             wait_until(answers(f"{server.address.api_url}/health", timeout=120), "Prefect", timeout=180)

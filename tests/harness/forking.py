@@ -59,11 +59,13 @@ class Forker:
 
 
 def _main():
-    from standwatch.runtime import embedded, settings
+    from standwatch.flows import embedded
+    from standwatch.runtime import settings
 
     point, url = Path(sys.argv.pop(1)), os.environ["PREFECT_API_URL"]
-    embedded.configure_client(embedded.PrefectAddress(url, url), settings.Settings.read())
-    for module in ("api.server", "runtime.executor", "adapters.http.action", "adapters.notify"):
+    folder = settings.Settings.read().prefect_folder()
+    embedded.configure_client(embedded.PrefectAddress(url, url), folder, own_server=False)
+    for module in ("api.server", "flows.executor", "adapters.http.action", "adapters.notify"):
         __import__(f"standwatch.{module}")
     from standwatch import cli
     from tests.harness import journal_action

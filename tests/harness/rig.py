@@ -2,9 +2,12 @@
 
 import asyncio
 
-from standwatch.engine import act, decide, decisions, leases, observe, signals
+from standwatch.engine import act, decide, leases, observe
 from standwatch.engine.engine import Engine
 from standwatch.engine.sweep import Sweeper
+from standwatch.intake import formats
+from standwatch.people import approvals
+from standwatch.people.messages import Messenger
 from standwatch.spec import loader
 from standwatch.store import journal, runs
 from standwatch.store.database import Store
@@ -22,7 +25,7 @@ class Rig:
     def _open(self):
         self.store = Store(self.url, clock=lambda: self.now)
         self.engine = Engine(self.store, public_url="http://standwatch.test", **self._options)
-        self.sweeper = Sweeper(self.engine)
+        self.sweeps = Sweeper(self.engine), Messenger(self.engine)
 
     async def serve(self, spec, **environment):
         """YAML text, a dictionary or a path. Call it again for an edit."""
@@ -38,18 +41,19 @@ class Rig:
         await leases.reclaim_from_the_dead(self.engine)
 
     async def close(self):
-        self.sweeper.cancel()
+        for sweep in self.sweeps:
+            sweep.cancel()
         await self.engine.clients.close()
         self.store.close()
 
     async def submit(self, body):
         """As POST /agent/signals. Nothing runs until `settle`."""
-        delivery = signals.from_json(body)
+        delivery = formats.from_json(body)
         return await self.engine.intake.deliver(self.spec, delivery.payload, delivery.observations)
 
     async def start(self, body=None):
         """As POST /agent/run. Nothing runs until `settle`."""
-        observations = signals.from_json(body).observations if body else ()
+        observations = formats.from_json(body).observations if body else ()
         return await self.engine.intake.start_run(self.spec, body, observations)
 
     async def run(self, body=None):
@@ -58,7 +62,7 @@ class Rig:
         return await self.view(run_id)
 
     async def decide(self, run, approve=True, by="ana", **more):
-        await decisions.decide(self.engine, run["id"], decisions.Decision(approve, by, True, **more))
+        await approvals.decide(self.engine, run["id"], approvals.Decision(approve, by, True, **more))
         await self.settle()
         return await self.view(run)
 
@@ -71,8 +75,9 @@ class Rig:
     async def settle(self):
         """Do all that can be done at this moment."""
         while True:
-            await self.sweeper.start_due()
-            await self.sweeper.finish()
+            for sweep in self.sweeps:
+                await sweep.start_due()
+                await sweep.finish()
             if not (taken := await leases.claim_due(self.engine)):
                 return
             await asyncio.gather(*map(execute, taken))

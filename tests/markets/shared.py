@@ -6,10 +6,10 @@ import dataclasses
 from datetime import date, timedelta
 from pathlib import Path
 
-from standwatch.adapters.markets.order import Order, OrderConfig
-from standwatch.adapters.markets.portfolio import PortfolioSource
-from standwatch.adapters.markets.tools import MarketTools, MarketToolsConfig
-from standwatch.agents.sandbox import Sandbox
+from standwatch.markets.order import Order, OrderConfig
+from standwatch.markets.portfolio import PortfolioSource
+from standwatch.markets.tools import MarketTools, MarketToolsConfig
+from standwatch.watchers.sandbox import Sandbox
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "markets"
 REAL_PRICES = EXAMPLE / "prices"

@@ -1,7 +1,7 @@
 import asyncio
 import contextlib
 
-from standwatch.runtime.background import run_agents
+from standwatch.watchers.serving import run_agents
 from tests.harness.rig import states
 
 AGENT = """

@@ -6,7 +6,7 @@ from alpaca.data import StockBarsRequest, StockHistoricalDataClient, StockLatest
 from alpaca.trading import MarketOrderRequest, TradingClient
 
 from standwatch.adapters.http.client import OutcomeUnknown
-from standwatch.adapters.markets.brokers.alpaca import AlpacaAccount
+from standwatch.markets.brokers.alpaca import AlpacaAccount
 from standwatch.plugin import Permanent, Refused, Transient
 from tests.markets.shared import REAL_PRICES, order, place, portfolio
 

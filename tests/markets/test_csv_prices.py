@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from standwatch.adapters.markets.feeds.csv_file import read_bars
+from standwatch.markets.feeds.csv_file import read_bars
 from standwatch.plugin import Permanent
 from tests.markets.shared import call, write_prices
 

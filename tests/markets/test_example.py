@@ -9,7 +9,7 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from standwatch.runtime.advisor import ModelAdvisor
+from standwatch.runtime.wiring import advisor_for
 from standwatch.spec.loader import load, loads
 from standwatch.store.database import Store
 from tests.harness.rig import Rig, states
@@ -33,7 +33,7 @@ def buy(symbol, qty):
 @pytest.fixture
 async def example(database_url, tmp_path, model_server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-    rig = Rig(database_url, tmp_path, make_advisor=ModelAdvisor)
+    rig = Rig(database_url, tmp_path, make_advisor=advisor_for)
     rig.now = time.time()  # sources go by the real clock
 
     async def serve(**env):
@@ -158,7 +158,7 @@ def test_the_script_remembers_between_runs(tmp_path):
 WITHOUT_THE_EXTRA = """
 import sys
 sys.modules.update(dict.fromkeys("bt ccxt exchange_calendars pandas skfolio talib vaderSentiment".split()))
-import standwatch.agents.synthesis, standwatch.runtime.background
+import standwatch.watchers.synthesis, standwatch.watchers.serving
 from standwatch.cli import main
 main()
 """

@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from standwatch.adapters.markets.feeds.feed import NoPrices, midnight
-from standwatch.adapters.markets.feeds.prices import Prices, open_feed
+from standwatch.markets.feeds.feed import NoPrices, midnight
+from standwatch.markets.feeds.prices import Prices, open_feed
 from standwatch.plugin import Permanent, Transient
 from tests.markets.shared import call
 from tests.servers.process import free_port

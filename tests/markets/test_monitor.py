@@ -5,13 +5,13 @@ import statistics
 import pytest
 from pydantic import ValidationError
 
-from standwatch.adapters.markets.analysis.indicators import indicators
-from standwatch.adapters.markets.exchange import connect
-from standwatch.adapters.markets.monitor import MonitorAgent
-from standwatch.adapters.markets.watch.rules import Alert
-from standwatch.adapters.markets.watch.tape import Candle, Tape
-from standwatch.agents.file_state import FileState
+from standwatch.markets.analysis.indicators import indicators
+from standwatch.markets.feeds.ccxt_client import connect
+from standwatch.markets.monitor import MonitorAgent
+from standwatch.markets.watch.rules import Alert
+from standwatch.markets.watch.tape import Candle, Tape
 from standwatch.plugin import Context
+from standwatch.watchers.file_state import FileState
 from tests.markets.shared import running, until
 
 T0 = 1_700_000_040  # the start of a minute

@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
-from standwatch.agents.file_state import FileState
 from standwatch.plugin import Context, Permanent, Refused
+from standwatch.watchers.file_state import FileState
 from tests.markets.shared import order, place, portfolio, write_prices
 
 BUY = {"symbol": "A", "side": "buy"}

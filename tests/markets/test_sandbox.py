@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from standwatch.agents.sandbox import Sandbox
 from standwatch.background import Agent
 from standwatch.plugin import PluginError, Refused
 from standwatch.spec.faults import SpecError
 from standwatch.spec.loader import loads
+from standwatch.watchers.sandbox import Sandbox
 from tests.markets.shared import running, until
 
 

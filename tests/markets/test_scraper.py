@@ -1,8 +1,8 @@
 import itertools
 import time
 
-from standwatch.adapters.markets.scraper import ScraperAgent
-from standwatch.agents.sandbox import Sandbox
+from standwatch.markets.scraper import ScraperAgent
+from standwatch.watchers.sandbox import Sandbox
 from tests.markets.shared import running, until
 
 

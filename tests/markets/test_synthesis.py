@@ -1,8 +1,8 @@
 import pytest
 from structlog.testing import capture_logs
 
-from standwatch.agents.synthesis import SynthesisAgent
 from standwatch.background import Agent
+from standwatch.watchers.synthesis import SynthesisAgent
 from tests.markets.shared import running, until
 from tests.providers.script import Failure
 

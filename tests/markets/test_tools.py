@@ -10,9 +10,9 @@ import jsonschema
 import numpy as np
 import pytest
 
-from standwatch.adapters.markets.order import Order
-from standwatch.adapters.markets.quotes import PricesConfig, PricesSource
-from standwatch.adapters.markets.tools import MarketTools, MarketToolsConfig
+from standwatch.markets.order import Order
+from standwatch.markets.quotes import PricesConfig, PricesSource
+from standwatch.markets.tools import MarketTools, MarketToolsConfig
 from standwatch.plugin import Permanent
 from tests.markets.shared import REAL_PRICES, call, write_prices
 

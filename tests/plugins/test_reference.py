@@ -42,5 +42,5 @@ def test_a_spec_imports_only_the_adapters_that_it_names():
 def test_the_server_loads_no_client_for_a_store_that_is_not_configured():
     code = "import sys, standwatch.api.server, standwatch.api.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "standwatch.runtime.announcements" in loaded.split()
+    assert "standwatch.engine.announcements" in loaded.split()
     assert not {"redis", "psycopg"} & set(loaded.split())

@@ -2,7 +2,8 @@
 
 import random
 
-from standwatch.engine import controls, decisions, views
+from standwatch.engine import views
+from standwatch.people import approvals, controls
 from standwatch.store.tables import ACTIONS, StoredAction
 from tests.harness.specs import agent, alert
 
@@ -87,8 +88,8 @@ async def live_step(dice: random.Random, rig, target, pods):
     elif kind in ("approve", "reject"):
         chosen = dice.choice(waiting)
         step[kind] = {"key": chosen["key"]}
-        await decisions.decide(
-            rig.engine, chosen["run_id"], decisions.Decision(kind == "approve", "ana", only=[chosen["id"]])
+        await approvals.decide(
+            rig.engine, chosen["run_id"], approvals.Decision(kind == "approve", "ana", only=[chosen["id"]])
         )
     elif kind == "settle":
         step["outcome"] = {"key": unknown[0]["key"], "state": dice.choice(["applied", "failed"])}

@@ -3,8 +3,9 @@ import json
 import pytest
 import yaml
 
-from standwatch.engine import controls, signals
+from standwatch.intake import formats
 from standwatch.model import Observation
+from standwatch.people import controls
 from standwatch.policy import rules
 from standwatch.rehearsal import cases, conditions
 from standwatch.rehearsal.explanation import explain
@@ -17,7 +18,7 @@ async def of_run(rig, run):
 
 
 async def of_sample(rig, body):
-    seen = signals.from_json(body).observations
+    seen = formats.from_json(body).observations
     return await rig.store.read(lambda tx: explain(cases.of_sample(rig.spec, "signal", seen, tx.now, tx)))
 
 

@@ -7,7 +7,7 @@ import pytest
 from standwatch.model import ActionState
 from standwatch.rehearsal import backtest, cases, export, spec_tests
 from standwatch.rehearsal.explanation import explain
-from standwatch.rehearsal.performance import Performance
+from standwatch.rehearsal.runner import ScriptRunner
 from standwatch.rehearsal.script import Script, ScriptStep
 from standwatch.store import runs
 from tests.harness.rig import START
@@ -21,8 +21,8 @@ async def test_a_random_history_gets_the_same_decisions_live_rehearsed_and_repla
     dice, rig = random.Random(seed), sqlite_rig
     document, pods = random_agent(dice, target, crowded=False)
     await rig.serve(document)
-    performance = Performance(rig.spec, Script(name="random", steps=[{}]), START)
-    world = performance.world
+    runner = ScriptRunner(rig.spec, Script(name="random", steps=[{}]), START)
+    world = runner.world
     land = world.land
     for number in range(STEPS):
         step = await live_step(dice, rig, target, pods)
@@ -33,7 +33,7 @@ async def test_a_random_history_gets_the_same_decisions_live_rehearsed_and_repla
             world.move(unit, action, write) if went_wrong else land(unit, action)
 
         world.land = land_as_the_target_answers
-        performance.play(ScriptStep(at=rig.now - START, **step))
+        runner.play(ScriptStep(at=rig.now - START, **step))
         live = [(each["name"], each["target"], each["state"]) for each in await all_actions(rig)]
         rehearsed = [(each.action, each.target, each.state) for unit in world.units for each in unit.steps]
         assert rehearsed == live, f"step {number}: {step}"

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from standwatch.cli import CommandError
 from standwatch.cli import backup as commands
-from standwatch.engine import act, controls, decide, decisions, leases, observe, restoring
+from standwatch.engine import act, decide, leases, observe, restoring
+from standwatch.people import approvals, controls
 from standwatch.store import backup, copying, migrate
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
@@ -94,7 +95,7 @@ async def test_nothing_that_was_unfinished_in_the_backup_is_repeated_without_a_p
     await rig.serve(agent(target))
     applying = await rig.start(alert("applying"))
     (work,) = await leases.claim_due(rig.engine)
-    await decisions.decide(rig.engine, approved["id"], decisions.Decision(True, "ana", True))
+    await approvals.decide(rig.engine, approved["id"], approvals.Decision(True, "ana", True))
     queued = await rig.start(alert("queued"))
     target.answer = lambda call: backup.write(rig.url, file) and 200
     for stage in (observe.observe, decide.decide, act.act):

@@ -3,7 +3,9 @@ import asyncio
 import pytest
 import sqlalchemy as sa
 
-from standwatch.store import chats, copying, retention
+from standwatch.chat import transcripts
+from standwatch.runtime.retention import prune as prune_everything
+from standwatch.store import copying, retention
 from standwatch.store.commits import Commit
 from tests.harness.rig import Rig, states
 from tests.harness.specs import agent, alert
@@ -13,7 +15,7 @@ DAY = 86400
 
 async def prune(rig, keep=DAY):
     await rig.store.write(Commit.UPKEEP, lambda tx: retention.note_guards(tx, rig.spec))
-    return await retention.prune(rig.store, keep)
+    return await prune_everything(rig.store, keep)
 
 
 async def rows(rig):
@@ -87,9 +89,9 @@ async def test_a_chat_goes_once_it_is_no_longer_used(rig, target):
     await rig.serve(agent(target))
     for name in ("old", "new"):
         await rig.wait(2 * DAY)
-        await rig.store.write(Commit.STATE, lambda tx, name=name: chats.create(tx, name, "shop", "ana"))
+        await rig.store.write(Commit.STATE, lambda tx, name=name: transcripts.create(tx, name, "shop", "ana"))
     await prune(rig)
-    assert list(await rig.store.read(lambda tx: chats.among(tx, ["old", "new"]))) == ["new"]
+    assert list(await rig.store.read(lambda tx: transcripts.among(tx, ["old", "new"]))) == ["new"]
 
 
 async def test_signals_are_committed_between_its_batches(rig, target):

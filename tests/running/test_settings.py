@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from standwatch.runtime.settings import Settings, StartupError
+from standwatch.runtime.settings import Settings
+from standwatch.spec.faults import StartupError
 
 PAGE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text(encoding="utf-8")
 

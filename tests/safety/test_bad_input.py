@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from standwatch import limits
+from standwatch.spec import limits
 from tests.harness.served import cli, environment
 from tests.harness.specs import agent, alert
 from tests.servers.process import free_port, wait_until

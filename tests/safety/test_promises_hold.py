@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from standwatch import plugin
-from standwatch.engine import controls, decisions
 from standwatch.fields import Config
 from standwatch.model import Plan, Receipt
+from standwatch.people import approvals, controls
 from standwatch.store.commits import Commit
 from tests.harness import journal_action
 from tests.harness.rig import Rig
@@ -138,9 +138,9 @@ class Promises(RuleBasedStateMachine):
     def decide(self, approve, crash, then_work):
         for action in self.actions("awaiting_approval")[:2]:
             for _ in range(2):
-                with contextlib.suppress(decisions.Conflict):
-                    decision = decisions.Decision(approve, "ana", only=[action["id"]])
-                    self.loop.run(decisions.decide(self.rig.engine, action["run_id"], decision))
+                with contextlib.suppress(approvals.Conflict):
+                    decision = approvals.Decision(approve, "ana", only=[action["id"]])
+                    self.loop.run(approvals.decide(self.rig.engine, action["run_id"], decision))
                     assert self.rig.now < action["expires_at"]
                     if approve:
                         assert action["id"] not in self.approved

@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from standwatch.engine import signals
+from standwatch.intake import formats
 
 SAMPLES = Path(__file__).with_name("samples")
 
 
 def read(body, **headers):
     raw = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return signals.parse(raw, {name.replace("_", "-"): value for name, value in headers.items()})
+    return formats.parse(raw, {name.replace("_", "-"): value for name, value in headers.items()})
 
 
 def alert(**changes):

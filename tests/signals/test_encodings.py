@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from standwatch import limits
-from standwatch.engine import signals
+from standwatch.intake import formats
+from standwatch.spec import limits
 from tests.signals.bodies import alert, grafana, pagerduty, read
 
 BATCH = [{"signal": "größe\u2028", "value": 1}, {"alerts": [alert()]}]
@@ -63,7 +63,7 @@ def test_a_declared_legacy_charset_is_read():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_body_is_refused_with_its_cause(body, headers, status, cause):
-    with pytest.raises(signals.BadSignal) as refusal:
+    with pytest.raises(formats.BadSignal) as refusal:
         read(body, **headers)
     assert (refusal.value.status, cause in str(refusal.value)) == (status, True), refusal.value
 
@@ -91,12 +91,12 @@ def _damage(value, draw):
 @given(st.sampled_from([grafana(B=1), pagerduty(), EVENT, PLAIN]), st.data())
 def test_any_damage_gives_a_refusal_or_something_that_can_be_stored(body, data):
     damaged = _damage(body, data.draw)
-    for parse in (signals.parse, signals.parse_run):
+    for parse in (formats.parse, formats.parse_run):
         try:
             delivery = parse(json.dumps(damaged).encode(), {})
-        except signals.BadSignal as refusal:
+        except formats.BadSignal as refusal:
             assert str(refusal).encode()
-            assert parse is signals.parse or not isinstance(damaged, dict)
+            assert parse is formats.parse or not isinstance(damaged, dict)
             continue
         stored = [delivery.payload, [seen.to_json() for seen in delivery.observations]]
         assert b"\\u0000" not in json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
@@ -107,6 +107,6 @@ def test_any_damage_gives_a_refusal_or_something_that_can_be_stored(body, data):
 @given(st.sampled_from([b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\x1f\x8b", b"\0\0"]), st.binary(max_size=12))
 def test_any_bytes_give_a_refusal_or_a_delivery(start, rest):
     try:
-        assert isinstance(signals.parse(start + rest, {}), signals.Delivery)
-    except signals.BadSignal as refusal:
+        assert isinstance(formats.parse(start + rest, {}), formats.Delivery)
+    except formats.BadSignal as refusal:
         assert 400 <= refusal.status < 500

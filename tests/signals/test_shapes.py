@@ -5,7 +5,7 @@ import pytest
 from cloudevents.core.bindings import http
 from cloudevents.core.v1.event import CloudEvent
 
-from standwatch.engine import signals
+from standwatch.intake import formats
 from tests.signals.bodies import SAMPLES, alert, grafana, pagerduty, read
 
 NOON = 1772366400.0
@@ -91,7 +91,7 @@ def test_a_pagerduty_note_says_nothing_of_its_incidents_state():
 def test_events_from_the_cloudevents_sdk_read_the_same_in_both_modes(encode, content_type, data, expected):
     attributes = {"type": "disk.full", "source": "/db 1", "id": "e-1", "subject": "größe", "team": "data"}
     message = encode(CloudEvent(attributes | {"datacontenttype": content_type}, data))
-    (seen,) = signals.parse(message.body, message.headers).observations
+    (seen,) = formats.parse(message.body, message.headers).observations
     assert (seen.name, seen.episode, seen.data) == ("disk.full", "e-1", expected)
     assert seen.labels == {"source": "/db 1", "subject": "größe", "team": "data"}
 
@@ -143,22 +143,22 @@ def test_long_ids_are_bounded_and_stay_distinct():
     ],
 )
 def test_what_a_webhook_refuses_by_name_a_run_keeps_as_data(body, cause):
-    with pytest.raises(signals.BadSignal) as refusal:
+    with pytest.raises(formats.BadSignal) as refusal:
         read(body)
     assert cause in str(refusal.value) and refusal.value.status == 422
-    (kept,) = signals.parse_run(json.dumps(body).encode(), {}).observations
+    (kept,) = formats.parse_run(json.dumps(body).encode(), {}).observations
     assert (kept.data, kept.status, kept.value) == (body, "firing", None)
 
 
 @pytest.mark.parametrize("body", [b"", b" \r\n", b"{}"])
 def test_a_run_needs_no_body(body):
-    assert signals.parse_run(body, {}) == signals.Delivery({})
+    assert formats.parse_run(body, {}) == formats.Delivery({})
 
 
 @pytest.mark.parametrize("body", [b'"text"', b"3", b"null", b"[1]"])
 def test_a_run_refuses_what_is_neither_an_object_nor_a_batch(body):
-    with pytest.raises(signals.BadSignal, match="must be a JSON object"):
-        signals.parse_run(body, {})
+    with pytest.raises(formats.BadSignal, match="must be a JSON object"):
+        formats.parse_run(body, {})
 
 
 def test_odd_numbers_and_characters_become_storable():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from standwatch.engine import signals
+from standwatch.intake import formats
 from tests.signals.bodies import alert, grafana, pagerduty
 
 PAGERDUTY, GRAFANA = json.dumps(pagerduty()).encode(), json.dumps(grafana()).encode()
@@ -18,8 +18,8 @@ def sign(secret, body):
 def status(body, headers, pagerduty_secret="pd", grafana_secret="gf"):
     secrets = {"pagerduty_secret": pagerduty_secret, "grafana_secret": grafana_secret}
     try:
-        signals.check_signature(signals.parse(body, headers), body, headers, now=1000, **secrets)
-    except signals.BadSignal as refusal:
+        formats.check_signature(formats.parse(body, headers), body, headers, now=1000, **secrets)
+    except formats.BadSignal as refusal:
         return refusal.status
     return 200
 

@@ -6,8 +6,7 @@ import jsonschema
 import pytest
 import yaml
 
-from standwatch import secrets
-from standwatch.spec import loader, schema
+from standwatch.spec import loader, schema, secrets
 from standwatch.spec.faults import SpecError
 
 ROOT = Path(__file__).parents[2]

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from standwatch import limits
 from standwatch.adapters.http.client import Http, HttpConfig
 from standwatch.fields import Config, HttpUrl, Mark
 from standwatch.model import Json, Plan, Receipt
 from standwatch.plugin import Action
+from standwatch.spec import limits
 
 Method = Annotated[
     Literal["POST", "PUT", "PATCH", "DELETE", "GET"],

@@ -17,11 +17,11 @@ from typing import Any, Self
 import httpx
 from pydantic import Field, field_validator, model_validator
 
-from standwatch import jsonvalues, limits, secrets
 from standwatch.adapters.http.lanes import Lanes
 from standwatch.fields import Config, Fixed, Headers, Secret, SpecPath
 from standwatch.model import Json
 from standwatch.plugin import Context, Permanent, PluginError, Transient, describe
+from standwatch.spec import jsonvalues, limits, secrets
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]+")

@@ -8,13 +8,13 @@ from typing import Annotated
 import httpx
 from pydantic import AfterValidator
 
-from standwatch import limits
 from standwatch.adapters.http.client import Http, HttpConfig, Reply
 from standwatch.fields import HttpUrl, Mark
-from standwatch.jsonvalues import as_labels, as_number, as_text
 from standwatch.model import Json, Observation, digest
 from standwatch.plugin import Permanent, Source
+from standwatch.spec import limits
 from standwatch.spec.expressions import ExpressionError, compiled
+from standwatch.spec.jsonvalues import as_labels, as_number, as_text
 
 _MOST_PAGES = 200
 _NEXT_LINK = re.compile(r"""<([^>]*)>[^<]*;\s*rel="?next\b""", re.IGNORECASE)

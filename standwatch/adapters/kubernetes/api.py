@@ -10,11 +10,11 @@ from collections.abc import AsyncIterator, Mapping
 
 import httpx2
 
-from standwatch import limits
 from standwatch.adapters.kubernetes.config import ClusterConfig
 from standwatch.adapters.kubernetes.credentials import kubeconfig_files, open_client
 from standwatch.model import Json
 from standwatch.plugin import Context, Permanent, PluginError, Transient, describe
+from standwatch.spec import limits
 
 PAGE = 250
 _DENIED = re.compile(r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"')

@@ -19,9 +19,9 @@ from lightkube.config.client_adapter import user_auth, verify_cluster
 from lightkube.config.kubeconfig import KubeConfig, SingleConfig
 from lightkube.config.models import User, UserExec
 
-from standwatch import secrets
 from standwatch.model import Json
 from standwatch.plugin import Permanent, Transient, describe
+from standwatch.spec import secrets
 
 _EXPIRY_MARGIN = 30
 

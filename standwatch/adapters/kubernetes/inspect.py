@@ -6,7 +6,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from standwatch import limits
 from standwatch.adapters.kubernetes.api import NotFound
 from standwatch.adapters.kubernetes.config import WorkloadConfig
 from standwatch.adapters.kubernetes.edit import ObjectAction
@@ -16,6 +15,7 @@ from standwatch.adapters.kubernetes.observations import READERS, brief, is_stall
 from standwatch.fields import format_duration
 from standwatch.model import Json, Plan, Receipt
 from standwatch.plugin import Permanent, Transient, describe
+from standwatch.spec import limits
 
 _MOST_PODS = 5
 _MOST_ITEMS = 50

@@ -1,9 +1,9 @@
 """The end of a container's log, for `kubernetes.inspect` and for a model."""
 
-from standwatch import limits
 from standwatch.adapters.kubernetes.api import Api
 from standwatch.adapters.kubernetes.objects import Ref
 from standwatch.model import Json
+from standwatch.spec import limits
 
 
 def default_container(pod: Json) -> str:

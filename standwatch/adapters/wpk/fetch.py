@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from urllib.parse import quote
 
-from standwatch import limits
 from standwatch.adapters.http.client import Http
 from standwatch.adapters.wpk.config import PackageConfig
 from standwatch.adapters.wpk.package import Package, parse
 from standwatch.plugin import Context, Permanent
+from standwatch.spec import limits
 
 
 async def fetch(config: PackageConfig, context: Context) -> Package:

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 
-from standwatch import secrets
 from standwatch.api import evidence, overview
 from standwatch.api.requests import AgentName, caller_of, service_of, spec_of
 from standwatch.engine import views
-from standwatch.engine.decisions import NotFound
 from standwatch.engine.engine import Engine
 from standwatch.model import ActionState, Json
+from standwatch.people.approvals import NotFound
+from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
 from standwatch.store import actions, runs, statistics
@@ -118,7 +118,7 @@ def _approval_view(tx: Tx, engine: Engine, unit: str) -> dict[str, Json]:
 async def _model_view(engine: Engine, spec: Spec) -> dict[str, Json] | None:
     if (llm := spec.document.decide.llm) is None:
         return None
-    from standwatch.agents.models.budget import Budget  # an agent without a model loads none of this
+    from standwatch.llm.budget import Budget  # an agent without a model loads none of this
 
     today = await Budget(llm.budget, engine.context(spec, "llm").state, engine.store.clock).today()
     return {

@@ -9,13 +9,13 @@ from pydantic import BaseModel
 from starlette.requests import HTTPConnection
 
 from standwatch.api.auth import SUBPROTOCOL
-from standwatch.api.chat_socket import NOT_FOUND, BadFrame, Outlet, read_frame
 from standwatch.api.requests import caller_of, service_of, spec_of
-from standwatch.engine.decisions import NotFound
-from standwatch.runtime.chat import Chats
-from standwatch.runtime.chat_room import Room
-from standwatch.runtime.chat_turn import NO_MODEL
-from standwatch.store import chats
+from standwatch.chat import transcripts
+from standwatch.chat.frames import NOT_FOUND, BadFrame, Outlet, read_frame
+from standwatch.chat.room import Room
+from standwatch.chat.rooms import Chats
+from standwatch.chat.turn import NO_MODEL
+from standwatch.people.approvals import NotFound
 from standwatch.store.database import StoreUnavailable
 
 
@@ -57,7 +57,7 @@ async def list_chats(
     """The caller's chats, the most recently used first."""
     owner = caller_of(request).name
     found = await service_of(request).engine.store.read(
-        lambda tx: chats.of_owner(tx, owner, agent, before, limit)
+        lambda tx: transcripts.of_owner(tx, owner, agent, before, limit)
     )
     return {"chats": [vars(session) for session in found]}
 
@@ -71,7 +71,7 @@ async def show_chat(
     """The newest entries, oldest first. `more` says that there are earlier ones."""
     session = await _chats(request).find(chat_id, caller_of(request).name)
     end = min(before or session.last + 1, session.last + 1)
-    entries = await service_of(request).engine.store.read(lambda tx: chats.page(tx, chat_id, end))
+    entries = await service_of(request).engine.store.read(lambda tx: transcripts.page(tx, chat_id, end))
     return vars(session) | {"entries": entries, "more": bool(entries) and entries[0]["seq"] > 1}
 
 
@@ -128,7 +128,7 @@ async def _take(text: str | None, room: Room, agent: str, outlet: Outlet) -> Non
             outlet.refuse("no_model", NO_MODEL, key)
         else:
             await room.post(message.text, key)
-    except chats.TooMany as error:
+    except transcripts.TooMany as error:
         outlet.refuse("too_many", str(error), key)
     except StoreUnavailable as error:
         outlet.refuse("unavailable", str(error), key)

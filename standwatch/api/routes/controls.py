@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from standwatch.api import shapes
-from standwatch.api.problems import problem
+from standwatch.api.errors import problem
 from standwatch.api.requests import AgentName, body_as, caller_of, documented, service_of, spec_of
 from standwatch.api.routes.runs import Reason, run_status
-from standwatch.engine import controls
+from standwatch.people import controls
 from standwatch.spec.faults import SpecError
 from standwatch.store import journal
 from standwatch.store.ledger import EVERY_AGENT, StoredLedger

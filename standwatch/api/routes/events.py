@@ -6,10 +6,10 @@ import json
 
 from fastapi import APIRouter, HTTPException, WebSocket, WebSocketDisconnect
 
-from standwatch import jsonvalues
 from standwatch.api.auth import SUBPROTOCOL
 from standwatch.api.feed import Feed
 from standwatch.api.requests import service_of, spec_of
+from standwatch.spec import jsonvalues
 from standwatch.store.database import StoreUnavailable
 
 router = APIRouter()

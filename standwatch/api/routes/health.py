@@ -6,10 +6,9 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 
-from standwatch.api import shapes
-from standwatch.api.problems import problem
+from standwatch.api import health, shapes
+from standwatch.api.errors import problem
 from standwatch.api.requests import service_of
-from standwatch.runtime import health
 from standwatch.store import actions, runs
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.ledger import StoredLedger

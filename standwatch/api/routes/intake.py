@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from standwatch.api import shapes
 from standwatch.api.requests import caller_of, documented, raw_body, service_of, spec_of
-from standwatch.engine import signals
+from standwatch.intake import formats
 from standwatch.spec.spec import Spec
 from standwatch.store.database import StoreUnavailable
 
@@ -32,7 +32,7 @@ _SIGNALS = {"anyOf": [_SIGNAL, {"type": "array", "items": _SIGNAL}]}
 async def submit_signals(request: Request) -> Response:
     """Webhooks and batches, recognised by their shape and deduplicated."""
     spec = spec_of(request, request.query_params.get("agent"))
-    delivery = await _read(request, spec, signals.parse)
+    delivery = await _read(request, spec, formats.parse)
     intake = service_of(request).engine.intake
     result = await _in_time(
         intake.deliver(spec, delivery.payload, delivery.observations, by=caller_of(request).name)
@@ -44,7 +44,7 @@ async def submit_signals(request: Request) -> Response:
 async def start_run(request: Request) -> shapes.Started:
     """A whole cycle, as a run of its own. The body, if there is one, is its signal."""
     spec = spec_of(request, request.query_params.get("agent"))
-    delivery = await _read(request, spec, signals.parse_run)
+    delivery = await _read(request, spec, formats.parse_run)
     key, by = request.headers.get("idempotency-key") or None, caller_of(request).name
     intake = service_of(request).engine.intake
     started = intake.start_run(spec, delivery.payload, delivery.observations, by=by, idempotency_key=key)
@@ -52,12 +52,12 @@ async def start_run(request: Request) -> shapes.Started:
 
 
 async def _read(
-    request: Request, spec: Spec, parse: Callable[[bytes, Mapping[str, str]], signals.Delivery]
-) -> signals.Delivery:
+    request: Request, spec: Spec, parse: Callable[[bytes, Mapping[str, str]], formats.Delivery]
+) -> formats.Delivery:
     body, headers, block = await raw_body(request), dict(request.headers.items()), spec.document.signals
     small = len(body) < _SMALL and not body.startswith(b"\x1f\x8b")
     delivery = parse(body, headers) if small else await asyncio.to_thread(parse, body, headers)
-    signals.check_signature(
+    formats.check_signature(
         delivery, body, headers, pagerduty_secret=block.pagerduty_secret, grafana_secret=block.grafana_secret
     )
     return delivery

@@ -12,7 +12,7 @@ from standwatch.api.requests import AgentName, body_as, caller_of, documented, s
 from standwatch.store.commits import Commit
 
 if TYPE_CHECKING:
-    from standwatch.agents.memory.memory import Memory
+    from standwatch.memory.memory import Memory
 
 router = APIRouter(tags=["Memory"])
 

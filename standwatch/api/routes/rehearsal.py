@@ -7,13 +7,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from standwatch import secrets
 from standwatch.api.requests import AgentName, documented, raw_body, service_of, spec_of
-from standwatch.engine import signals
-from standwatch.engine.decisions import Conflict, NotFound
+from standwatch.intake import formats
 from standwatch.model import SIGNAL, Json
+from standwatch.people.approvals import Conflict, NotFound
 from standwatch.rehearsal import cases, export
 from standwatch.rehearsal.explanation import Explanation, explain
+from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError, suggest
 from standwatch.spec.spec import Spec
 from standwatch.store import hindsight, runs
@@ -68,7 +68,7 @@ async def explain_sample(
     if source not in (known := [SIGNAL, *spec.sources]):
         raise NotFound(f'{spec.name} has no source "{source[:100]}".{suggest(source[:100], known)}')
     body, headers = await raw_body(request), dict(request.headers.items())
-    seen = (await asyncio.to_thread(signals.parse_run, body, headers)).observations
+    seen = (await asyncio.to_thread(formats.parse_run, body, headers)).observations
     if len(seen) > _LARGEST_SAMPLE:
         raise HTTPException(413, f"a sample holds at most {_LARGEST_SAMPLE:,} signals")
     store = service_of(request).engine.store

@@ -8,9 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from standwatch.api import shapes
 from standwatch.api.requests import AgentName, body_as, caller_of, documented, service_of, spec_of
-from standwatch.engine import controls, decisions, views
-from standwatch.engine.decisions import NotFound
+from standwatch.engine import views
 from standwatch.model import Json, RunStatus
+from standwatch.people import approvals, controls
+from standwatch.people.approvals import NotFound
 from standwatch.store import runs
 from standwatch.store.transaction import Tx
 
@@ -75,8 +76,8 @@ async def cancel(request: Request, run_id: str) -> Response:
 
 async def _decide(request: Request, run_id: str, *, approve: bool) -> Response:
     body, caller = await body_as(request, Verdict), caller_of(request)
-    decision = decisions.Decision(
+    decision = approvals.Decision(
         approve, caller.name, caller.authenticated, body.reason, body.only, body.plan_hash
     )
-    await decisions.decide(service_of(request).engine, run_id, decision)
+    await approvals.decide(service_of(request).engine, run_id, decision)
     return await run_status(request, run_id)

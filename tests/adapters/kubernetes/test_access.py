@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from standwatch import secrets
 from standwatch.adapters.kubernetes.scale import Scale
 from standwatch.plugin import Permanent, Transient
+from standwatch.spec import secrets
 from tests.servers.process import free_port, wait_until
 
 PLUGIN = """

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from standwatch import limits
 from standwatch.adapters.kubernetes import api
 from standwatch.adapters.kubernetes.inspect import Inspect
 from standwatch.adapters.kubernetes.source import KubernetesSource
 from standwatch.adapters.kubernetes.tools import KubernetesTools
 from standwatch.plugin import Permanent
+from standwatch.spec import limits
 
 
 def add_event(kubernetes, about, reason):

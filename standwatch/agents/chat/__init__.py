@@ -1,1 +1,0 @@
-"""One turn of a chat, by one AssistantAgent or by a team."""

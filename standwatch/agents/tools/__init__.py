@@ -1,1 +1,0 @@
-"""What a model can call. Only `bench` imports AutoGen."""

@@ -1,0 +1,1 @@
+"""Chat sessions: stored transcripts, open rooms, and the model's answer to each turn."""

@@ -1,0 +1,103 @@
+"""Turns a stored transcript into what one speaker's model is sent.
+
+The transcript is all there is: no AutoGen state is saved, so any process and any provider can go on.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from autogen_core import FunctionCall
+from autogen_core.models import (
+    AssistantMessage,
+    FunctionExecutionResult,
+    FunctionExecutionResultMessage,
+    LLMMessage,
+    UserMessage,
+)
+
+from standwatch.llm.prompt import data_block
+from standwatch.llm.text import cut
+from standwatch.model import Json
+from standwatch.spec.chat import USER
+
+Entry = Mapping[str, Json]
+
+_OLD_RESULT = 1000  # characters kept of an earlier turn's tool result; the model can call it again
+_LEFT_OUT = "[Earlier messages are left out.]"
+
+
+def bounded(entries: Sequence[Entry], limit: int) -> list[Entry]:
+    """The turn in progress, after as much of the earlier ones as fits in `limit` characters."""
+    start = turn_start(entries)
+    kept: list[Entry] = []
+    left = limit
+    for entry in reversed(entries[:start]):
+        if entry["type"] == "tool":
+            short = {**entry, "result": cut(entry["result"], _OLD_RESULT)}
+            left -= len(short["result"]) + len(json.dumps(entry["arguments"]))
+        elif entry["type"] in ("message", "reply", "question"):
+            short = {**entry, "text": cut(entry["text"], limit // 2)}
+            left -= len(short["text"])
+        else:
+            short = dict(entry)
+        if left < 0:
+            break
+        kept.append(short)
+    return [*reversed(kept), *entries[start:]]
+
+
+def turn_start(entries: Sequence[Entry]) -> int:
+    """The index of the message that opened the turn in progress."""
+    ends = [index for index, entry in enumerate(entries) if entry["type"] in ("done", "error")]
+    return ends[-1] + 1 if ends else 0
+
+
+def messages(entries: Sequence[Entry], member: str | None, background: str) -> list[LLMMessage]:
+    """As `member` sees it, or the only speaker. `background` goes before the message that opened the turn."""
+    told: list[LLMMessage] = []
+    start = turn_start(entries)
+    for index, entry in enumerate(entries):
+        kind, own = entry["type"], member in (None, entry.get("speaker"))
+        if index == start and background:
+            _say(told, UserMessage, background)
+        if kind == "message":
+            _say(told, UserMessage, entry["text"])
+        elif kind in ("reply", "question") and own:
+            _say(told, AssistantMessage, entry["text"].strip())
+        elif kind in ("reply", "question"):
+            # Another member may repeat what a tool told it, so its words must not pass for the user's.
+            said = {"speaker": entry["speaker"], "text": entry["text"].strip()}
+            _say(told, UserMessage, data_block("teammate", [said], 6 * len(entry["text"]) + 400))
+        elif kind == "tool" and own:
+            told += _exchange(entry)
+        elif told and (kind == "error" or entry.get("cancelled")):
+            _say(told, AssistantMessage, "[This reply failed.]" if kind == "error" else "[Cancelled.]")
+    if not told or not isinstance(told[0], UserMessage):
+        told.insert(0, UserMessage(content=_LEFT_OUT, source=USER))
+    if isinstance(told[-1], AssistantMessage):
+        _say(told, UserMessage, "Go on.")
+    return told
+
+
+def _say(told: list[LLMMessage], role: type[UserMessage | AssistantMessage], text: str) -> None:
+    """Many chat templates refuse two messages in a row from one side."""
+    if not text:
+        return
+    if told and isinstance(told[-1], role) and isinstance(told[-1].content, str):
+        text = f"{told.pop().content}\n\n{text}"
+    told.append(role(content=text, source=USER if role is UserMessage else "agent"))
+
+
+def _exchange(entry: Entry) -> list[LLMMessage]:
+    if entry["status"] == "refused":  # its name or arguments may be ones that a provider rejects
+        return []
+    call = FunctionCall(
+        id=f"call{entry['seq']:05}", name=entry["name"], arguments=json.dumps(entry["arguments"])
+    )
+    result = FunctionExecutionResult(
+        call_id=call.id, name=call.name, content=entry["result"], is_error=entry["status"] == "error"
+    )
+    return [
+        AssistantMessage(content=[call], source="agent"),
+        FunctionExecutionResultMessage(content=[result]),
+    ]

@@ -1,0 +1,225 @@
+"""Starts the embedded Prefect server, starts it again if it dies, and tunes the client that talks to it."""
+
+import contextlib
+import fcntl
+import json
+import os
+import secrets as random
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import certifi
+import structlog
+
+from standwatch.people.access import Caller
+from standwatch.spec import secrets
+from standwatch.spec.faults import StartupError
+
+log = structlog.get_logger()
+_INHERITED = (
+    "PATH",
+    "HOME",
+    "LANG",
+    "LC_",
+    "TZ",
+    "TMPDIR",
+    "PYTHON",
+    "PREFECT_",
+    "DO_NOT_TRACK",
+    "LD_",
+    "SSL_",
+    "PG",
+)
+_TUNING = {
+    # Batching the events of task runs halves the server's CPU for each run.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+    # Nothing here waits on these services, and their rounds are most of an idle server's CPU.
+    "PREFECT_SERVER_SERVICES_LATE_RUNS_LOOP_SECONDS": "30",
+    "PREFECT_SERVER_SERVICES_PAUSE_EXPIRATIONS_LOOP_SECONDS": "30",
+    "PREFECT_SERVER_SERVICES_CLEANUP_RECONCILER_LOOP_SECONDS": "60",
+    "PREFECT_SERVER_SERVICES_CANCELLATION_CLEANUP_LOOP_SECONDS": "60",
+    "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "3",
+    "PREFECT_SERVER_SERVICES_SCHEDULER_MIN_SCHEDULED_TIME": "PT3M",
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+    # In memory, a restart would leave a stock worker's concurrency slots held.
+    "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+    "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",  # our launcher has done it
+    "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+    "PREFECT_SERVER_UI_API_URL": "/api",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    "PREFECT_LOGGING_LEVEL": "WARNING",
+}
+
+
+class FolderInUse(StartupError):
+    pass
+
+
+@dataclass(frozen=True)
+class PrefectAddress:
+    api_url: str
+    ui_url: str
+    password: str | None = field(default=None, repr=False)
+
+
+class EmbeddedPrefect:
+    def __init__(
+        self,
+        folder: Path,
+        listen: Callable[[], socket.socket],
+        callers: Mapping[str, Caller],
+        *,
+        retention: float,
+        password: str | None = None,
+        ui_url: str | None = None,
+    ) -> None:
+        """`listen` opens the port. It is called only once the folder is locked."""
+        self.folder, self._retention, self._ui_url = folder, retention, ui_url
+        self._lock = _lock(folder)
+        self._listener = listen()
+        url = url_of(self._listener)
+        password = (password or f"standwatch:{random.token_urlsafe(24)}") if callers else None
+        self.address = PrefectAddress(f"{url}/api", ui_url or url, password)
+        self._approvers = [key for key, caller in callers.items() if caller.role == "approver"]
+        self.on_exit: Callable[[], None] = lambda: None
+        """We keep its port open while it starts again, so its clients wait and notice nothing."""
+        self._stopping = threading.Event()
+        self._child: subprocess.Popen[bytes] | None = None
+        (self.folder / "address.json").touch(mode=0o600)
+        (self.folder / "address.json").write_text(json.dumps(asdict(self.address)))
+
+    @staticmethod
+    def running_in(folder: Path) -> PrefectAddress:
+        """The server of the process that has the state folder."""
+        try:
+            return PrefectAddress(**json.loads((folder / "address.json").read_text()))
+        except (OSError, ValueError):
+            raise StartupError(
+                "there is no Prefect server to join. Set PREFECT_API_URL, or start `serve` first"
+            ) from None
+
+    def start(self) -> None:
+        self._spawn()
+        threading.Thread(target=self._supervise, name="prefect-server", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._child is not None:
+            self._child.terminate()
+            try:
+                self._child.wait(8)
+            except subprocess.TimeoutExpired:
+                self._child.kill()
+                self._child.wait()
+        self._listener.close()
+        os.close(self._lock)
+
+    def _spawn(self) -> None:
+        options = json.dumps({"socket": self._listener.fileno(), "public_url": self._ui_url})
+        path = self.folder / "server.log"
+        if path.exists() and path.stat().st_size > 10_000_000:
+            path.replace(path.with_suffix(".log.1"))
+        with path.open("ab") as output:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "standwatch.flows.server", options],
+                env=self._environment(),
+                cwd=self.folder,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=[self._listener.fileno()],
+                process_group=0,  # Ctrl-C must reach it only after the executor has stopped
+            )
+
+    def _supervise(self) -> None:
+        pause = 1.0
+        while self._child is not None:
+            started, code = time.monotonic(), self._child.wait()
+            if self._stopping.is_set():
+                return
+            self.on_exit()
+            pause = 1.0 if time.monotonic() - started > 60 else min(pause * 2, 30)
+            log.error(
+                "the Prefect server stopped; starting it again",
+                code=code,
+                see=str(self.folder / "server.log"),
+            )
+            if self._stopping.wait(pause):
+                return
+            self._spawn()
+
+    def _environment(self) -> dict[str, str]:
+        """It gets none of the secrets in ours."""
+        kept = f"PT{int(self._retention)}S"
+        own = {
+            "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": kept,
+            "PREFECT_SERVER_EVENTS_RETENTION_PERIOD": kept,
+        }
+        package = find_spec("prefect")
+        if package and package.origin and not os.access(Path(package.origin).parent, os.W_OK):
+            own["PREFECT_SERVER_UI_STATIC_DIRECTORY"] = str(self.folder / "ui")  # it writes a copy of the UI
+        inherited = {key: value for key, value in os.environ.items() if key.startswith(_INHERITED)}
+        environment = _TUNING | own | inherited | {"PREFECT_HOME": str(self.folder), "MALLOC_ARENA_MAX": "2"}
+        environment["PREFECT_API_URL"] = self.address.api_url
+        environment.pop("PREFECT_SERVER_API_AUTH_STRING", None)
+        if password := self.address.password:
+            environment |= {"PREFECT_SERVER_API_AUTH_STRING": password, "PREFECT_API_AUTH_STRING": password}
+            environment["STANDWATCH_APPROVERS"] = " ".join(self._approvers)
+        return environment
+
+
+def configure_client(address: PrefectAddress, home: Path, *, own_server: bool) -> None:
+    """Prefect reads its settings from the environment when it is imported, so this comes first."""
+    os.environ["PREFECT_API_URL"] = address.api_url
+    if address.password:
+        secrets.register(address.password)
+        os.environ["PREFECT_API_AUTH_STRING"] = address.password
+    tuning = {
+        "PREFECT_HOME": str(home),
+        "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
+        "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
+        "PREFECT_CLIENT_MAX_RETRIES": "1",  # the executor takes a run up again by itself
+        "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    }
+    if urlsplit(address.api_url).scheme == "http":
+        # Each new client would parse the whole CA bundle, for a connection that has no TLS.
+        marker = "-----END CERTIFICATE-----\n"
+        first = Path(certifi.where()).read_text(encoding="utf-8").partition(marker)[0]
+        partial = home / f"unused-ca.{os.getpid()}"
+        partial.write_text(first[first.index("-----BEGIN") :] + marker)
+        tuning["PREFECT_API_SSL_CERT_FILE"] = str(partial.replace(home / "unused-ca.pem"))
+    for key, value in tuning.items():
+        os.environ.setdefault(key, value)
+    if own_server:  # a proxy from the environment cannot reach our own child
+        host = urlsplit(address.api_url).hostname or ""
+        known = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"{known},{host}" if known else host
+
+
+def _lock(folder: Path) -> int:
+    lock = os.open(folder / "lock", os.O_CREAT | os.O_RDWR, 0o600)
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return lock
+    os.close(lock)
+    raise FolderInUse(
+        f"another Standwatch is using {folder.parent}. Stop it, set STANDWATCH_HOME to another folder, "
+        "or share its Prefect server through PREFECT_API_URL"
+    )
+
+
+def url_of(listener: socket.socket) -> str:
+    """Where this machine reaches it."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,143 @@
+"""Takes up due runs and executes them, on an event loop of its own.
+
+Prefect's engine makes blocking calls, and on the main thread it installs a SIGTERM handler that
+crashes every run. Its own thread keeps both away from the API.
+"""
+
+import asyncio
+import contextlib
+import inspect
+import time
+import uuid
+
+import structlog
+from prefect.client.orchestration import PrefectClient
+from prefect.context import AsyncClientContext
+from prefect.events.worker import EventsWorker
+from prefect.exceptions import ObjectNotFound
+from prefect.logging.handlers import APILogWorker
+
+from standwatch.engine import leases
+from standwatch.engine.engine import Engine
+from standwatch.engine.loops import Bell, forever
+from standwatch.engine.work import Work
+from standwatch.flows import deployments, in_process
+from standwatch.flows.poller import Watcher
+from standwatch.plugin import describe
+from standwatch.store import runs
+from standwatch.store.database import StoreUnavailable
+from standwatch.store.runs import LeaseLost
+
+log = structlog.get_logger()
+_LOOK_AGAIN = 0.25  # seconds, for what other processes make due
+_BURST_FIRST = 2.0  # seconds at most
+
+
+class Executor:
+    STARTING = "Prefect is starting"
+
+    def __init__(self, engine: Engine, bell: Bell, *, work_pool: str | None, one_run: bool = False) -> None:
+        self.problem: str | None = self.STARTING
+        """Why no run can execute now."""
+        self.only: str | None = None
+        """With `one_run`, the run to execute. Schedules and other runs are left alone."""
+        self._engine, self._bell, self._work_pool, self._one_run = engine, bell, work_pool, one_run
+        self._deployments: dict[str, uuid.UUID] = {}
+        self._looked = 0.0
+        self._registered: dict[str, str] = {}
+        self._passes: dict[str, asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        async with AsyncClientContext.get_or_create() as context:
+            client = context.client
+            watcher = Watcher(self._engine, client, executes=self._work_pool is None)
+            try:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(forever("watching Prefect", lambda: self._watch(client, watcher)))
+                    group.create_task(forever("dispatch", lambda: self._dispatch(client)))
+            finally:
+                for task in self._passes.values():
+                    task.cancel()
+                if self._passes:
+                    await asyncio.wait(self._passes.values(), timeout=3)
+                await _send_last_logs()
+
+    async def drain(self, seconds: float) -> None:
+        """Start nothing more, and wait for the changes that are under way."""
+        self._engine.draining = True
+        await asyncio.sleep(0.05)  # for a claim that is being committed
+        if self._passes:
+            await asyncio.wait(list(self._passes.values()), timeout=seconds)
+
+    def prefect_stopped(self) -> None:
+        """Called from another thread."""
+        self.problem = "Prefect stopped, and is starting again"
+
+    async def _watch(self, client: PrefectClient, watcher: Watcher) -> None:
+        pause, known = 0.25, self.problem
+        try:
+            async with asyncio.timeout(60 if self.problem else 15):
+                for name, spec in self._engine.agents.items():
+                    if self._registered.get(name) != spec.version:
+                        options = {"work_pool": self._work_pool, "scheduled": not self._one_run}
+                        self._deployments[name] = await deployments.register(client, spec, **options)  # type: ignore[arg-type]
+                        self._registered[name] = spec.version
+                if not (self._one_run or self._engine.draining):
+                    pause = await watcher.look(self._deployments)
+        except StoreUnavailable:
+            pause = 1
+        except Exception as error:
+            problem = f"Prefect at {client.api_url} cannot be used: {describe(error)}"
+            if problem != self.problem:
+                log.warning("runs wait for Prefect; signals are still accepted", error=problem)
+            self.problem, pause = problem, 1
+            self._registered.clear()  # it may come back with an empty database
+        else:
+            if known and self.problem is known:  # this round says nothing about a stop that came during it
+                self.problem = None
+                self._bell.ring()
+        await asyncio.sleep(pause)
+
+    async def _dispatch(self, client: PrefectClient) -> None:
+        await self._bell.wait(_LOOK_AGAIN)
+        engine = self._engine
+        if self.problem or engine.draining or (self._one_run and self.only is None):
+            return
+        # Runs and intake share one interpreter. A burst is stored first, and so also fills its runs.
+        if engine.intake.in_burst and time.monotonic() - self._looked < _BURST_FIRST:
+            return
+        self._looked = time.monotonic()
+        limits = {name: spec.document.agent.concurrency for name, spec in engine.agents.items()}
+        if not await engine.store.read(
+            lambda tx: runs.any_to_claim(tx, limits, ignoring_slots=self._one_run)
+        ):
+            return
+        for work in await leases.claim_due(engine, busy=set(self._passes), only=self.only):
+            self._passes[work.run.id] = asyncio.create_task(self._execute(client, work))
+
+    async def _execute(self, client: PrefectClient, work: Work) -> None:
+        run = work.run
+        try:
+            async with leases.keeping(work):
+                carry_out = in_process.execute if self._work_pool is None else in_process.hand_to_pool
+                await carry_out(client, self._deployments[run.agent], work)
+        except LeaseLost:
+            log.warning("another executor took the run over", agent=run.agent, run_id=run.id)
+        except Exception as error:
+            log.warning(
+                "the run will be taken up again", agent=run.agent, run_id=run.id, error=describe(error)
+            )
+            if isinstance(error, ObjectNotFound):
+                self._registered.clear()
+            with contextlib.suppress(LeaseLost):
+                await leases.retry_later(work, 1)
+        finally:
+            del self._passes[run.id]
+            self._bell.ring()
+
+
+async def _send_last_logs() -> None:
+    """Prefect would do this at exit, when its server has gone."""
+    for worker in (APILogWorker, EventsWorker):
+        if inspect.isawaitable(draining := worker.drain_all(timeout=1.5)):
+            await draining

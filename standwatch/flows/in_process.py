@@ -1,0 +1,121 @@
+"""Runs the flow in this process, for a run whose lease we hold.
+
+Prefect's own runners start a process for each flow run, which costs seconds. The lease already makes
+us the only executor and counts towards `concurrency`, so Pending is forced: asking for it would mean
+Prefect's 30 s wait for a slot, and slots that a kill leaves held.
+"""
+
+import contextlib
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from prefect._flow_run_suspension import FlowRunSuspensionRequest
+from prefect.client.orchestration import PrefectClient
+from prefect.client.schemas.objects import FlowRun, State, StateType
+from prefect.exceptions import Abort, ObjectNotFound, Pause
+from prefect.flow_engine import AsyncFlowRunEngine
+from prefect.states import Pending, Scheduled
+
+from standwatch.engine import leases
+from standwatch.engine.engine import Engine
+from standwatch.engine.work import Work
+from standwatch.flows import cycle
+from standwatch.flows.gate import FORM
+from standwatch.model import RunStatus
+from standwatch.people import controls
+from standwatch.people.approvals import Conflict
+from standwatch.policy.states import FINISHED_RUN
+from standwatch.store import runs
+from standwatch.store.commits import Commit
+from standwatch.store.transaction import Tx
+
+CANCELLED = (StateType.CANCELLING, StateType.CANCELLED)
+_pass: ContextVar[cycle.Pass] = ContextVar("pass")
+
+
+@contextlib.asynccontextmanager
+async def _already_held(_run_id: str | None) -> AsyncIterator[cycle.Pass]:
+    yield _pass.get()
+
+
+_FLOW = cycle.make_flow(_already_held)
+
+
+class _Engine(AsyncFlowRunEngine[Any, Any]):
+    """Without a thread and a socket for each run to watch for suspension, nor one for heartbeats."""
+
+    @contextlib.contextmanager
+    def setup_flow_run_suspension_request(self) -> Iterator[FlowRunSuspensionRequest]:
+        yield self._get_flow_run_suspension_request()
+
+    @property
+    def heartbeat_seconds(self) -> None:
+        return None
+
+
+async def execute(client: PrefectClient, deployment: uuid.UUID, work: Work) -> None:
+    """One pass of the flow's body, then the release. Raises if Prefect or the store failed on the way."""
+    flow_run, new = await _flow_run(client, deployment, work, Pending(), RunStatus.RUNNING)
+    if not (new and flow_run.state and flow_run.state.is_pending()):
+        flow_run.state = (await client.set_flow_run_state(flow_run.id, Pending(), force=True)).state
+    held = cycle.Pass(work)
+    _pass.set(held)
+    engine = _Engine(flow=_FLOW, parameters={"run_id": work.run.id}, flow_run=flow_run)
+    with contextlib.suppress(Pause, Abort):
+        async with engine.start():
+            while engine.is_running():
+                async with engine.run_context():
+                    await engine.call_flow_fn()  # type: ignore[unused-coroutine]
+    if held.reached is None:
+        raise RuntimeError(engine.state.message or f"the flow run ended early, as {engine.state.name}")
+    if (
+        held.reached.status in FINISHED_RUN
+        and engine.state.type != (final := cycle.final_state(held.reached)).type
+    ):
+        await client.set_flow_run_state(flow_run.id, final, force=True)  # a cancel came too late to matter
+    await leases.release(work, held.reached)
+
+
+async def hand_to_pool(client: PrefectClient, deployment: uuid.UUID, work: Work) -> None:
+    """Leave the run to a stock worker, which takes the lease for itself."""
+    flow_run, _ = await _flow_run(client, deployment, work, Scheduled(), work.run.status)
+    if flow_run.state_type not in (StateType.SCHEDULED, StateType.PENDING):
+        await client.set_flow_run_state(flow_run.id, Scheduled(name="Resuming"), force=True)
+    await work.write(Commit.RELEASE, lambda tx: runs.hand_to(tx, runs.need(tx, work.run.id), None, None))
+
+
+async def cancel_from_prefect(engine: Engine, run_id: str) -> None:
+    with contextlib.suppress(Conflict):
+        await controls.cancel(engine, run_id, by=FORM)
+
+
+async def _flow_run(
+    client: PrefectClient, deployment: uuid.UUID, work: Work, state: State[Any], status: RunStatus
+) -> tuple[FlowRun, bool]:
+    """The run's flow run, and whether it is new. One that was deleted is made again."""
+    run = work.run
+    if run.flow_run_id is not None:
+        with contextlib.suppress(ObjectNotFound):
+            flow_run = await client.read_flow_run(uuid.UUID(run.flow_run_id))
+            if flow_run.state_type in CANCELLED and not run.cancelled_by:
+                await cancel_from_prefect(work.engine, run.id)
+                work.run = await work.engine.store.read(lambda tx: runs.need(tx, run.id))
+            return flow_run, False
+    flow_run = await client.create_flow_run_from_deployment(
+        deployment,
+        parameters={"run_id": run.id},
+        state=state,
+        name=f"{run.agent}-{run.id[:8]}",
+        idempotency_key=run.id,
+    )
+
+    def record(tx: Tx) -> None:
+        runs.update(tx, run.id, flow_run_id=str(flow_run.id))
+        if (latest := runs.need(tx, run.id)).status is RunStatus.QUEUED:
+            runs.set_status(tx, latest, status)
+
+    await work.write(Commit.FLOW_RUN, record)
+    run.flow_run_id = str(flow_run.id)
+    return flow_run, True

@@ -1,0 +1,127 @@
+"""The embedded Prefect server's own process: `python -m standwatch.flows.server`.
+
+`prefect server start` would do, but for two things that need a launcher: a guard in front of it, and
+fixes for how it uses its database.
+"""
+
+import asyncio
+import base64
+import binascii
+import gc
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from typing import Any
+
+import uvicorn
+from prefect.server.api.server import create_app
+from prefect.server.database.configurations import AioSqliteConfiguration
+from prefect.server.database.dependencies import provide_database_interface, set_database_config
+from prefect.settings import get_current_settings
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from standwatch.flows.heap import return_freed_memory
+from standwatch.people import access
+
+# The UI must not be framed by another page, nor call or load from anywhere else.
+_POLICY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
+
+
+class Guard:
+    """Refuses other web pages and, where there are tokens, lets an approver's stand for Prefect's password."""
+
+    def __init__(
+        self, app: ASGIApp, approvers: list[str], password: str | None, public_url: str | None
+    ) -> None:
+        self._app, self._approvers, self._public_url = app, set(approvers), public_url
+        self._password = password and b"Basic " + base64.b64encode(password.encode())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
+        host, origin = headers.get(b"host", ""), headers.get(b"origin")
+        if reason := access.reason_to_refuse(
+            host, origin, local_only=not self._password, public_url=self._public_url
+        ):
+            if scope["type"] == "websocket":
+                return await send({"type": "websocket.close", "code": 1008})
+            return await JSONResponse({"detail": reason}, 403)(scope, receive, send)
+        if self._password and self._is_approver(headers.get(b"authorization", "")):
+            others = [each for each in scope["headers"] if each[0] != b"authorization"]
+            scope["headers"] = [*others, (b"authorization", self._password)]
+
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), (b"content-security-policy", _POLICY)]
+            await send(message)
+
+        await self._app(scope, receive, send_with_policy)
+
+    def _is_approver(self, authorization: str) -> bool:
+        scheme, _, given = authorization.partition(" ")
+        try:
+            given = base64.b64decode(given).decode() if scheme.lower() == "basic" else given
+        except (binascii.Error, ValueError):
+            return False
+        return any(access.fingerprint(each) in self._approvers for each in (given, given.partition(":")[2]))
+
+
+class _Sqlite(AioSqliteConfiguration):
+    def begin_transaction(self, session: Any, with_for_update: bool = False) -> Any:
+        """A deferred transaction that meets a writer fails at once, and the client then backs off for 2 s."""
+        return super().begin_transaction(session, with_for_update=True)
+
+    def setup_sqlite(self, conn: Any, record: Any) -> None:
+        """Prefect gives each connection 80 MB of cache, so its memory would grow with its file."""
+        super().setup_sqlite(conn, record)
+        cursor = conn.cursor()
+        cursor.execute("PRAGMA cache_size = -512")
+        cursor.close()
+
+
+async def _migrate() -> None:
+    """On the serving engine, SQLAlchemy's statement cache would hold 30 MB of reflected tables."""
+    database = provide_database_interface()
+    (await database.engine()).update_execution_options(compiled_cache=None)  # each loop has its own engine
+    await database.create_db()
+
+
+def _exit_with_parent() -> None:
+    """The parent holds our standard input open. Without it we would keep the port from its successor."""
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os._exit(1)
+
+
+def main() -> None:
+    options = json.loads(sys.argv[1])
+    database = get_current_settings().server.database.connection_url
+    if database is not None and database.get_secret_value().startswith("sqlite"):
+        set_database_config(_Sqlite(connection_url=database.get_secret_value()))
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())  # not every migration is one transaction
+    asyncio.run(_migrate())
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if stopping.is_set():
+        return
+    gc.collect()
+    password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
+    approvers = os.environ.get("STANDWATCH_APPROVERS", "").split()
+    app = Guard(create_app(final=True), approvers, password, options["public_url"])
+    gc.freeze()
+    gc.set_threshold(10_000)
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, timeout_graceful_shutdown=3, timeout_keep_alive=75
+    )
+    uvicorn.Server(config).run([socket.socket(fileno=options["socket"])])
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=return_freed_memory, daemon=True).start()
+    main()

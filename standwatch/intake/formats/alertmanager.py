@@ -1,0 +1,50 @@
+"""Alertmanager's webhook: a group of alerts, each with a status of its own."""
+
+from collections.abc import Mapping
+
+from standwatch.intake.formats import keys
+from standwatch.intake.formats.errors import BadSignal, excerpt, wrong
+from standwatch.model import Json, Observation, digest
+
+_GROUP_DATA = ("receiver", "externalURL")
+_NOT_DATA = ("labels", "annotations", "status")
+
+
+def matches(body: Mapping[str, Json]) -> bool:
+    return "alerts" in body and "signal" not in body and "name" not in body
+
+
+def read(body: Mapping[str, Json]) -> list[Observation]:
+    alerts = [] if body["alerts"] is None else body["alerts"]  # Go encodes an empty list as null
+    if not isinstance(alerts, list):
+        raise wrong("alerts", "an array", alerts)
+    observations = []
+    for number, alert in enumerate(alerts, 1):
+        try:
+            observations.append(_alert(alert, body))
+        except BadSignal as error:
+            raise error.at(f"alert {number}") from None
+    return observations
+
+
+def _alert(alert: Json, group: Mapping[str, Json]) -> Observation:
+    if not isinstance(alert, dict):
+        raise BadSignal(f"it must be an object, not {excerpt(alert)}")
+    labels = keys.strings(alert, "labels")
+    if not labels and not alert.get("fingerprint"):
+        raise BadSignal('it has neither "labels" nor a "fingerprint"')
+    started = keys.instant(alert, "startsAt")
+    return Observation(
+        name=labels.get("alertname", ""),
+        labels=labels,
+        annotations=keys.strings(alert, "annotations"),
+        data={key: group[key] for key in _GROUP_DATA if key in group}
+        | {key: value for key, value in alert.items() if key not in _NOT_DATA},
+        status=keys.status(alert if alert.get("status") else group, "status"),
+        identity=keys.bounded(keys.text(alert, "fingerprint"))
+        if alert.get("fingerprint")
+        else digest(labels),
+        episode="" if started is None else f"{started:.6f}",
+        alert=True,
+        started=started,
+    )

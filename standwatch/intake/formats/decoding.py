@@ -1,0 +1,110 @@
+"""From a request's bytes to JSON, however the sender compressed, encoded and laid them out."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Mapping
+
+from standwatch.intake.formats.errors import BadSignal
+from standwatch.model import Json
+from standwatch.spec import jsonvalues, limits
+
+MOST_SIGNALS = 10 * limits.QUEUE_DEPTH
+
+# Between documents: joined files bring their BOMs, RFC 7464 its separator, and DOS its end-of-file mark.
+_GAP = re.compile("[ \t\r\n\ufeff\x1e\x1a]*")
+_CHARSET = re.compile(r'charset\s*=\s*"?([\w-]+)', re.IGNORECASE)
+_FORM = re.compile(r"[\w.%-]{1,100}=")
+_LEGACY_CHARSETS = re.compile(r"ascii|iso8859-\d+|cp125\d|shift_jis|euc_\w+|gb\w+|big5")
+
+
+def inflate(body: bytes, headers: Mapping[str, str]) -> bytes:
+    encoding = headers.get("content-encoding", "").strip().lower()
+    if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
+        raise BadSignal(f'Content-Encoding "{encoding[:40]}" is not supported. Use gzip or none', 415)
+    try:
+        if body.startswith(b"\x1f\x8b") or (body and encoding.endswith("gzip")):
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limits.BODY_BYTES + 1)
+        elif body and encoding == "deflate":
+            stream = zlib.decompressobj()
+            body = stream.decompress(body, limits.BODY_BYTES + 1)
+            if not stream.eof and len(body) <= limits.BODY_BYTES:
+                raise EOFError("it ends too early")
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadSignal(f"the body is not valid {encoding or 'gzip'}: {error}", 400) from None
+    if len(body) > limits.BODY_BYTES:
+        raise BadSignal(f"the body is larger than {limits.BODY_BYTES >> 20} MiB. Send it in parts", 413)
+    return body
+
+
+def text(body: bytes, content_type: str) -> str:
+    encoding = json.detect_encoding(body)
+    try:
+        return body.decode(encoding)
+    except UnicodeDecodeError as error:
+        place = error.start
+    # Only now is the declared charset believed: some clients say ISO-8859-1 whatever they send.
+    if declared := _CHARSET.search(content_type):
+        try:
+            if _LEGACY_CHARSETS.fullmatch(codecs.lookup(declared[1]).name):
+                return body.decode(declared[1])
+        except (LookupError, ValueError):
+            raise BadSignal(
+                f'the body cannot be read as charset "{declared[1][:40]}". Send UTF-8', 415
+            ) from None
+    line, name = body.count(b"\n", 0, place) + 1, encoding.removesuffix("-sig").upper()
+    raise BadSignal(
+        f"the body is not valid {name}: byte 0x{body[place]:02x} on line {line}. "
+        "Send UTF-8, or name the charset in Content-Type",
+        400,
+    )
+
+
+def is_blank(body: str) -> bool:
+    return _GAP.fullmatch(body) is not None
+
+
+def document(body: str) -> Json:
+    """One JSON value, or a list if several follow each other. `curl -d @file` drops the line breaks."""
+    values, position = [], _skip(body, 0)
+    try:
+        while position < len(body):
+            value, end = jsonvalues.DECODER.raw_decode(body, position)
+            values.append(jsonvalues.clean(value))
+            position = _skip(body, end)
+            if len(values) > MOST_SIGNALS:
+                raise too_many()
+    except json.JSONDecodeError as error:
+        where = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+        raise BadSignal(
+            f"the body is not valid JSON: {where}{_hint(body[: error.pos], body[error.pos :])}", 400
+        ) from None
+    except (RecursionError, jsonvalues.TooDeep):
+        raise BadSignal(str(jsonvalues.TooDeep())) from None
+    if not values:
+        raise BadSignal("the body is empty. Send a JSON object, an array or JSON Lines", 400)
+    return values[0] if len(values) == 1 else values
+
+
+def too_many() -> BadSignal:
+    return BadSignal(f"the body holds more than {MOST_SIGNALS:,} signals. Send it in parts", 413)
+
+
+def _skip(body: str, position: int) -> int:
+    gap = _GAP.match(body, position)
+    return gap.end() if gap else position
+
+
+def _hint(before: str, rest: str) -> str:
+    if _FORM.match(rest):
+        return '. It looks like a form; send JSON, as in {"signal": "test"}'
+    if rest.startswith(("]", "}")) and before.rstrip().endswith(","):
+        return ". Remove the comma before it"
+    if rest.startswith(("#", "//", "/*", "```")):
+        return ". JSON has no comments or code fences"
+    if rest.startswith("'"):
+        return ". JSON takes double quotes, and cmd.exe does not remove single ones"
+    return ""

@@ -1,0 +1,98 @@
+"""Recognises each object of a body by its shape, and reads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from standwatch.intake.formats import alertmanager, cloudevent, decoding, grafana, pagerduty, plain_body
+from standwatch.intake.formats.errors import BadSignal, excerpt
+from standwatch.model import Json, Observation
+from standwatch.spec import jsonvalues
+
+_SHAPES = (
+    ("cloudevents", cloudevent.matches, cloudevent.read),
+    ("grafana", grafana.matches, grafana.read),
+    ("alertmanager", alertmanager.matches, alertmanager.read),
+    ("pagerduty", pagerduty.matches, pagerduty.read),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    payload: Json
+    """The body as JSON: a list for JSON Lines, and the structured form for a binary CloudEvent."""
+    observations: tuple[Observation, ...] = ()
+    shapes: frozenset[str] = frozenset()
+    """Of `alertmanager`, `grafana`, `pagerduty`, `cloudevents` and `plain`."""
+
+
+def parse(body: bytes, headers: Mapping[str, str]) -> Delivery:
+    """Read a webhook or a batch, all or nothing. Header names are in lower case."""
+    return _request(body, headers, lenient=False)
+
+
+def parse_run(body: bytes, headers: Mapping[str, str]) -> Delivery:
+    """Like `parse`, but no body is fine, and so is any JSON object."""
+    return _request(body, headers, lenient=True)
+
+
+def from_json(value: Json, *, lenient: bool = False) -> Delivery:
+    """Read what is already decoded: as `parse` would or, if `lenient`, as `parse_run` would."""
+    return _deliver(_cleaned(value), lenient=lenient)
+
+
+def plain(body: Mapping[str, Json]) -> Observation:
+    """Read a plain body, whatever it looks like."""
+    return plain_body.read(_cleaned(dict(body)))
+
+
+def _cleaned(value: Json) -> Json:
+    try:
+        return jsonvalues.clean(value)
+    except ValueError as error:
+        raise BadSignal(str(error)) from None
+
+
+def _request(body: bytes, headers: Mapping[str, str], *, lenient: bool) -> Delivery:
+    body, content_type = decoding.inflate(body, headers), headers.get("content-type", "")
+    if "ce-specversion" in headers and not content_type.lower().startswith("application/cloudevents"):
+        return from_json(cloudevent.from_binary(body, headers))
+    text = decoding.text(body, content_type)
+    if lenient and decoding.is_blank(text):
+        return Delivery({})
+    return _deliver(decoding.document(text), lenient=lenient)
+
+
+def _deliver(payload: Json, *, lenient: bool) -> Delivery:
+    observations: list[Observation] = []
+    shapes: set[str] = set()
+
+    def add(value: Json) -> None:
+        if isinstance(value, list):
+            for number, item in enumerate(value, 1):
+                try:
+                    add(item)
+                except BadSignal as error:
+                    raise error.at(f"item {number}") from None
+        elif not isinstance(value, dict):
+            raise BadSignal(f"a signal must be a JSON object, not {excerpt(value)}")
+        elif value:
+            shape, found = _object(value, lenient=lenient)
+            shapes.add(shape)
+            observations.extend(found)
+            if len(observations) > decoding.MOST_SIGNALS:
+                raise decoding.too_many()
+
+    add(payload)
+    return Delivery(payload, tuple(observations), frozenset(shapes))
+
+
+def _object(body: dict[str, Json], *, lenient: bool) -> tuple[str, list[Observation]]:
+    for shape, matches, read in _SHAPES:
+        if matches(body):
+            try:
+                return shape, read(body)
+            except BadSignal:
+                if not lenient:
+                    raise
+                break
+    return "plain", [plain_body.read(body, lenient=lenient)]

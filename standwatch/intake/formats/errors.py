@@ -1,0 +1,26 @@
+"""The one error of signal intake."""
+
+from standwatch.model import Json
+from standwatch.spec.jsonvalues import as_text
+
+
+class BadSignal(Exception):
+    """A delivery that is refused. The message names the cause, and `status` is the HTTP status."""
+
+    def __init__(self, message: str, status: int = 422) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def at(self, place: str) -> "BadSignal":
+        return BadSignal(f"{place}: {self}", self.status)
+
+
+def wrong(key: str, expected: str, found: Json) -> BadSignal:
+    if found is None:
+        return BadSignal(f'"{key}" is missing. It must be {expected}')
+    return BadSignal(f'"{key}" must be {expected}, not {excerpt(found)}')
+
+
+def excerpt(value: Json) -> str:
+    text = f'"{value}"' if isinstance(value, str) else as_text(value)
+    return text if len(text) <= 60 else f"{text[:59]}…"

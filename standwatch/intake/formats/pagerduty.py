@@ -1,0 +1,51 @@
+"""PagerDuty's v3 webhook: one event, mostly about an incident."""
+
+from collections.abc import Mapping
+
+from standwatch.intake.formats import keys
+from standwatch.model import Json, Observation
+from standwatch.spec.jsonvalues import as_labels
+
+
+def matches(body: Mapping[str, Json]) -> bool:
+    event = body.get("event")
+    return isinstance(event, dict) and "event_type" in event and "resource_type" in event
+
+
+def read(body: Mapping[str, Json]) -> list[Observation]:
+    event = body["event"]
+    name, event_id = keys.text(event, "event_type"), keys.text(event, "id")
+    data = _part(event, "data")
+    # A note or a responder names its incident, but says nothing of the incident's state.
+    incident = _part(data, "incident") or (data if event["resource_type"] == "incident" else {})
+    has_state = bool(incident) and incident is data
+    resolved = has_state and (name == "incident.resolved" or data.get("status") == "resolved")
+    labels = {
+        "incident": incident.get("id"),
+        "status": incident.get("status"),
+        "urgency": incident.get("urgency"),
+        "priority": _part(incident, "priority").get("summary"),
+        "service": _part(incident, "service").get("summary"),
+        "service_id": _part(incident, "service").get("id"),
+    }
+    annotations = {
+        "summary": incident.get("title") or incident.get("summary"),
+        "url": incident.get("html_url"),
+    }
+    observation = Observation(
+        name=name,
+        labels=as_labels(labels),
+        annotations=as_labels(annotations),
+        data=data,
+        status="resolved" if resolved else "firing",
+        identity=keys.bounded(str(incident.get("id") or data.get("id") or event_id)),
+        episode=keys.bounded(event_id),
+        alert=has_state,
+        started=keys.instant(event, "occurred_at") if has_state else None,
+    )
+    return [observation]
+
+
+def _part(parent: Mapping[str, Json], key: str) -> dict[str, Json]:
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,57 @@
+"""The HMAC signatures of PagerDuty and Grafana."""
+
+import hmac
+import time
+from collections.abc import Iterable, Mapping
+
+from standwatch.intake.formats import decoding
+from standwatch.intake.formats.delivery import Delivery
+from standwatch.intake.formats.errors import BadSignal
+from standwatch.spec.jsonvalues import as_number
+
+_PAGERDUTY = "x-pagerduty-signature"
+_GRAFANA = "x-grafana-alerting-signature"
+# Grafana leaves this header's name to its user. These are the two in common use.
+_GRAFANA_TIMESTAMPS = ("x-grafana-alerting-timestamp", "x-grafana-alerting-signature-timestamp")
+_SKEW = 300
+
+
+def check_signature(
+    delivery: Delivery,
+    body: bytes,
+    headers: Mapping[str, str],
+    *,
+    pagerduty_secret: str | None,
+    grafana_secret: str | None,
+    now: float | None = None,
+) -> None:
+    """Where a sender has a secret, whatever has its shape or bears its header must be signed with it."""
+    if pagerduty_secret and ("pagerduty" in delivery.shapes or _PAGERDUTY in headers):
+        offered = [part.strip() for part in headers.get(_PAGERDUTY, "").split(",")]  # several, in a rotation
+        signatures = [part.removeprefix("v1=") for part in offered if part.startswith("v1=")]
+        _verify("X-PagerDuty-Signature", signatures, pagerduty_secret, b"", body, headers)
+    if grafana_secret and ("grafana" in delivery.shapes or _GRAFANA in headers):
+        stamp = next((headers[name] for name in _GRAFANA_TIMESTAMPS if name in headers), None)
+        prefix = b"" if stamp is None else f"{stamp}:".encode(errors="replace")
+        _verify(
+            "X-Grafana-Alerting-Signature", [headers.get(_GRAFANA, "")], grafana_secret, prefix, body, headers
+        )
+        if stamp is not None and not abs((now or time.time()) - (as_number(stamp) or 0)) <= _SKEW:
+            raise BadSignal(f"the signature's timestamp is more than {_SKEW} s from this server's clock", 401)
+
+
+def _verify(
+    header: str,
+    signatures: Iterable[str],
+    secret: str,
+    prefix: bytes,
+    body: bytes,
+    headers: Mapping[str, str],
+) -> None:
+    if header.lower() not in headers:
+        raise BadSignal(f"the header {header} is missing, and a signing secret is configured", 401)
+    for signed in {body, decoding.inflate(body, headers)}:  # a relay may have compressed it after signing
+        expected = hmac.new(secret.encode(), prefix + signed, "sha256").hexdigest().encode()
+        if any(hmac.compare_digest(expected, s.strip().lower().encode(errors="replace")) for s in signatures):
+            return
+    raise BadSignal(f"the header {header} does not match the body. Check the signing secret", 401)

@@ -1,0 +1,258 @@
+"""Commits signals, then answers. Deliveries that arrive together are stored together."""
+
+import asyncio
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+
+from prometheus_client import Counter
+
+from standwatch.intake.formats import BadSignal, plain
+from standwatch.model import SIGNAL, Json, Observation, Reading, digest
+from standwatch.plugin import Entry
+from standwatch.policy import rules
+from standwatch.spec import limits, secrets
+from standwatch.spec.spec import Spec
+from standwatch.store import readings, runs, signals
+from standwatch.store.commits import Commit
+from standwatch.store.database import Store
+from standwatch.store.tables import Run
+from standwatch.store.transaction import Tx
+
+SIGNALS = Counter("standwatch_signals", "Signals, by what intake did with them.", ["agent", "outcome"])
+_ENTRY_REMEMBERED = 7 * 86400
+
+
+class Overloaded(Exception):
+    pass
+
+
+@dataclass
+class Accepted:
+    accepted: int = 0
+    duplicates: int = 0
+    run_ids: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Signal:
+    observation: Observation
+    mark: str
+    remembered: float
+    wanted: bool
+    """A rule or the model may match it."""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    spec: Spec
+    source: str
+    signals: Sequence[_Signal]
+    payload: Json
+    by: str
+
+
+class Intake:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._lock = threading.Lock()
+        self._crowded_at = 0.0
+        self._open: tuple[list[_Delivery], Future[list[Accepted | None]]] | None = None
+
+    @property
+    def in_burst(self) -> bool:
+        """Several senders at once are waiting for their answers."""
+        return time.monotonic() - self._crowded_at < 0.15
+
+    async def start_run(
+        self,
+        spec: Spec,
+        payload: Json = None,
+        observations: Sequence[Observation] = (),
+        *,
+        by: str = "standwatch",
+        idempotency_key: str | None = None,
+    ) -> str:
+        """A whole cycle, as a run of its own."""
+        run = new_run(spec, "manual", by)
+        run.idempotency_key = idempotency_key and digest(idempotency_key)
+        seen = tuple(map(masked, observations))
+        body = secrets.mask(payload or {})
+
+        def store(tx: Tx) -> str:
+            if run.idempotency_key and (
+                earlier := runs.by_idempotency_key(tx, spec.name, run.idempotency_key)
+            ):
+                if digest(readings.payload(tx, earlier.id)) != digest(body):  # or this signal would be lost
+                    raise BadSignal("this Idempotency-Key was already used with another body", 422)
+                return earlier.id
+            if runs.queue_depth(tx) >= limits.QUEUE_DEPTH:
+                raise _overloaded()
+            add_run(tx, run)
+            readings.add(tx, [readings.row(spec.name, run.id, "rules", Reading(SIGNAL, tx.now, seen), body)])
+            signals.note_alerts(tx, [(spec.name, each) for each in seen if each.alert])
+            return run.id
+
+        run_id = await self.store.write(Commit.INTAKE, store)
+        SIGNALS.labels(spec.name, "accepted").inc(len(seen) if run_id == run.id else 0)
+        return run_id
+
+    async def deliver(
+        self, spec: Spec, payload: Json, observations: Sequence[Observation], *, by: str = "standwatch"
+    ) -> Accepted:
+        """A webhook's signals: deduplicated, and sharing the next run with any that still wait for one."""
+        window, found = spec.document.signals.dedup_window, []
+        pause = time.monotonic()
+        for each in map(masked, observations):
+            found.append(
+                _Signal(each, signals.mark_of(spec.name, each), window, rules.may_match(spec, SIGNAL, each))
+            )
+            if time.monotonic() - pause > 0.01:  # a large batch must not stall other requests
+                await asyncio.sleep(0)
+                pause = time.monotonic()
+        return await self._submit(_Delivery(spec, SIGNAL, found, payload, by))
+
+    async def take_entries(
+        self, spec: Spec, source: str, entries: Sequence[Entry], *, by: str = ""
+    ) -> Accepted:
+        """A stream's entries. One that comes again is known by its id; a bad one is stored as a failed read."""
+        found = []
+        for entry in entries:
+            mark, error, observation = (
+                digest([spec.name, source, "entry", entry.id]),
+                entry.error,
+                Observation(),
+            )
+            try:
+                observation = observation if error else masked(plain(entry.body or {}))
+            except BadSignal as fault:
+                error = str(fault)
+            wanted = error is None and rules.may_match(spec, source, observation)
+            found.append(
+                _Signal(observation, mark, _ENTRY_REMEMBERED, wanted, error and f"entry {entry.id}: {error}")
+            )
+        payload = next((entry.body for entry, each in zip(entries, found, strict=True) if each.wanted), None)
+        return await self._submit(_Delivery(spec, source, found, payload, by or f"source:{source}"))
+
+    async def _submit(self, delivery: _Delivery) -> Accepted:
+        with self._lock:
+            if self._open is None or self._open[1].done():
+                batch: list[_Delivery] = []
+                self._open = batch, self.store.submit(Commit.INTAKE, lambda tx: self._store_batch(tx, batch))
+            batch, done = self._open
+            batch.append(delivery)
+            place = len(batch) - 1
+            if place >= 3:
+                self._crowded_at = time.monotonic()
+        result = (await asyncio.wrap_future(done))[place]
+        if result is None:
+            SIGNALS.labels(delivery.spec.name, "refused").inc(len(delivery.signals))
+            raise _overloaded()
+        for outcome, count in (("accepted", result.accepted), ("duplicate", result.duplicates)):
+            if count:
+                SIGNALS.labels(delivery.spec.name, outcome).inc(count)
+        return result
+
+    def _store_batch(self, tx: Tx, batch: list[_Delivery]) -> list[Accepted | None]:
+        with self._lock:
+            if self._open is not None and self._open[0] is batch:
+                self._open = None
+        return _Storing(tx, batch).results()
+
+
+class _Storing:
+    """One commit's deliveries, in a few statements however many they are."""
+
+    def __init__(self, tx: Tx, batch: list[_Delivery]) -> None:
+        self.tx, self.batch = tx, batch
+        self.seen = signals.marked(tx, {each.mark for delivery in batch for each in delivery.signals})
+        self.depth = runs.queue_depth(tx) if any(each.wanted for d in batch for each in d.signals) else 0
+        self.marks: dict[str, float] = {}
+        self.alerts: list[tuple[str, Observation]] = []
+        self.rows: list[dict[str, Json]] = []
+        self.filling: dict[str, Run | None] = {}
+        self.grown: dict[str, Run] = {}
+
+    def results(self) -> list[Accepted | None]:
+        results = [self._take(delivery) for delivery in self.batch]
+        for run in self.grown.values():
+            runs.update(self.tx, run.id, signals=run.signals)
+        signals.mark(self.tx, self.marks)
+        signals.note_alerts(self.tx, self.alerts)
+        readings.add(self.tx, self.rows)
+        return results
+
+    def _take(self, delivery: _Delivery) -> Accepted | None:
+        """None if the queue is full. What starts no run, such as a resolution, is taken even then."""
+        if self.depth >= limits.QUEUE_DEPTH and any(
+            e.wanted and e.mark not in self.seen for e in delivery.signals
+        ):
+            return None
+        agent, result = delivery.spec.name, Accepted()
+        groups: dict[tuple[str | None, str], list[Observation]] = {}
+        payloads: dict[str | None, Json] = {}
+        for each in delivery.signals:
+            if each.mark in self.seen:
+                result.duplicates += 1
+                groups.setdefault((None, "duplicate"), []).append(each.observation)
+                continue
+            if each.remembered:
+                self.seen.add(each.mark)
+                self.marks[each.mark] = self.tx.now + each.remembered
+            if each.error is not None:
+                failed = Reading(delivery.source, self.tx.now, error=secrets.mask(each.error))
+                self.rows.append(readings.row(agent, None, "rules", failed))
+                self.tx.emit(agent, None, "source", {"source": delivery.source, "error": failed.error})
+                continue
+            result.accepted += 1
+            if each.observation.alert:
+                self.alerts.append((agent, each.observation))
+            run = self._run_for(delivery) if each.wanted else None
+            if run is not None and run.signals == 1 and len(delivery.signals) <= limits.SIGNALS_PER_RUN:
+                payloads[run.id] = secrets.mask(delivery.payload)
+            groups.setdefault((run.id if run else None, "rules"), []).append(each.observation)
+        for (run_id, purpose), seen in groups.items():
+            reading = Reading(delivery.source, self.tx.now, tuple(seen))
+            self.rows.append(readings.row(agent, run_id, purpose, reading, payloads.get(run_id)))
+        result.run_ids = [run_id for run_id, _ in groups if run_id is not None]
+        return result
+
+    def _run_for(self, delivery: _Delivery) -> Run:
+        version = delivery.spec.version
+        if version not in self.filling:
+            self.filling[version] = runs.shared(self.tx, version)
+        run = self.filling[version]
+        if run is None or run.signals >= limits.SIGNALS_PER_RUN:
+            run = self.filling[version] = new_run(delivery.spec, "signal", delivery.by)
+            add_run(self.tx, run)
+        run.signals += 1
+        self.depth += 1
+        self.grown[run.id] = run
+        return run
+
+
+def new_run(spec: Spec, trigger: str, by: str, run_id: str | None = None) -> Run:
+    return Run(id=run_id or str(uuid.uuid4()), agent=spec.name, version=spec.version, trigger=trigger, by=by)
+
+
+def add_run(tx: Tx, run: Run) -> None:
+    run.created = run.due = tx.now
+    runs.add(tx, run)
+    if run.trigger not in ("schedule", "signal"):  # those are routine, and audited by what they propose
+        tx.audit(run.by, "run_started", agent=run.agent, run_id=run.id, reason=run.trigger)
+
+
+def masked(observation: Observation) -> Observation:
+    """A sender or a source may echo one of our secrets."""
+    parts = {
+        name: getattr(observation, name) for name in ("name", "labels", "annotations", "data", "identity")
+    }
+    return replace(observation, **{name: secrets.mask(part) for name, part in parts.items()})
+
+
+def _overloaded() -> Overloaded:
+    return Overloaded(f"{limits.QUEUE_DEPTH:,} signals already wait for an executor. Send it again shortly")

@@ -1,0 +1,1 @@
+"""Language models: the budgeted client, its providers, its tools and the investigation of a run."""

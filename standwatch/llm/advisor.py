@@ -1,0 +1,113 @@
+"""The model's side of the decide stage: recall, investigate, report, and later remember the outcome."""
+
+import asyncio
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from standwatch.engine.advice import Advice, ModelProposal
+from standwatch.engine.engine import Engine
+from standwatch.llm import model_use, prompt
+from standwatch.llm.budget import Budget
+from standwatch.llm.client import ModelClient, provider_class
+from standwatch.llm.investigation import Findings, investigate
+from standwatch.llm.text import clean, cut
+from standwatch.llm.tools.toolset import open_tools
+from standwatch.llm.tools.workbench import Call, GuardedWorkbench, Offer
+from standwatch.model import Json, Reading
+from standwatch.plugin import Permanent
+from standwatch.spec.llm import Llm
+from standwatch.spec.spec import Spec
+
+_WHY = 600  # characters of the report that stand beside a proposal
+
+
+class RunMemory(Protocol):
+    async def recall(self, spec: Spec, readings: Sequence[Reading]) -> dict[str, Json]:
+        """The report's keys about memory."""
+
+    async def remember(self, spec: Spec, run: Mapping[str, Json]) -> None: ...
+
+
+class ModelAdvisor:
+    def __init__(self, engine: Engine, memory: RunMemory) -> None:
+        self._engine, self._memory = engine, memory
+
+    async def advise(self, spec: Spec, run_id: str, readings: Sequence[Reading]) -> Advice:
+        engine, llm = self._engine, _llm(spec)
+        context = engine.context(spec, "llm")
+        budget = Budget(llm.budget, context.state, engine.store.clock)
+        await asyncio.to_thread(provider_class, llm)
+        try:
+            client = ModelClient(llm, budget, context.clients)
+        except Permanent as error:
+            return Advice(_report(Findings(f"Stopped: {error}"), budget), error=str(error))
+        recalled = await self._memory.recall(spec, readings) if llm.memory.enabled else {"memories": []}
+        wishes: list[tuple[str, dict[str, Json]]] = []
+
+        async def propose(action: str, params: dict[str, Json]) -> str:
+            if (action, params) in wishes:
+                return "You have already proposed this."
+            wishes.append((action, params))
+            return "Proposed. It has not run, and its outcome will not be known during this run."
+
+        async def on_call(call: Call) -> None:
+            model_use.count_call(spec.name, run_id, call)
+            engine.emit(spec.name, run_id, "tool", call.to_json())
+
+        async def on_analysis(text: str) -> None:
+            engine.emit(spec.name, run_id, "analysis", {"text": text})
+
+        seen = [{"source": r.source, **each.to_json()} for r in readings for each in r.observations]
+        run = {"run_id": run_id, "observations": seen, "memories": recalled["memories"]}
+        try:
+            async with open_tools(llm, context, run) as toolset:
+                workbench = GuardedWorkbench(llm, toolset, offers(spec), propose, on_call)
+                task = prompt.task_message(
+                    llm, engine.store.clock(), readings, run["memories"], toolset.errors
+                )
+                findings = await investigate(llm, client, workbench, task, on_analysis)
+        finally:
+            model_use.count_budget(spec.name, run_id, budget)
+        report = _report(findings, budget, workbench.calls, toolset.errors) | recalled
+        why = cut(findings.text, _WHY)
+        return Advice(
+            report, [ModelProposal(action, params, why) for action, params in wishes], findings.error
+        )
+
+    async def remember(self, spec: Spec, run: Mapping[str, Json]) -> None:
+        if _llm(spec).memory.enabled:
+            await self._memory.remember(spec, run)
+
+
+def offers(spec: Spec) -> list[Offer]:
+    """Each action of `may_propose` under its name, and under its type's `tool_name` if no other has that."""
+    offered, aliases = [], []
+    for name in dict.fromkeys(_llm(spec).may_propose):
+        action = spec.actions[name]
+        description = action.block.description or (action.plugin.__doc__ or "").strip().partition("\n")[0]
+        offered.append(Offer(name, name, description, spec.params_schema(name)))
+        if alias := getattr(action.plugin, "tool_name", None):
+            aliases.append(dataclasses.replace(offered[-1], name=alias))
+    uses = Counter(offer.name for offer in (*offered, *aliases))
+    return offered + [alias for alias in aliases if uses[alias.name] == 1]
+
+
+def _llm(spec: Spec) -> Llm:
+    assert spec.document.decide.llm, "the engine asks only for agents with a model"
+    return spec.document.decide.llm
+
+
+def _report(
+    findings: Findings, budget: Budget, calls: Sequence[Call] = (), tool_errors: Sequence[str] = ()
+) -> dict[str, Json]:
+    return {
+        "text": clean(findings.text),
+        "tool_calls": [call.to_json() for call in calls],
+        "api_calls": budget.api_calls,
+        "tokens": budget.tokens,
+        "budget_exhausted": budget.exhausted is not None,
+        "budget_limit": budget.exhausted,
+        "tool_errors": list(tool_errors),
+    }

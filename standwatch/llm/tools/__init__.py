@@ -1,0 +1,1 @@
+"""What a model can call. Only `workbench` imports AutoGen."""

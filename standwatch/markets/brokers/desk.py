@@ -1,0 +1,68 @@
+"""The keys that name an account, which `broker.order` and the source `portfolio` share."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, model_validator
+
+from standwatch.fields import Config, Fixed, Mark
+from standwatch.markets.brokers.account import Broker
+from standwatch.markets.brokers.alpaca import AlpacaAccount, AlpacaBroker
+from standwatch.markets.brokers.paper import PaperBroker
+from standwatch.markets.feeds.alpaca import AlpacaPrices
+from standwatch.markets.feeds.feed import Feed
+from standwatch.markets.feeds.prices import Prices, open_feed
+from standwatch.plugin import Context
+from standwatch.spec.blocks import Zone
+
+
+class AccountConfig(Config):
+    broker: Annotated[Literal["paper", "alpaca"], Mark.FIXED] = "paper"
+    """paper keeps the books in Standwatch's own store."""
+    prices: Annotated[Prices | None, Mark.FIXED] = None
+    """A folder of SYMBOL.csv files, or a feed. With Alpaca as the broker, the default is its data."""
+    cash: Annotated[Decimal, Field(ge=0, le=10**15), Mark.FIXED] = Decimal(100_000)
+    """What a paper account starts with. It counts until the first order."""
+    account: Fixed = "default"
+    """The paper account's name. A new name is a new account."""
+    alpaca: Annotated[AlpacaAccount | None, Mark.FIXED] = None
+    """The keys, for the broker alpaca."""
+    timezone: Annotated[Zone, Mark.FIXED] = "America/New_York"
+    """Where a trading day begins at midnight."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.broker == "alpaca" and not self.alpaca:
+            raise ValueError("the broker alpaca needs the key alpaca: {key_id: …, secret_key: …}")
+        if self.broker == "paper" and not self.prices:
+            raise ValueError("the paper broker needs the key prices: a folder of SYMBOL.csv files, or a feed")
+        return self
+
+    @property
+    def account_name(self) -> str:
+        if self.broker == "paper" or not self.alpaca:
+            return "paper" if self.account == "default" else f"paper {self.account}"
+        return "alpaca LIVE" if self.alpaca.live else "alpaca paper"
+
+
+@dataclass(frozen=True, slots=True)
+class Desk:
+    feed: Feed
+    broker: Broker
+
+
+async def open_desk(config: AccountConfig, context: Context) -> Desk:
+    now = time.time()
+    today = datetime.fromtimestamp(now, ZoneInfo(config.timezone))
+    day_began = today.replace(hour=0, minute=0, second=0, microsecond=0, fold=0).timestamp()
+    if config.broker == "alpaca" and (keys := config.alpaca):
+        prices = config.prices or AlpacaPrices(key_id=keys.key_id, secret_key=keys.secret_key)
+        feed = await open_feed(prices, context)
+        return Desk(feed, AlpacaBroker(keys, context, feed, day_began))
+    assert config.prices
+    feed = await open_feed(config.prices, context)
+    return Desk(feed, PaperBroker(context.state, config.account, config.cash, feed, now, day_began))

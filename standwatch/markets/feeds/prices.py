@@ -1,0 +1,51 @@
+"""The key `prices`: a folder, or a mapping whose `type` names a feed."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Tag
+
+from standwatch.fields import Mark, SpecPath
+from standwatch.markets.feeds.alpaca import AlpacaFeed, AlpacaPrices
+from standwatch.markets.feeds.ccxt_client import connect
+from standwatch.markets.feeds.csv_folder import CsvFeed, CsvPrices
+from standwatch.markets.feeds.exchange import CcxtPrices, ExchangeFeed
+from standwatch.markets.feeds.feed import Feed
+from standwatch.markets.feeds.influx import InfluxFeed, InfluxPrices
+from standwatch.plugin import Context
+
+
+def _kind(value: Any) -> str | None:
+    if isinstance(value, str | Path):
+        return "path"
+    kind = value.get("type") if isinstance(value, dict) else getattr(value, "type", None)
+    return kind if isinstance(kind, str) else None
+
+
+Prices = Annotated[
+    Annotated[SpecPath, Tag("path")]
+    | Annotated[CsvPrices, Tag("csv")]
+    | Annotated[AlpacaPrices, Tag("alpaca")]
+    | Annotated[CcxtPrices, Tag("ccxt")]
+    | Annotated[InfluxPrices, Tag("influxdb")],
+    Discriminator(
+        _kind,
+        custom_error_type="prices",
+        custom_error_message="must be a folder, or a mapping whose type is csv, alpaca, ccxt or influxdb",
+    ),
+    Mark.FIXED,
+]
+
+
+async def open_feed(prices: Prices, context: Context) -> Feed:
+    match prices:
+        case Path():
+            return CsvFeed(CsvPrices(folder=prices))
+        case CsvPrices():
+            return CsvFeed(prices)
+        case AlpacaPrices():
+            return AlpacaFeed(prices, context)
+        case CcxtPrices():
+            return ExchangeFeed(await connect(prices, context))
+        case InfluxPrices():
+            return InfluxFeed(prices, context)

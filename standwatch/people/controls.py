@@ -1,0 +1,105 @@
+"""What a person can do besides approving: halt, cancel, settle, reset and revoke. All of it is audited."""
+
+from dataclasses import replace
+
+from standwatch.engine.engine import Engine
+from standwatch.engine.sweep import resume
+from standwatch.engine.transitions import move, note_autonomy
+from standwatch.model import ActionState as S
+from standwatch.model import RunStatus
+from standwatch.people.approvals import Conflict, NotFound
+from standwatch.policy import states
+from standwatch.policy.guards import Halt
+from standwatch.spec import secrets
+from standwatch.spec.spec import Spec
+from standwatch.store import actions, runs
+from standwatch.store.commits import Commit
+from standwatch.store.ledger import EVERY_AGENT, StoredLedger
+from standwatch.store.transaction import Tx
+
+
+async def set_halt(
+    engine: Engine, agent: str | None, *, on: bool, by: str, reason: str | None = None
+) -> None:
+    """Without an agent it covers every one, and lifting it lifts each agent's own halt too."""
+
+    def write(tx: Tx) -> None:
+        for name in [agent or EVERY_AGENT] if on or agent else [EVERY_AGENT, *tx.values("halt")]:
+            StoredLedger(tx, name).set_halt(Halt(by, tx.now, secrets.mask(reason)) if on else None)
+        tx.audit(by, "halted" if on else "halt_lifted", agent=agent, reason=reason)
+        tx.emit(agent, None, "halt", {"halted": on, "by": by, "reason": reason})
+
+    await engine.store.write(Commit.CONTROL, write)
+
+
+async def cancel(engine: Engine, run_id: str, *, by: str, reason: str | None = None) -> None:
+    """No further action of the run starts. A write that is under way finishes, and is verified."""
+
+    def write(tx: Tx) -> None:
+        run = runs.get(tx, run_id)
+        if run is None:
+            raise NotFound(f"there is no run {run_id}")
+        if run.cancelled_by:
+            return
+        if run.status in states.FINISHED_RUN:
+            raise Conflict(f"the run has already ended: it is {run.status}")
+        runs.update(tx, run_id, cancelled_by=by)
+        tx.audit(by, "run_cancelled", agent=run.agent, run_id=run_id, reason=reason)
+        for action in actions.of_run(tx, run_id):
+            if action.state in states.NOT_STARTED:
+                move(tx, action, S.CANCELLED, reason or f"cancelled by {by}", actor=by)
+        if run.status is RunStatus.QUEUED:  # it may be long before an executor has a slot for it
+            runs.set_status(tx, run, RunStatus.CANCELLED, {"duration": round(tx.now - run.created, 3)})
+        resume(tx, run_id)
+
+    await engine.store.write(Commit.CONTROL, write)
+
+
+async def settle(engine: Engine, action_id: str, *, landed: bool, by: str, reason: str | None = None) -> str:
+    """A person's word on an `unknown` action, or on its rollback if that is what is unknown. Gives its run."""
+
+    def write(tx: Tx) -> str:
+        action = actions.get(tx, action_id)
+        if action is None:
+            raise NotFound(f"there is no action {action_id}")
+        if action.state is not S.UNKNOWN:
+            raise Conflict(f"only an unknown action can be settled; this one is {action.state}")
+        yes, no = (S.ROLLED_BACK, S.INEFFECTIVE) if action.undo else (S.APPLIED, S.FAILED)
+        move(
+            tx,
+            action,
+            yes if landed else no,
+            f"settled by {by}" + (f": {reason}" if reason else ""),
+            actor=by,
+        )
+        runs.wake(tx, action.run_id)
+        return action.run_id
+
+    return await engine.store.write(Commit.CONTROL, write)
+
+
+async def reset_breaker(engine: Engine, spec: Spec, rule: str, *, by: str, reason: str | None = None) -> None:
+    def write(tx: Tx) -> None:
+        ledger = _ledger_for(tx, spec, rule)
+        ledger.set_record(rule, replace(ledger.record(rule), bad_in_a_row=0))
+        tx.audit(by, "breaker_reset", agent=spec.name, subject=rule, reason=reason)
+
+    await engine.store.write(Commit.CONTROL, write)
+
+
+async def revoke_autonomy(
+    engine: Engine, spec: Spec, rule: str, *, by: str, reason: str | None = None
+) -> None:
+    def write(tx: Tx) -> None:
+        ledger = _ledger_for(tx, spec, rule)
+        ledger.set_record(rule, replace(ledger.record(rule), good_in_a_row=0))
+        note_autonomy(tx, spec.name, rule, False, f"revoked by {by}" + (f": {reason}" if reason else ""), by)
+
+    await engine.store.write(Commit.CONTROL, write)
+
+
+def _ledger_for(tx: Tx, spec: Spec, rule: str) -> StoredLedger:
+    ledger = StoredLedger(tx, spec.name)
+    if rule not in spec.rules and rule not in ledger.records():
+        raise NotFound(f"{spec.name} has no rule {rule}")
+    return ledger

@@ -1,0 +1,202 @@
+"""Plays one spec test through a simulation, step by step. It stops at the first step that fails."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from standwatch.engine.advice import TOOL_CALL, ModelProposal, admit
+from standwatch.engine.terms import Terms
+from standwatch.fields import format_duration
+from standwatch.intake import formats
+from standwatch.model import SIGNAL, Json, Observation, Proposal, Reading, digest
+from standwatch.model import ActionState as S
+from standwatch.policy import rules
+from standwatch.policy.guards import Halt
+from standwatch.policy.record import Record
+from standwatch.rehearsal import expectation, units
+from standwatch.rehearsal.script import Choice, Script, ScriptStep, Seen
+from standwatch.rehearsal.scripted import OF_VERIFICATION, Scripted
+from standwatch.rehearsal.units import Step, Unit
+from standwatch.spec import secrets, templates
+from standwatch.spec.annotations import Place
+from standwatch.spec.expressions import ExpressionError
+from standwatch.spec.faults import suggest
+from standwatch.spec.spec import Spec
+
+_ENDS = {S.VERIFYING: OF_VERIFICATION, S.UNKNOWN: (S.APPLIED, S.FAILED)}
+
+
+class Failure(Exception):
+    def __init__(self, place: Place, *lines: str) -> None:
+        super().__init__(secrets.mask("\n".join(lines)))
+        self.place = place
+
+
+class ScriptRunner:
+    def __init__(self, spec: Spec, script: Script, start: float) -> None:
+        self.spec, self.script, self.start = spec, script, start
+        self.world = Scripted(spec, start)
+        self._set_the_scene()
+
+    def run(self) -> None:
+        """Raises Failure."""
+        for index, step in enumerate(self.script.steps):
+            try:
+                self.play(step)
+            except Failure as failure:
+                at = format_duration(self.world.now - self.start)
+                raise Failure(
+                    ("steps", index, *failure.place), f"step {index + 1}, at {at}: {failure}"
+                ) from None
+
+    def play(self, told: ScriptStep) -> None:
+        world = self.world
+        before = {step: step.state for unit in world.units for step in unit.steps}
+        now = world.now if told.at is None else self.start + told.at
+        world.notes, world.plan_for, world.outcome_for = [], lambda step: None, lambda step: None
+        world.pass_time(now, inclusive=False)
+        readings = self._readings(told)
+        world.see([*(self._reading(source, seen) for source, seen in told.context.items()), *readings])
+        world.pass_time(now)
+        world.plan_for = lambda step: next((each.plan() for each in told.plan if each.picks(step)), None)
+        world.outcome_for = lambda step: next(
+            (S(each.state) for each in told.outcome if each.picks(step)), None
+        )
+        self._control(told)
+        decided = [
+            *self._conclude(told),
+            *self._answer(told.reject, "reject"),
+            *self._answer(told.approve, "approve"),
+        ]
+        proposed = world.cycle(readings, self._wishes(told, readings))
+        own = [(unit, step) for unit in dict.fromkeys([*decided, *proposed]) for step in unit.steps]
+        own = [(unit, step) for unit, step in own if before.get(step) is not step.state]
+        self._compare("expect", told.expect, own)
+        for outcome in told.outcome:
+            ends = {outcome.state, *((S.VERIFYING, S.UNVERIFIED) if outcome.state == "applied" else ())}
+            if not any(outcome.picks(step) and step.state in ends for _, step in own):
+                raise Failure(
+                    ("outcome",),
+                    f"no action here can end as {outcome.state}. Give a write's outcome in the step that "
+                    "starts or approves it; only an action with `verify` is verified",
+                )
+        earlier = [(u, s) for u in world.units for s in u.steps if before.get(s, s.state) is not s.state]
+        self._compare("changed", told.changed, earlier)
+
+    def _set_the_scene(self) -> None:
+        world, given, safety = self.world, self.script.given, self.spec.safety
+        for index, each in enumerate(given.actions):
+            changes = each.name not in self.spec.actions or self.spec.actions[each.name].changes
+            step = Step(
+                each.rule, each.key, each.name, each.target or each.key, changes, f"given-{index}", Terms()
+            )
+            step.spent_at = None if each.began is None else self.start - each.began
+            world.now = self.start - each.ago
+            world.set_state(step, each.state)
+        world.now = self.start
+        world.ledger.records = {
+            rule: Record(
+                edition=self.spec.edition(rule),
+                good_in_a_row=safety.earn_after * (rule in given.earned),
+                bad_in_a_row=safety.break_after * (rule in given.stopped),
+            )
+            for rule in self.spec.rules
+        }
+        world.holds = {
+            rule: {key: self.start - lasted for key, lasted in held.items()}
+            for rule, held in given.holding.items()
+        }
+        world.ledger.halts = {None: Halt("test", self.start)} if given.halted else {}
+
+    def _readings(self, told: ScriptStep) -> list[Reading]:
+        now, found = self.world.now, []
+        if told.signal is not None:
+            found.append(Reading(SIGNAL, now, formats.from_json(told.signal).observations))
+        if told.webhook is not None:
+            fresh = self.world.without_duplicates(formats.from_json(told.webhook).observations)
+            found.append(Reading(SIGNAL, now, fresh))
+        given = dict(told.sources)
+        if told.observations is not None or told.error is not None:
+            given[told.source or SIGNAL] = told.observations
+        return [*found, *(self._reading(source, seen, told.error) for source, seen in given.items())]
+
+    def _reading(self, source: str, seen: Sequence[Seen] | None, error: str | None = None) -> Reading:
+        if seen is None:
+            return Reading(source, self.world.now, error=error or "the read failed")
+        return Reading(source, self.world.now, tuple(self._identified(source, each) for each in seen))
+
+    def _identified(self, source: str, seen: Seen) -> Observation:
+        observation = seen.observation()
+        if source in self.spec.polled:
+            return rules.identified(source, observation)
+        content = [seen.name, seen.labels] if seen.alert else observation.to_json()
+        return replace(observation, identity=seen.identity or digest(content))
+
+    def _wishes(self, told: ScriptStep, readings: Sequence[Reading]) -> list[Proposal]:
+        seen = [each for reading in readings for each in reading.observations]
+        if any(each.action == TOOL_CALL for each in told.propose):
+            raise Failure(("propose",), "a test can propose an action of the spec, but not a call to a tool")
+        try:
+            only = seen[0] if len(seen) == 1 else None
+            return [admit(self.spec, ModelProposal(each.action, each.params), only) for each in told.propose]
+        except ValueError as refusal:
+            raise Failure(("propose",), str(refusal)) from None
+
+    def _control(self, told: ScriptStep) -> None:
+        world = self.world
+        if told.halt is not None:
+            world.ledger.halts = {None: Halt("test", world.now)} if told.halt else {}
+        if told.reset:
+            world.amend_record(told.reset, bad_in_a_row=0)
+        if told.revoke:
+            world.amend_record(told.revoke, good_in_a_row=0)
+
+    def _conclude(self, told: ScriptStep) -> list[Unit]:
+        ended = []
+        for unit, step in [(u, s) for u in self.world.units for s in u.steps if s.state in _ENDS]:
+            if (state := self.world.outcome_for(step)) in _ENDS[step.state]:
+                self.world.conclude(unit, step, state)
+                ended.append(unit)
+        return ended
+
+    def _answer(self, choices: Sequence[Choice], verb: str) -> list[Unit]:
+        world, answered = self.world, []
+        for choice in choices:
+            waiting = [
+                unit
+                for unit in world.units
+                if any(step.state is S.AWAITING_APPROVAL and choice.picks(step) for step in unit.steps)
+            ]
+            if not waiting:
+                raise Failure((verb,), f"there is nothing to {verb}: no such action waits for approval")
+            for unit in waiting:
+                if verb == "reject":
+                    world.answer(unit, S.REJECTED, "rejected by test")
+                    continue
+                if world.ledger.halt() and any(step.changes for step in unit.steps):
+                    raise Failure((verb,), "nothing can be approved during a halt")
+                world.answer(unit, S.PENDING)
+                world.carry(unit)
+            answered += waiting
+        return answered
+
+    def _compare(
+        self, key: str, expected: Sequence[dict[str, Json]] | None, found: Sequence[tuple[Unit, Step]]
+    ) -> None:
+        if expected is None:
+            return
+        actual = [self._view(unit, step) for unit, step in found]
+        fields = {field for action in actual for field in action}
+        for field in (field for each in expected for field in each if actual and field not in fields):
+            raise Failure((key,), f'an action has no field "{field}".{suggest(field, fields)}')
+        if lines := expectation.differences(expected, actual):
+            notes = [f"note:     {note}" for note in self.world.notes[:10]]
+            raise Failure((key,), "the actions are not as expected", *lines, *notes)
+
+    def _view(self, unit: Unit, step: Step) -> dict[str, Json]:
+        """With the action's own keys as its expressions filled them in."""
+        action = self.spec.actions[step.action]
+        try:
+            keys = templates.fill(action.block.keys, action.templates, unit.scope)
+        except ExpressionError:
+            keys = dict.fromkeys(action.block.keys)
+        return {**keys, **units.view(self.spec, unit, step)}

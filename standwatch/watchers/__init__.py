@@ -1,0 +1,1 @@
+"""Background agents (`agents:` in a spec): long-running watchers that submit signals."""
