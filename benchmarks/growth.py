@@ -15,7 +15,7 @@ import structlog
 
 from benchmarks.report import Report
 from standwatch.store.commits import Commit
-from standwatch.store.tables import ACTIONS, AUDIT, EVENTS, READINGS, RUNS
+from standwatch.store.tables import ACTIONS, AUDIT, EVENTS, PROPOSALS, READINGS, RUNS
 from tests.harness.rig import Rig
 from tests.harness.specs import agent, alert
 from tests.harness.target import Target
@@ -58,10 +58,10 @@ async def history(rig, target, scale):
     def copy(tx):
         numbers = sa.select(sa.literal(1).label("n")).cte(recursive=True)
         numbers = numbers.union_all(sa.select(numbers.c.n + 1).where(numbers.c.n < 8192 * scale))
-        for table in (RUNS, ACTIONS, READINGS, EVENTS, AUDIT):
+        for table in (RUNS, PROPOSALS, ACTIONS, READINGS, EVENTS, AUDIT):
             columns = [column for column in table.c if column.name != "seq"]
             own = sa.cast(numbers.c.n, sa.Text)
-            values = [c + own if c.name in ("id", "run_id", "unit") else c for c in columns]
+            values = [c + own if c.name in ("id", "run_id", "proposal_id") else c for c in columns]
             tx.execute(table.insert().from_select(columns, sa.select(*values).join(numbers, sa.true())))
 
     await rig.store.write(Commit.UPKEEP, copy)

@@ -12,19 +12,19 @@ import resource
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.report import Report
-from standwatch.engine.terms import Terms
 from standwatch.model import ActionState, Observation, Reading, RunStatus
 from standwatch.policy import rules
 from standwatch.rehearsal import backtest
 from standwatch.rehearsal.scripted import Scripted
 from standwatch.spec import loader
-from standwatch.store import readings
+from standwatch.store import proposals, readings
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
-from standwatch.store.tables import ACTIONS, RUNS, Run, StoredAction
+from standwatch.store.tables import RUNS, Run
 
 SERIES, CYCLES, START = 20, 2500, 1_798_200_000.0
 SPEC = """
@@ -67,31 +67,16 @@ def write(tx, decided):
         )
         tx.insert(RUNS, run)
         readings.add(tx, [readings.row("shop", run_id, "rules", seen)])
-        rows = []
-        for unit in proposed:
-            shared = {
-                name: getattr(unit.steps[0], name)
-                for name in ("rule", "key", "action", "target", "unit", "state", "reason")
-            }
-            own = {
-                "id": shared["unit"],
-                "run_id": run_id,
-                "agent": "shop",
-                "name": "grow",
-                "type": "",
-                "problem": "",
-            }
-            rows.append(
-                StoredAction(**shared, **own, terms=Terms().to_json(), proposal=unit.proposal.to_json())
-            )
-            tx.insert(ACTIONS, rows[-1])
-            tx.audit("rule:hot", "proposed", agent="shop", run_id=run_id, action_id=rows[-1].id)
-        for row in rows:
+        proposals.add(tx, [replace(each, run_id=run_id) for each in proposed])
+        steps = [each.steps[0] for each in proposed]
+        for step in steps:
+            tx.audit("rule:hot", "proposed", agent="shop", run_id=run_id, action_id=step.id)
+        for step in steps:
             for state in (
-                (row.state,) if row.state is ActionState.BLOCKED else (ActionState.APPLYING, row.state)
+                (step.state,) if step.state is ActionState.BLOCKED else (ActionState.APPLYING, step.state)
             ):
                 tx.audit(
-                    "standwatch", state, agent="shop", run_id=run_id, action_id=row.id, reason=row.reason
+                    "standwatch", state, agent="shop", run_id=run_id, action_id=step.id, reason=step.reason
                 )
 
 
@@ -102,8 +87,8 @@ async def fill(url, cycles):
         decided = []
         for number in range(first, first + 500):
             world.pass_time((seen := reading(number)).at)
-            decided.append((number, seen, world.cycle([seen])))
-        world.units.clear()
+            decided.append((number, seen, [world.proposals.pop(each) for each in world.cycle([seen])]))
+        world.seen_by.clear()
         await store.write(Commit.UPKEEP, lambda tx, decided=decided: write(tx, decided))
     store.close()
 

@@ -16,9 +16,9 @@ from pydantic.fields import FieldInfo
 
 from standwatch import plugin
 from standwatch.adapters.http.client import HttpConfig
-from standwatch.engine.advice import TOOL_CALL
 from standwatch.fields import Mark, format_duration
 from standwatch.spec.loader import BLOCKS
+from standwatch.spec.spec import TOOL_CALL
 
 PAGE = Path(__file__).with_name("adapters.md")
 KINDS: dict[plugin.Kind, tuple[str, str]] = {
@@ -68,7 +68,7 @@ def _section(kind: plugin.Kind, name: str) -> list[str]:
     lines = [f"### {kind.capitalize()} `{name}`", ""]
     if found.__doc__:
         lines += [inspect.cleandoc(found.__doc__), ""]
-    if name == TOOL_CALL:  # the engine fills in its keys
+    if name == TOOL_CALL:  # a spec does not give its keys
         return lines
     shared = HttpConfig.model_fields if issubclass(found.config_model, HttpConfig) else {}
     lines += _table(found.config_model, leave_out=frozenset(shared))

@@ -5,8 +5,8 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import Any, Literal, Self
+from enum import StrEnum, auto
+from typing import Any, Literal, NamedTuple, Self
 
 Json = Any
 SIGNAL = "signal"  # the source of whatever was submitted
@@ -66,40 +66,8 @@ class Reading:
     at: float
     observations: tuple[Observation, ...] = ()
     error: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Proposal:
-    """A wish to run `actions` in order. Rules and models make these, and nothing more."""
-
-    rule: str
-    key: str
-    actions: tuple[str, ...]
-    why: str
-    source: str | None = None
-    """None for a model's proposal."""
-    observation: Observation = field(default_factory=Observation)
-    params: Mapping[str, Json] = field(default_factory=dict)
-
-    @property
-    def by_model(self) -> bool:
-        return self.source is None
-
-    def to_json(self) -> dict[str, Json]:
-        return {
-            "rule": self.rule,
-            "key": self.key,
-            "actions": list(self.actions),
-            "why": self.why,
-            "source": self.source,
-            "observation": self.observation.to_json(),
-            "params": dict(self.params),
-        }
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Json]) -> Self:
-        observation = Observation.from_json(stored["observation"])
-        return cls(**{**stored, "actions": tuple(stored["actions"]), "observation": observation})
+    sender: str | None = None
+    """Who submitted it. None for a polled source."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +116,66 @@ class ActionState(StrEnum):
     INEFFECTIVE = "ineffective"
     ROLLED_BACK = "rolled_back"
     UNVERIFIED = "unverified"
+    ROLLBACK_PENDING = "rollback_pending"
+    ROLLING_BACK = "rolling_back"
+    ROLLBACK_UNKNOWN = "rollback_unknown"
+
+    @property
+    def public(self) -> "ActionState":
+        """The state that the API, events and spec tests show. They have no words for a rollback's states."""
+        return _PUBLIC.get(self, self)
+
+
+_PUBLIC = {
+    ActionState.ROLLBACK_PENDING: ActionState.VERIFYING,
+    ActionState.ROLLING_BACK: ActionState.VERIFYING,
+    ActionState.ROLLBACK_UNKNOWN: ActionState.UNKNOWN,
+}
+
+
+class Code(StrEnum):
+    """Why an action is in its state. docs/api.md explains each. `reason` says the same to a person."""
+
+    OPEN_ACTION = auto()
+    COOLDOWN = auto()
+    BUDGET = auto()
+    FREEZE = auto()
+    HALT = auto()
+    BREAKER = auto()
+    LIMIT = auto()
+    SIMULATION_MODE = auto()
+
+    APPROVAL_REQUIRED = auto()
+    MANUAL_MODE = auto()
+    NOT_EARNED = auto()
+    APPROVAL_CONDITION = auto()
+    NOT_APPROVED = auto()
+    APPROVAL_LAPSED = auto()
+    BY_PERSON = auto()
+
+    PROBLEM_GONE = auto()
+    TARGET_MOVED = auto()
+    NO_DATA = auto()
+    BAD_ARGUMENTS = auto()
+    PLAN_FAILED = auto()
+    TARGET_ERROR = auto()
+    NO_ANSWER = auto()
+    LOOKED_UP = auto()
+    INTERRUPTED = auto()
+
+    PROBLEM_REMAINS = auto()
+    OTHER_STEP = auto()
+    ROLLBACK_FAILED = auto()
+    RESTORED = auto()
+    INTERNAL_ERROR = auto()
+
+
+class Status(NamedTuple):
+    """A state for an action, and why."""
+
+    state: ActionState
+    code: Code | None = None
+    reason: str | None = None
 
 
 class RunStatus(StrEnum):
@@ -157,3 +185,120 @@ class RunStatus(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One step of a proposal. The API calls it an action."""
+
+    id: str
+    action: str
+    """Its name in the spec. `name` adds the name of a workflow package's step."""
+    name: str
+    type: str = ""
+    target: str = ""
+    changes: bool = True
+    state: ActionState = ActionState.PENDING
+    code: Code | None = None
+    reason: str | None = None
+    plan: Plan | None = None
+    """With any secret masked."""
+    plan_hash: str | None = None
+    approved: bool = False
+    receipt: Json = None
+    verification: Json = None
+    workflow_step: int | None = None
+    """Its index in its workflow package."""
+    must_wait: bool = False
+    """Its workflow package asks for approval."""
+    on_failure: bool = False
+    """It runs only after another step failed or did not help."""
+    undo_on_failure: bool = False
+    taken_back: bool = False
+    """Its rollback began because a later step went badly, and not because of its own verification."""
+    updated: float = 0
+    check_at: float | None = None
+    """When its verification next looks at the evidence."""
+    busy_until: float | None = None
+    """While its call is under way, other changes to its target wait, until this time at most."""
+    cooled_at: float | None = None
+    """When it started its problem's cooldown."""
+    spent_at: float | None = None
+    """When it was counted against the budgets."""
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """One answer to one problem: its steps, what was shown, who decided and how it ended.
+
+    A rule or a model gives the fields up to `sender`, and `policy.drafting` the steps and their terms.
+    From then on only `policy.machine` changes it.
+    """
+
+    rule: str
+    key: str
+    actions: tuple[str, ...]
+    why: str
+    source: str | None = None
+    """None for a model's proposal."""
+    observation: Observation = field(default_factory=Observation)
+    params: Mapping[str, Json] = field(default_factory=dict)
+    sender: str | None = None
+    id: str = ""
+    agent: str = ""
+    run_id: str = ""
+    steps: tuple[Step, ...] = ()
+    simulated: bool = False
+    edition: str = ""
+    """Of its rule. This and the next three are copied from the spec, which may be edited afterwards."""
+    approvers: int = 1
+    break_after: int = 3
+    earn_after: int | None = None
+    """Set if one of its actions has `approval: earned`."""
+    created: float = 0
+    expires_at: float | None = None
+    """The end of the wait for approval and, once it is approved, of the approval."""
+    decisions: tuple[Mapping[str, Json], ...] = ()
+    """Each has `by`, `at`, `approve`, `reason` and `plans`: the plan hash of each step that it covers."""
+    outcome: ActionState | None = None
+    """How it ended, as its rule's record counts it."""
+
+    @property
+    def by_model(self) -> bool:
+        return self.source is None
+
+    @property
+    def waiting(self) -> list[Step]:
+        return [step for step in self.steps if step.state is ActionState.AWAITING_APPROVAL]
+
+    def step(self, step_id: str) -> Step:
+        return next(step for step in self.steps if step.id == step_id)
+
+    def approvals(self, step: Step) -> list[dict[str, Json]]:
+        return [
+            {
+                "by": each["by"],
+                "at": each["at"],
+                "reason": each["reason"],
+                "plan_hash": each["plans"][step.id],
+            }
+            for each in self.decisions
+            if each["approve"] and step.id in each["plans"]
+        ]
+
+    def to_json(self) -> dict[str, Json]:
+        """What was proposed, without the steps."""
+        return {
+            "rule": self.rule,
+            "key": self.key,
+            "actions": list(self.actions),
+            "why": self.why,
+            "source": self.source,
+            "observation": self.observation.to_json(),
+            "params": dict(self.params),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Json]) -> Self:
+        observation = Observation.from_json(stored["observation"])
+        return cls(**{**stored, "actions": tuple(stored["actions"]), "observation": observation})

@@ -102,6 +102,10 @@ async def _no_plans() -> Sequence[Plan]:
     return ()
 
 
+async def _no_run() -> Mapping[str, Json]:
+    return {"run_id": "", "observations": [], "memories": []}
+
+
 async def _no_runs(limit: int, status: str | None) -> Sequence[Json]:
     return ()
 
@@ -131,6 +135,8 @@ class Context:
     """Given a limit and a status or None: the agent's runs, newest first, as the API shows them."""
     past_signals: Callable[[float, int], Awaitable[Sequence[Reading]]] = _no_signals
     """Given a time and a limit: the signals submitted since, less duplicates, newest first."""
+    this_run: Callable[[], Awaitable[Mapping[str, Json]]] = _no_run
+    """In an action: its run's `run_id`, `observations` and recalled `memories`."""
 
 
 class Plugin(Generic[C]):
@@ -250,7 +256,7 @@ class Steps:
 
 
 class Workflow(Plugin[C], ABC):
-    """An action type that stands for several actions, which the engine runs as one list."""
+    """An action type that stands for several actions, which become the steps of one proposal."""
 
     def target(self) -> str | None:
         return None

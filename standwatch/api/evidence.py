@@ -6,13 +6,12 @@ import re
 import statistics
 from collections.abc import Callable, Sequence
 
-from standwatch.model import Json, Observation, Proposal
-from standwatch.policy import rules
+from standwatch.model import Json, Observation, Proposal, Step
+from standwatch.policy import rules, states
 from standwatch.spec.document import Rule
 from standwatch.spec.expressions import ExpressionError
 from standwatch.spec.spec import Spec
 from standwatch.store import readings
-from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 
 Pick = Callable[[Sequence[Observation]], Observation | None]
@@ -23,21 +22,22 @@ _LOOK_BACK, _LOOK_ON = 30 * 86400, 600
 _LIMIT = re.compile(r"value\s*[<>]=?\s*(-?\d{1,18}(?:\.\d+)?)")
 
 
-def evidence_view(tx: Tx, action: StoredAction, spec: Spec | None) -> dict[str, Json]:
+def evidence_view(tx: Tx, proposal: Proposal, step: Step, spec: Spec | None) -> dict[str, Json]:
     """`spec` is the version that the action's run began with."""
-    proposal = Proposal.from_json(action.proposal)
-    seen, rule = proposal.observation, spec.rules.get(action.rule) if spec else None
-    verify = spec.actions[action.action].block.verify if spec and action.action in spec.actions else None
+    seen, rule = proposal.observation, spec.rules.get(proposal.rule) if spec else None
+    verify = spec.actions[step.action].block.verify if spec and step.action in spec.actions else None
     series = []
     if proposal.source is not None:
         condition = rule.condition if rule else None
-        series.append(_series(tx, action, proposal.source, _same_as(seen), condition))
+        series.append(_series(tx, proposal, step, proposal.source, _same_as(seen), condition))
     if verify and verify.source not in (None, proposal.source):
-        series.append(_series(tx, action, verify.source or "", _keyed(rule, action.key), verify.condition))
+        series.append(
+            _series(tx, proposal, step, verify.source or "", _keyed(rule, proposal.key), verify.condition)
+        )
     return {
         "observation": seen.to_json() if seen != Observation() else None,
-        "proposed_at": action.created,
-        "applied_at": action.spent_at,
+        "proposed_at": proposal.created,
+        "applied_at": step.spent_at,
         "series": [each for each in series if each],
     }
 
@@ -50,12 +50,12 @@ def threshold(condition: str | None) -> float | None:
 
 
 def _series(
-    tx: Tx, action: StoredAction, source: str, pick: Pick, condition: str | None
+    tx: Tx, proposal: Proposal, step: Step, source: str, pick: Pick, condition: str | None
 ) -> dict[str, Json] | None:
     """A point's value is None where the read failed or had no number: a gap, not a zero."""
-    proposed, end = action.created, tx.now if action.open else action.updated + _LOOK_ON
-    found = readings.recent(tx, action.agent, source, proposed - _LOOK_BACK, proposed, _READINGS)
-    found += readings.recent(tx, action.agent, source, math.nextafter(proposed, math.inf), end, _READINGS)
+    proposed, end = proposal.created, tx.now if step.state in states.OPEN else step.updated + _LOOK_ON
+    found = readings.recent(tx, proposal.agent, source, proposed - _LOOK_BACK, proposed, _READINGS)
+    found += readings.recent(tx, proposal.agent, source, math.nextafter(proposed, math.inf), end, _READINGS)
     points: list[Point] = []
     title = None
     for reading in found:

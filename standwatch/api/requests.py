@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, TypeVar
 
+import jsonref
 from fastapi import HTTPException, Query, Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import HTTPConnection
@@ -67,4 +68,7 @@ async def body_as(request: Request, model: type[M]) -> M:
 def documented(schema: type[BaseModel] | dict[str, Any], *, required: bool = False) -> dict[str, Any]:
     """The `openapi_extra` of a route that reads its body itself."""
     described = schema if isinstance(schema, dict) else schema.model_json_schema()
+    described = jsonref.replace_refs(
+        described, proxies=False
+    )  # its `$defs` would not resolve in the document
     return {"requestBody": {"required": required, "content": {"application/json": {"schema": described}}}}

@@ -1,10 +1,14 @@
 """The replies, as OpenAPI describes them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema
+from pydantic_core import core_schema
 
-from standwatch.model import ActionState, RunStatus
+from standwatch.model import ActionState, Code, RunStatus
+
+_PUBLIC = tuple(state.value for state in ActionState if state.public is state)
+PublicState = Annotated[str, GetPydanticSchema(lambda *_: core_schema.literal_schema(list(_PUBLIC)))]
 
 
 class Shape(BaseModel):
@@ -23,11 +27,15 @@ class Stages(Shape):
 
 class Action(Shape):
     id: str
+    proposal_id: str
+    incident_id: str | None
+    sender: str | None
     name: str
     rule: str
     target: str
     summary: str
-    state: ActionState
+    state: PublicState
+    code: Code | None
     reason: str | None
     why: str
     before: Any
@@ -55,6 +63,22 @@ class Run(Shape):
 class Runs(Shape):
     runs: list[Run]
     next: str | None
+
+
+class Actions(Shape):
+    actions: list[Action]
+    next: str | None
+
+
+class Result(Shape):
+    id: str
+    status: Literal["approved", "awaiting_approval", "rejected", "refused", "not_found"]
+    detail: str | None
+    actions: list[Action]
+
+
+class Results(Shape):
+    results: list[Result]
 
 
 class Started(Shape):

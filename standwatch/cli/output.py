@@ -59,6 +59,21 @@ def show_runs(runs: Sequence[Mapping[str, Json]]) -> None:
     out.print(listing if runs else "No runs.")
 
 
+def show_actions(actions: Sequence[Mapping[str, Json]], cursor: str | None) -> None:
+    listing, out = table("RUN", "PROPOSED", "ACTION", "TARGET", "STATE", "DETAIL"), console()
+    for column in listing.columns:
+        column.overflow, column.no_wrap = "fold", column.header in ("RUN", "PROPOSED", "STATE")
+    for each in actions:
+        run_id = each["run_id"][:8] if out.is_terminal else each["run_id"]
+        detail = text(each["reason"] or each["summary"])
+        listing.add_row(
+            run_id, _ago(each["ts"]), text(each["name"]), text(each["target"]), state(each["state"]), detail
+        )
+    out.print(listing if actions else "No actions.")
+    if cursor:
+        out.print(text(f"For older ones, add: --cursor {cursor}", "dim"))
+
+
 def show_run(run: Mapping[str, Json]) -> None:
     out, stages = console(), run["stages"]
     out.print(

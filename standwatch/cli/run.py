@@ -77,13 +77,13 @@ def _follow(service: "Service", run_id: str) -> dict[str, Json]:
         if view["status"] != "awaiting_approval" or not sys.stdin.isatty():
             return view
         waiting = [each for each in view["actions"] if each["state"] == "awaiting_approval"]
-        unit = [each for each in waiting if each["unit"] == waiting[0]["unit"]]
-        output.show_request(unit)
+        steps = [each for each in waiting if each["proposal_id"] == waiting[0]["proposal_id"]]
+        output.show_request(steps)
         print("Approve? [y/N] ", end="", file=sys.stderr, flush=True)
         approve = sys.stdin.readline().strip().lower() in ("y", "yes")
         try:
             asyncio.run(
-                approvals.decide(engine, run_id, approvals.Decision(approve, user, only=[unit[0]["id"]]))
+                approvals.decide(engine, run_id, approvals.Decision(approve, user, only=[steps[0]["id"]]))
             )
         except approvals.Conflict as refusal:
             print(refusal, file=sys.stderr)

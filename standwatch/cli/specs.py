@@ -56,7 +56,11 @@ def validate(*specs: Path, json: bool = False) -> int:
     if json:
         output.show_json(loaded[0][1].shown if len(loaded) == 1 else [spec.shown for _, spec in loaded])
     for path, spec in () if json else loaded:
-        counts = {"source": len(spec.sources), "rule": len(spec.rules), "action": len(spec.actions)}
+        counts = {
+            "source": len(spec.sources),
+            "rule": len(spec.rules),
+            "action": len(spec.document.act.actions),
+        }
         print(
             f"{path}: {spec.name} is valid ({', '.join(f'{n} {w}' + 's' * (n != 1) for w, n in counts.items())})"
         )

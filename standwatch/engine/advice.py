@@ -1,4 +1,4 @@
-"""The seam between the engine and a model. The model's side is wired in by the runtime."""
+"""The interface between the engine and a model. The runtime supplies the implementation."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,8 +9,6 @@ import jsonschema
 from standwatch.model import Json, Observation, Proposal, Reading
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
-
-TOOL_CALL = "tool.call"
 
 
 @dataclass(frozen=True)
@@ -36,18 +34,15 @@ class Advisor(Protocol):
 
 
 def admit(spec: Spec, wish: ModelProposal, observation: Observation | None = None) -> Proposal:
-    """Hold a model's wish against the spec, whatever was checked before. Raises ValueError with the reason."""
+    """Check a model's request against the spec, whatever was checked before. Raises ValueError with the reason."""
     llm, params = spec.document.decide.llm, dict(wish.params)
-    if llm is None or wish.action not in (*llm.may_propose, TOOL_CALL):
+    if llm is None or wish.action not in spec.proposable:
         raise ValueError(f'the model asked for "{wish.action}", which is not in may_propose')
-    if wish.action != TOOL_CALL:
-        schema = spec.params_schema(wish.action)
-        if error := jsonschema.exceptions.best_match(
-            jsonschema.Draft202012Validator(schema).iter_errors(params)
-        ):
-            raise ValueError(f'the model asked for "{wish.action}" with bad arguments: {error.message}')
-        params = {
-            key: each["default"] for key, each in schema["properties"].items() if "default" in each
-        } | params
+    schema = spec.params_schema(wish.action)
+    if error := jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema).iter_errors(params)):
+        raise ValueError(f'the model asked for "{wish.action}" with bad arguments: {error.message}')
+    params = {
+        key: each["default"] for key, each in schema["properties"].items() if "default" in each
+    } | params
     why = secrets.mask(wish.why) or "proposed by the model"
     return Proposal(f"llm:{wish.action}", "", (wish.action,), why, None, observation or Observation(), params)

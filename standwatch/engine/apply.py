@@ -1,91 +1,127 @@
-"""One step's way to its target: re-check, plan, gate, store the intent, write, store the receipt."""
+"""Does the outside work for one step (re-check, plan, call, roll back) and reports it to the step machine."""
 
 import asyncio
 import time
-from collections.abc import Sequence
+from dataclasses import replace
 
-from standwatch.engine import binding, calls, planning, recheck, verify
-from standwatch.engine.calls import Outcome
-from standwatch.engine.planning import Planned
-from standwatch.engine.terms import Terms
-from standwatch.engine.transitions import move
+from standwatch.engine import binding, calls, planning, recheck
+from standwatch.engine.binding import Bound
+from standwatch.engine.calls import Call, Outcome
+from standwatch.engine.transitions import send
 from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
+from standwatch.model import Code, Proposal, Status, Step
 from standwatch.plugin import describe
+from standwatch.policy.machine import events
 from standwatch.store import actions, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.health import note_health
-from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 
+_TARGET_BUSY = (
+    0.05  # seconds before the act stage comes back to a step whose target another process is changing
+)
 
-async def start(work: Work, step: StoredAction, unit: Sequence[StoredAction]) -> None:
-    """Leaves the step pending if another process is changing its target; the act stage then comes back."""
-    if gone := await recheck.polled_problem_has_gone(work, step):
-        await work.write(Commit.RECHECK, lambda tx: move(tx, step, S.STALE, gone))
-        return
-    planned = await planning.plan(work, step)
-    if planned is None:
-        return
-    # A step that takes a workflow back can only be planned when its time has come, as any rollback.
-    gated = not (step.simulated or Terms.of(step).on_failure)
-    if gated and step.approved and planned.stored["plan_hash"] != step.plan_hash:
-        reason = f"the target has moved since this was proposed. It would now be: {planned.plan.summary}"
-        await work.write(Commit.RECHECK, lambda tx: move(tx, step, S.STALE, reason))
-        return
-    if gated and not step.approved and await planning.ask_if_needed(work, unit, step, planned):
-        return
+
+async def start(work: Work, proposal: Proposal, step: Step) -> None:
+    gone = await recheck.polled_problem_has_gone(work, proposal, step)
+    shown, bound, change = planning.Prepared(gone) if gone else await planning.plan(work, proposal, step)
+    planned = events.Planned(
+        step.id,
+        work.spec,
+        work.current_spec,
+        {step.id: shown},
+        await work.sources() if any(work.spec.actions[name].sources for name in proposal.actions) else {},
+        restored=work.run.stages.get("restored", {}).get("reason"),
+        longest=bound.longest if bound else 0,
+    )
+
+    def report(tx: Tx) -> tuple[S, bool]:
+        stale, busy = (
+            gone or recheck.alert_has_gone(tx, work, proposal, step),
+            actions.target_is_busy(tx, step),
+        )
+        after, effects = send(
+            tx, proposal.id, replace(planned, current=work.current_spec, gone=stale, busy=busy)
+        )
+        if (state := after.step(step.id).state) is S.APPLYING:
+            tx.reached.add(Commit.INTENT)
+        return state, effects.needs_plans
+
     asked = time.monotonic()
-    started = await work.write(Commit.INTENT, lambda tx: _store_intent(tx, work, step, planned))
-    if started is None:
-        await asyncio.sleep(0.05)
-    elif started.state is S.APPLYING:
+    state, needs_plans = await work.write(Commit.PLAN, report)
+    if needs_plans:
+        planned.plans = {**planned.plans, **await planning.plan_later_steps(work, proposal, step)}
+        state, _ = await work.write(Commit.PLAN, report)
+    if state is S.APPLYING and bound:
         if time.monotonic() - asked > work.engine.lease_seconds / 4:  # frozen, and perhaps taken over
             await work.engine.store.read(lambda tx: runs.check(tx, work.lease))
-        await _finish(
-            work, started, await calls.write(work, started, planned.bound, planned.plan.change, step.id)
-        )
+        await _finish(work, proposal, step, await calls.write(Call(work, step, bound, change, step.id)))
+    elif state is S.PENDING:
+        await asyncio.sleep(_TARGET_BUSY)
 
 
-async def recover(work: Work, step: StoredAction) -> None:
+async def recover(work: Work, proposal: Proposal, step: Step) -> None:
     """Settle a step that a dead process left between its intent and its receipt."""
-    try:
-        bound = await binding.bind(work, step)
-    except StoreUnavailable:
-        raise
-    except Exception as error:
-        await _finish(work, step, Outcome(S.UNKNOWN, f"the target could not be asked: {describe(error)}"))
-        return
-    outcome = await calls.after_crash(work, step, bound, (step.plan or {})["change"], step.id)
+    assert step.plan is not None
+    outcome: Outcome | None
+    if isinstance(bound := await _bind(work, proposal, step), str):
+        outcome = Outcome(Status(S.UNKNOWN, Code.INTERRUPTED, f"the target could not be asked: {bound}"))
+    else:
+        outcome = await calls.after_crash(Call(work, step, bound, step.plan.change, step.id))
     if outcome is not None:
-        await _finish(work, step, outcome)
+        await _finish(work, proposal, step, outcome)
         return
 
     def start_over(tx: Tx) -> None:
-        by = runs.need(tx, step.run_id).cancelled_by
-        move(tx, step, S.CANCELLED if by else S.PENDING, "the process stopped before the change landed")
+        state = S.CANCELLED if runs.need(tx, work.run.id).cancelled_by else S.PENDING
+        result = Status(state, Code.INTERRUPTED, "the process stopped before the change landed")
+        send(tx, proposal.id, events.Called(step.id, work.spec, result))
 
     await work.write(Commit.RECOVER, start_over)
 
 
-def _store_intent(tx: Tx, work: Work, step: StoredAction, planned: Planned) -> StoredAction | None:
-    if stop := recheck.in_store(tx, work, step):
-        return move(tx, step, *stop, **planned.stored)
-    if step.simulated:
-        return move(tx, step, S.SIMULATED, **planned.stored)
-    if step.changes and actions.target_is_busy(tx, step):
-        return None
-    busy_until = tx.now + planned.bound.longest if step.changes else None
-    return move(tx, step, S.APPLYING, busy_until=busy_until, **planned.stored)
+async def roll_back(work: Work, proposal: Proposal, step: Step) -> None:
+    """A rollback has an intent and a receipt like any change."""
+    assert step.plan is not None
+    interrupted = step.state is S.ROLLING_BACK
+
+    async def finish(result: Status) -> None:
+        event = events.RollbackCalled(step.id, result)
+        await calls.store_outcome(work, Commit.UNDO_RECEIPT, lambda tx: send(tx, proposal.id, event))
+
+    if isinstance(bound := await _bind(work, proposal, step), str):
+        return await finish(Status(S.UNKNOWN if interrupted else S.FAILED, Code.INTERRUPTED, bound))
+    call = Call(work, step, bound, step.plan.undo, f"{step.id}-undo")
+    if interrupted and (outcome := await calls.after_crash(call)):
+        return await finish(outcome.result)
+
+    def store_intent(tx: Tx) -> bool:
+        due = events.RollbackDue(
+            step.id, work.current_spec, actions.target_is_busy(tx, step), call.bound.longest
+        )
+        return send(tx, proposal.id, due)[0].step(step.id).state is S.ROLLING_BACK and not due.busy
+
+    if await work.write(Commit.UNDO_INTENT, store_intent):
+        return await finish((await calls.write(call)).result)
+    return await asyncio.sleep(_TARGET_BUSY)
 
 
-async def _finish(work: Work, step: StoredAction, outcome: Outcome) -> None:
+async def _bind(work: Work, proposal: Proposal, step: Step) -> Bound | str:
+    """The plug-in, or why it cannot be made."""
+    try:
+        return await binding.bind(work, proposal, step)
+    except StoreUnavailable:
+        raise
+    except Exception as error:
+        return describe(error)
+
+
+async def _finish(work: Work, proposal: Proposal, step: Step, outcome: Outcome) -> None:
     def record(tx: Tx) -> None:
-        note_health(tx, step.agent, f"target:{step.action}", outcome.reason if outcome.target_down else None)
-        if outcome.state is S.APPLIED:
-            verify.begin(tx, work.spec, step, outcome.reason, outcome.stored_receipt)
-        else:
-            move(tx, step, outcome.state, outcome.reason)
+        error = outcome.result.reason if outcome.target_down else None
+        note_health(tx, proposal.agent, f"target:{step.action}", error)
+        send(tx, proposal.id, events.Called(step.id, work.spec, outcome.result, outcome.receipt))
 
     await calls.store_outcome(work, Commit.RECEIPT, record)

@@ -1,30 +1,26 @@
-"""The second stage: run the rules, then the model, and store each proposal as actions that met the guards."""
+"""The second stage: run the rules, then the model, and store the proposals."""
 
 import copy
 import time
-import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from standwatch.engine import binding
-from standwatch.engine.advice import TOOL_CALL, Advice, ModelProposal, admit
+from standwatch.engine import binding, transitions
+from standwatch.engine.advice import Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
-from standwatch.engine.terms import Terms
-from standwatch.engine.transitions import announce, candidate
 from standwatch.engine.work import Work
 from standwatch.intake.intake import add_run, new_run
-from standwatch.model import ActionState as S
-from standwatch.model import Json, Observation, Proposal, Reading
+from standwatch.model import Json, Observation, Proposal, Reading, Step
 from standwatch.plugin import describe
-from standwatch.policy import guards, rules
+from standwatch.policy import drafting, evidence, rules
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
-from standwatch.spec.templates import as_text
-from standwatch.store import actions, readings, runs
+from standwatch.store import problems, readings, runs, signals
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
-from standwatch.store.ledger import StoredLedger, problem_of
-from standwatch.store.tables import Run, StoredAction
+from standwatch.store.ledger import StoredLedger
+from standwatch.store.problems import Membership
+from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 _TOLD = 20  # lines of reasoning; `explain` gives the rest
@@ -48,7 +44,7 @@ async def decide(work: Work) -> None:
             proposals.append(admit(spec, ModelProposal(**wish), _only_observation(evaluated)))
         except ValueError as refusal:
             notes.insert(0, str(refusal))
-    units = [await _draft(work, proposal) for proposal in proposals]
+    drafts = [await _draft(work, proposal) for proposal in proposals]
 
     def store(tx: Tx) -> Run:
         run = runs.need(tx, work.run.id)
@@ -56,7 +52,8 @@ async def decide(work: Work) -> None:
             return run
         ledger = StoredLedger(tx, run.agent, spec.simulated)
         stage = _stage(proposals, notes, ledger) | {"at": tx.now, "simulated": spec.simulated}
-        actions.add(tx, [step for unit in units for step in _guard(tx, unit, work.current_spec, ledger)])
+        _note_problems(tx, spec, drafts, evaluated, evaluation)
+        transitions.add(tx, drafts, work.current_spec, ledger)
         if advice.get("error"):
             stage |= {"status": "failed", "reason": advice["error"]}
         run.stages = {name: each for name, each in run.stages.items() if name not in ("advice", "holds")}
@@ -92,7 +89,7 @@ async def propose(
 
 
 async def _evaluate(work: Work, evaluated: Sequence[Reading], sources: rules.Sources) -> rules.Evaluation:
-    """Rules with `for` share timers with other runs, so those are moved on in a commit, once for each run."""
+    """Rules with `for` share timers with other runs, so the timers are updated in a commit, once for each run."""
     spec = work.spec
     timed = any(rule.hold for reading in evaluated for rule in spec.rules_by_source.get(reading.source, ()))
     if timed and "holds" not in work.run.stages:
@@ -115,7 +112,7 @@ async def _evaluate(work: Work, evaluated: Sequence[Reading], sources: rules.Sou
 
 
 async def _ask_model(work: Work, observed: Sequence[Reading]) -> None:
-    """Its answer is committed at once, so that a run that is taken up again does not pay for another."""
+    """Its answer is committed at once, so that a run that is resumed does not pay for another."""
     try:
         advice = await work.engine.advisor.advise(work.spec, work.run.id, observed)
     except StoreUnavailable:
@@ -146,89 +143,62 @@ def _only_observation(evaluated: Sequence[Reading]) -> Observation | None:
     return seen[0] if len(seen) == 1 else None
 
 
-async def _draft(work: Work, proposal: Proposal) -> list[StoredAction]:
-    """The rows for one proposal. A step whose arguments cannot be evaluated is `failed` from the start."""
-    spec = work.spec
-    drafts: list[tuple[StoredAction, Terms]] = []
-    key = proposal.key
-    for name in proposal.actions:
-        block = binding.block_of(spec, name)
-        terms = Terms(spec.edition(proposal.rule), False, False, approvers=spec.safety.approvers)
-        earn_after = spec.safety.earn_after if block.approval == "earned" else None
-        terms = replace(terms, break_after=spec.safety.break_after, earn_after=earn_after)
-        row = StoredAction.model_construct(
-            run_id=work.run.id, agent=spec.name, rule=proposal.rule, action=name
+async def _draft(work: Work, proposal: Proposal) -> Proposal:
+    steps = [step for name in proposal.actions for step in await _steps(work, proposal, name)]
+    return drafting.draft(
+        work.spec, replace(proposal, sender=proposal.sender or work.run.by), steps, work.run.id
+    )
+
+
+async def _steps(work: Work, proposal: Proposal, name: str) -> list[Step]:
+    """One for an action, and several for a workflow package."""
+    try:
+        expansion = await binding.expand(work, proposal, name)
+    except StoreUnavailable:
+        raise
+    except Exception as error:
+        return [drafting.broken_step(work.spec, name, error)]
+    workflow, verify = expansion.workflow, work.spec.actions[name].block.verify
+    steps = [
+        replace(drafting.step(work.spec, name, b.target), changes=b.plugin.changes) for b in expansion.bound
+    ]
+    for index, inner in enumerate(workflow.steps):
+        steps[index] = replace(
+            steps[index],
+            name=f"{name}/{inner.name}",
+            type=inner.type,
+            workflow_step=index,
+            must_wait=workflow.approval_required,
+            on_failure=inner.on_failure,
+            undo_on_failure=workflow.undo or bool(verify and verify.rollback),
         )
-        row = row.model_copy(update={"name": name, "type": block.type, "simulated": spec.simulated})
-        key = key or rules.shorten(as_text(dict(proposal.params)))
-        try:
-            expansion = await binding.expand(work, proposal, name)
-        except StoreUnavailable:
-            raise
-        except Exception as error:
-            failed = {"state": S.FAILED, "reason": secrets.mask(describe(error)), "target": key}
-            drafts.append(
-                (
-                    row.model_copy(
-                        update=failed | {"changes": name == TOOL_CALL or spec.actions[name].changes}
-                    ),
-                    terms,
-                )
-            )
-            continue
-        if proposal.by_model and name != TOOL_CALL:
-            key = binding.target_of(expansion.bound[0], key)
-        undo = expansion.workflow.undo or bool(block.verify and block.verify.rollback)
-        for index, bound in enumerate(expansion.bound):
-            values: dict[str, Json] = {
-                "target": binding.target_of(bound, key),
-                "changes": bound.plugin.changes,
-            }
-            own = terms
-            if bound.step is not None:
-                values |= {"name": f"{name}/{bound.step.name}", "type": bound.step.type}
-                own = replace(
-                    terms, workflow_step=index, on_failure=bound.step.on_failure, undo_on_failure=undo
-                )
-                own = replace(own, must_wait=expansion.workflow.approval_required)
-            drafts.append((row.model_copy(update=values), own))
-    return _as_unit(replace(proposal, key=key), sorted(drafts, key=lambda draft: draft[1].on_failure))
-
-
-def _as_unit(proposal: Proposal, drafts: Sequence[tuple[StoredAction, Terms]]) -> list[StoredAction]:
-    last = sum(not terms.on_failure for _, terms in drafts) - 1
-    ids = [str(uuid.uuid4()) for _ in drafts]
-    unit = ids[0] if len(ids) == 1 else str(uuid.uuid4())  # a lone action is its own unit
-    shared = {"unit": unit, "key": proposal.key, "proposal": proposal.to_json()}
-    steps = []
-    for index, (row, terms) in enumerate(drafts):
-        placed = replace(terms, first=index == 0, last=index == last)
-        own = {
-            "id": ids[index],
-            "terms": placed.to_json(),
-            "problem": problem_of(row.agent, row.rule, proposal.key),
-        }
-        steps.append(row.model_copy(update=shared | own))
     return steps
 
 
-def _guard(tx: Tx, unit: Sequence[StoredAction], spec: Spec, ledger: StoredLedger) -> Iterator[StoredAction]:
-    """The first step that is blocked or has failed ends the list there."""
-    stopped_by = None
-    for step in unit:
-        step = step.model_copy()
-        if stopped_by is not None:
-            step.state, step.reason = S.SKIPPED, f"{stopped_by.name} is {stopped_by.state}"
-        elif not Terms.of(step).on_failure and (
-            reason := guards.check(candidate(step), spec, ledger, tx.now)
-        ):
-            step.state, step.reason = S.BLOCKED, reason
-        if step.state in (S.BLOCKED, S.FAILED):
-            stopped_by = step
-        elif step.state is S.PENDING:
-            ledger.note_open(step)
-        announce(tx, step)
-        yield step
+def _note_problems(
+    tx: Tx, spec: Spec, drafts: Sequence[Proposal], evaluated: Sequence[Reading], evaluation: rules.Evaluation
+) -> None:
+    """Give each proposal's problem a row and its member. Intake has done that for most alerts already."""
+    polled: list[Membership] = []
+    alerts: list[Membership] = []
+    others: list[Membership] = []
+    for each in drafts:
+        firing = evidence.goes_by_alerts(spec, each) and each.observation.status == "firing"
+        group = polled if each.source in spec.polled else alerts if firing else others
+        group.append(
+            Membership(spec.name, each.rule, each.key, signals.alert_id(spec.name, each.observation))
+        )
+    read = [each.source for each in evaluated if each.source in spec.polled and each.error is None]
+    judged = {rule.name for source in read for rule in spec.rules_by_source.get(source, ())} - set(
+        evaluation.errors
+    )
+    problems.set_members(tx, spec.name, judged, polled)
+    latest = signals.alerts(tx, [each.member for each in alerts])
+    problems.join(
+        tx, [each for each in alerts if each.member not in latest or latest[each.member].status == "firing"]
+    )
+    problems.ensure(tx, alerts, "closed")
+    problems.ensure(tx, others, "unknown")
 
 
 def _stage(proposals: Sequence[Proposal], notes: Sequence[str], ledger: StoredLedger) -> dict[str, Json]:

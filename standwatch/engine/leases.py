@@ -1,7 +1,7 @@
-"""Taking a run up, keeping it, and letting it go.
+"""Acquires, renews and releases run leases.
 
-A run is held by a lease with an epoch. Every write of its executor checks the epoch, so one that was
-frozen and taken over can write nothing.
+A lease has an epoch, which each of its holder's writes checks. So an executor that was frozen, and whose run
+another has taken over, can write nothing.
 """
 
 import asyncio
@@ -17,14 +17,14 @@ import structlog
 
 from standwatch.engine import views
 from standwatch.engine.engine import Engine
-from standwatch.engine.transitions import move, next_step
+from standwatch.engine.transitions import send
 from standwatch.engine.work import Work
-from standwatch.model import ActionState as S
 from standwatch.model import Json, RunStatus
 from standwatch.plugin import describe
 from standwatch.policy import states
+from standwatch.policy.machine import events, next_step
 from standwatch.spec.faults import SpecError
-from standwatch.store import actions, runs
+from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.runs import Lease
@@ -45,22 +45,17 @@ class Outlook:
 
 
 async def claim_due(engine: Engine, *, busy: Collection[str] = (), only: str | None = None) -> list[Work]:
-    """Take up as many runs as each agent's `concurrency` allows, counted over all executors."""
+    """Acquire as many runs as each agent's `concurrency` allows, counted over all executors."""
 
     def claim(tx: Tx) -> list[tuple[Run, Lease]]:
         held, taken = runs.held(tx), []
         for name, spec in engine.agents.items():
             mine = [run for run in held if run.agent == name]
             # An abandoned run keeps its slot, so it never waits behind runs that queue for its target.
-            ready = [run for run in mine if (run.due or 0) <= tx.now]
+            ready = [run for run in mine if (run.lease_until or 0) <= tx.now]
             if only is None:
-                ready += runs.due(tx, name, max(spec.document.agent.concurrency - len(mine), 0))
-            elif (
-                (run := runs.get(tx, only))
-                and run.agent == name
-                and run.holder is None
-                and run.due is not None
-            ):
+                ready += runs.ready(tx, name, max(spec.document.agent.concurrency - len(mine), 0))
+            elif (run := runs.get(tx, only)) and run.agent == name and run.ready_at is not None:
                 ready.append(run)
             taken += [
                 _take(tx, engine, run) for run in ready if run.id not in busy and only in (None, run.id)
@@ -71,11 +66,11 @@ async def claim_due(engine: Engine, *, busy: Collection[str] = (), only: str | N
 
 
 async def claim(engine: Engine, run_id: str) -> Work | None:
-    """Take up one run, unless it is held. For a Prefect worker, where Prefect limits concurrency."""
+    """Acquire one run, unless it is held. For a Prefect worker, where Prefect limits concurrency."""
 
     def claim_one(tx: Tx) -> tuple[Run, Lease] | None:
         run = runs.need(tx, run_id)
-        return None if run.holder is not None and (run.due or 0) > tx.now else _take(tx, engine, run)
+        return None if (run.lease_until or 0) > tx.now else _take(tx, engine, run)
 
     taken = await engine.store.write(Commit.CLAIM, claim_one)
     return None if taken is None else await _begin(engine, *taken)
@@ -98,7 +93,7 @@ async def reclaim_from_the_dead(engine: Engine) -> None:
     def reclaim(tx: Tx) -> None:
         for run in runs.held(tx):
             if run.agent in engine.agents and holder_is_dead(engine, run.holder or ""):
-                runs.hand_to(tx, run, run.holder, tx.now)
+                runs.acquire(tx, run, run.holder or "", tx.now)
 
     await engine.store.write(Commit.RECOVER, reclaim)
 
@@ -135,10 +130,10 @@ def outlook(tx: Tx, run: Run) -> Outlook:
         return Outlook(RunStatus.RUNNING, "running", workable=True)
     counts = actions.counts(tx, run.id)
     status = states.run_status(counts.keys(), cancelled=run.cancelled_by is not None, stage_failed=failed)
-    units = [] if status in states.FINISHED_RUN else actions.open_units(tx, run.id)
-    waiting = tuple(step.id for unit in units for step in unit if step.state is S.AWAITING_APPROVAL)
+    unfinished = [] if status in states.FINISHED_RUN else proposals.open_in_run(tx, run.id)
+    waiting = tuple(step.id for each in unfinished for step in each.waiting)
     result = views.result(run.model_copy(update={"status": status}), counts)
-    return Outlook(status, result, waiting, any(map(next_step, units)))
+    return Outlook(status, result, waiting, any(map(next_step, unfinished)))
 
 
 async def look_ahead(work: Work) -> Outlook:
@@ -146,21 +141,21 @@ async def look_ahead(work: Work) -> Outlook:
 
 
 async def release(work: Work, reached: Outlook) -> None:
-    """Give the run up, once Prefect has been told of `reached`. If more has happened since, it is due again."""
+    """Call it once Prefect has been told of `reached`. If more has happened since, the run is ready again."""
     if reached.status in states.FINISHED_RUN:
         await _publish(work, reached)
 
-    def let_go(tx: Tx) -> None:
+    def store(tx: Tx) -> None:
         run = runs.need(tx, work.run.id)
         now = outlook(tx, run)
         again = now != reached or now.workable
         finished = now.status in states.FINISHED_RUN and not again
         status = now.status if finished or now.status is RunStatus.AWAITING_APPROVAL else RunStatus.RUNNING
-        runs.hand_to(tx, run, None, tx.now if again else None)
+        runs.release(tx, run, ready=again)
         runs.update(
             tx,
             run.id,
-            parked=True,
+            released=True,
             result=now.result,
             finished=(run.finished or tx.now) if finished else None,
         )
@@ -170,19 +165,16 @@ async def release(work: Work, reached: Outlook) -> None:
         )
         tx.wakes = True
 
-    await work.write(Commit.RELEASE, let_go)
+    await work.write(Commit.RELEASE, store)
 
 
 async def abandon(work: Work, reason: str) -> None:
-    """Fail a run that cannot go on, so that it is not taken up again and again."""
+    """Fail a run that cannot go on, so that it is not retried for ever."""
 
     def fail(tx: Tx) -> Run:
         run = runs.need(tx, work.run.id)
-        for action in actions.of_run(tx, run.id):
-            if action.state in states.NOT_STARTED:
-                move(tx, action, S.FAILED, reason)
-            elif action.state is S.APPLYING or (action.state is S.VERIFYING and action.undo):
-                move(tx, action, S.INEFFECTIVE if action.undo == "due" else S.UNKNOWN, reason)
+        for proposal in proposals.open_in_run(tx, run.id):
+            send(tx, proposal, events.Abandoned(reason))
         runs.set_stage(tx, run, "act", {"status": "failed", "reason": reason})
         return run
 
@@ -190,7 +182,7 @@ async def abandon(work: Work, reason: str) -> None:
 
 
 def _take(tx: Tx, engine: Engine, run: Run) -> tuple[Run, Lease]:
-    lease = runs.hand_to(tx, run, engine.holder, tx.now + engine.lease_seconds)
+    lease = runs.acquire(tx, run, engine.holder, tx.now + engine.lease_seconds)
     if run.status is RunStatus.QUEUED and run.flow_run_id:
         runs.set_status(tx, run, RunStatus.RUNNING)
     return run, lease

@@ -1,6 +1,7 @@
 """The first stage: read the sources, and store what they gave, empty and failed reads too."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from standwatch.engine.work import Work
 from standwatch.intake.intake import masked
 from standwatch.model import Json, Observation, Reading
 from standwatch.plugin import Permanent, Source, Transient, describe
-from standwatch.policy import rules
+from standwatch.policy import retry, rules
 from standwatch.spec import jsonvalues, secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import readings, runs
@@ -20,6 +21,7 @@ from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 Fetch = Callable[[Engine, Spec, str], Awaitable[Sequence[Observation]]]
+retry_delay = functools.partial(retry.delay, first=0.25, longest=10)
 
 
 async def fetch_once(engine: Engine, spec: Spec, name: str) -> Sequence[Observation]:
@@ -36,17 +38,13 @@ async def fetch_once(engine: Engine, spec: Spec, name: str) -> Sequence[Observat
         raise kind(secrets.mask(describe(error))) from None
 
 
-def retry_delays(retries: int) -> list[float]:
-    return [min(0.25 * 2**attempt, 10) for attempt in range(retries)]
-
-
 async def fetch(engine: Engine, spec: Spec, name: str) -> Sequence[Observation]:
     """With the source's retries, for reads outside a flow's tasks."""
-    for delay in retry_delays(spec.sources[name].block.retries):
+    for failures in range(1, spec.sources[name].block.retries + 1):
         try:
             return await fetch_once(engine, spec, name)
         except Transient:
-            await asyncio.sleep(delay)
+            await asyncio.sleep(retry_delay(failures))
     return await fetch_once(engine, spec, name)
 
 

@@ -1,7 +1,7 @@
 """Puts a backup in the place of the store's contents, in one commit.
 
 A backup cannot know what was done after it was taken. So no run that was unfinished in it changes
-anything again without a person's word.
+anything again without a person's approval.
 """
 
 from datetime import UTC, datetime
@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from standwatch.engine.transitions import move
-from standwatch.model import ActionState as S
+from standwatch.engine.transitions import send
 from standwatch.policy.guards import Halt
-from standwatch.store import actions, backup, copying, runs
+from standwatch.policy.machine import events
+from standwatch.store import backup, copying, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
 from standwatch.store.ledger import EVERY_AGENT, StoredLedger
-from standwatch.store.tables import RUNS, SPECS, Run, StoredAction
+from standwatch.store.tables import RUNS, SPECS, Run
 from standwatch.store.transaction import Tx
 
 # Past any epoch used since the backup: it ends their leases, and Prefect knows each gate by its epoch.
@@ -64,19 +64,10 @@ def restore(store: Store, path: Path, *, by: str, overwrite: bool = False, halt:
 
 
 def _distrust(tx: Tx, run: Run, warning: str, epoch: int) -> None:
-    """`planning` reads the stage. Without its gate, an answer given in Prefect since does not count again."""
+    """`apply.start` reads the stage. Without its gate, an answer given in Prefect since does not count again."""
     stages = {**run.stages, "restored": {"status": "completed", "reason": warning}}
-    runs.update(tx, run.id, stages=stages, gate=None, holder=None, due=tx.now, epoch=epoch)
-    for action in actions.of_run(tx, run.id):
-        if action.open:
-            _distrust_action(tx, action, warning)
-
-
-def _distrust_action(tx: Tx, action: StoredAction, warning: str) -> None:
-    if action.state in (S.PENDING, S.AWAITING_APPROVAL):
-        proposal = {**action.proposal, "why": f"{action.proposal['why']} ({warning})"}  # every form shows it
-        actions.swap(tx, action, {"approved": False, "approvals": [], "proposal": proposal})
-    elif action.changes and (action.state is S.APPLYING or (action.state is S.VERIFYING and action.undo)):
-        move(tx, action, S.UNKNOWN, warning)
-    elif action.state is S.VERIFYING:  # or it might be rolled back a second time
-        move(tx, action, S.UNVERIFIED, "restored from a backup, so what followed it is not known")
+    runs.update(
+        tx, run.id, stages=stages, gate=None, holder=None, lease_until=None, ready_at=tx.now, epoch=epoch
+    )
+    for proposal in proposals.open_in_run(tx, run.id):
+        send(tx, proposal, events.Restored(warning))

@@ -1,14 +1,13 @@
 """Runs and actions as JSON: for the API, the CLI, the run files and a model's memory."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from standwatch.engine.terms import Terms
 from standwatch.model import ActionState as S
-from standwatch.model import Json, RunStatus, digest
+from standwatch.model import Json, Plan, Proposal, RunStatus, Step, digest
 from standwatch.policy import states
-from standwatch.store import actions, readings
-from standwatch.store.tables import Run, StoredAction
+from standwatch.store import proposals, readings
+from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 _DEFAULTS: dict[str, dict[str, Json]] = {
@@ -18,9 +17,8 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
 
 
 def run_view(tx: Tx, run: Run, prefect_ui_url: str) -> dict[str, Json]:
-    found = actions.of_run(tx, run.id)
-    counts = Counter(action.state for action in found)
-    waiting = [action for action in found if action.state is S.AWAITING_APPROVAL]
+    found = proposals.of_run(tx, run.id)
+    counts = Counter(step.state.public for each in found for step in each.steps)
     return {
         "id": run.id,
         "agent": run.agent,
@@ -38,48 +36,52 @@ def run_view(tx: Tx, run: Run, prefect_ui_url: str) -> dict[str, Json]:
             "decide": _stage(run, "decide"),
             "act": act_stage(run, counts),
         },
-        "actions": [action_view(action) for action in found],
-        "plan_hash": plan_hash(waiting),
+        "actions": [action_view(each, step) for each in found for step in each.steps],
+        "plan_hash": plan_hash(*found),
         "report": run.report,
     }
 
 
-def action_view(action: StoredAction) -> dict[str, Json]:
-    plan, terms = action.plan or {}, Terms.of(action)
+def action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
+    plan = step.plan or Plan("")
     return {
-        "id": action.id,
-        "run_id": action.run_id,
-        "agent": action.agent,
-        "name": action.name,
-        "type": action.type,
-        "rule": action.rule,
-        "key": action.key,
-        "unit": action.unit,
-        "target": action.target,
-        "summary": plan.get("summary") or ("runs only if a step fails" if terms.on_failure else ""),
-        "state": action.state,
-        "reason": action.reason,
-        "why": action.proposal["why"],
-        "source": action.proposal["source"],
-        "params": action.proposal["params"],
-        "before": plan.get("before"),
-        "after": plan.get("after"),
-        "amount": plan.get("amount"),
-        "can_undo": plan.get("undo") is not None,
-        "plan_hash": action.plan_hash,
-        "approvals": action.approvals,
-        "approvers": terms.approvers,
-        "expires_at": action.expires_at if action.state is S.AWAITING_APPROVAL else None,
-        "receipt": action.receipt,
-        "verification": action.verification,
-        "ts": action.created,
-        "updated": action.updated,
+        "id": step.id,
+        "proposal_id": proposal.id,
+        "unit": proposal.id,  # the released name of `proposal_id`
+        "incident_id": None,
+        "run_id": proposal.run_id,
+        "agent": proposal.agent,
+        "name": step.name,
+        "type": step.type,
+        "rule": proposal.rule,
+        "key": proposal.key,
+        "target": step.target,
+        "summary": plan.summary or ("runs only if a step fails" if step.on_failure else ""),
+        "state": step.state.public,
+        "code": step.code,
+        "reason": step.reason,
+        "why": proposal.why,
+        "source": proposal.source,
+        "sender": proposal.sender,
+        "params": proposal.params,
+        "before": plan.before,
+        "after": plan.after,
+        "amount": plan.amount,
+        "can_undo": plan.undo is not None,
+        "plan_hash": step.plan_hash,
+        "approvals": proposal.approvals(step),
+        "approvers": proposal.approvers,
+        "expires_at": proposal.expires_at if step.state is S.AWAITING_APPROVAL else None,
+        "receipt": step.receipt,
+        "verification": step.verification,
+        "ts": proposal.created,
+        "updated": step.updated,
     }
 
 
-def plan_hash(waiting: Sequence[StoredAction]) -> str | None:
-    """One hash for all that a decision would cover."""
-    hashes = [action.plan_hash for action in waiting if action.plan_hash]
+def plan_hash(*found: Proposal) -> str | None:
+    """One hash for all that a decision on these proposals would cover."""
+    hashes = [step.plan_hash for each in found for step in each.waiting if step.plan_hash]
     return digest(hashes) if len(hashes) > 1 else next(iter(hashes), None)
 
 

@@ -1,12 +1,11 @@
-"""One executor's hold on one run."""
+"""A run, while this executor holds its lease."""
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import TypeVar
 
 from standwatch.engine.engine import Engine
-from standwatch.model import Reading
+from standwatch.model import Json, Reading
 from standwatch.policy import rules
 from standwatch.spec.spec import Spec
 from standwatch.store import readings, runs
@@ -18,16 +17,17 @@ from standwatch.store.transaction import Tx
 T = TypeVar("T")
 
 
-@dataclass
 class Work:
-    engine: Engine
-    run: Run
-    """As it was last read or written by this executor."""
-    lease: Lease
-    spec: Spec
-    """The version that the run began with."""
-    rereads: dict[str, tuple[float, "asyncio.Task[Reading]"]] = field(default_factory=dict)
-    _sources: rules.Sources | None = None
+    """Not a dataclass, because Prefect would walk through all its fields each time that a task is given it."""
+
+    def __init__(self, engine: Engine, run: Run, lease: Lease, spec: Spec) -> None:
+        self.engine, self.lease = engine, lease
+        self.run = run
+        """As it was last read or written by this executor."""
+        self.spec = spec
+        """The version that the run began with."""
+        self.rereads: dict[str, tuple[float, asyncio.Task[Reading]]] = {}
+        self._sources: rules.Sources | None = None
 
     @property
     def current_spec(self) -> Spec:
@@ -51,3 +51,16 @@ class Work:
         if self._sources is None:
             self._sources = rules.sources_of(reading for _, reading in await self.observed())
         return self._sources
+
+    async def describe(self) -> dict[str, Json]:
+        """`Context.this_run`."""
+        seen = [
+            {"source": r.source, **each.to_json()}
+            for _, r in await self.observed()
+            for each in r.observations
+        ]
+        return {
+            "run_id": self.run.id,
+            "observations": seen,
+            "memories": (self.run.report or {}).get("memories", []),
+        }

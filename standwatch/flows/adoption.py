@@ -1,4 +1,4 @@
-"""Gives a run to a flow run that Prefect started: by a schedule, the UI or the CLI."""
+"""Creates our run for a flow run that Prefect started: by a schedule, the UI or the CLI."""
 
 import uuid
 
@@ -14,7 +14,7 @@ from standwatch.store.transaction import Tx
 
 
 def run_of(tx: Tx, spec: Spec, flow_run: FlowRun) -> Run | None:
-    """Its parameter is believed only if that run has no other flow run: the UI can copy parameters."""
+    """Its `run_id` parameter is trusted only if that run has no other flow run: the UI can copy parameters."""
     named = runs.get(tx, str(flow_run.parameters.get("run_id")))
     if named is not None and named.agent == spec.name and named.flow_run_id in (None, str(flow_run.id)):
         return named
@@ -29,10 +29,10 @@ def reason_to_skip(spec: Spec, flow_run: FlowRun, now: float) -> str | None:
     return schedule.reason_to_skip(own, flow_run.expected_start_time.timestamp(), now)
 
 
-def adopt(tx: Tx, spec: Spec, flow_run: FlowRun, *, due: bool = True) -> Run | None:
+def adopt(tx: Tx, spec: Spec, flow_run: FlowRun, *, ready: bool = True) -> Run | None:
     """Its run, made if need be. None while an earlier scheduled cycle is still under way.
 
-    A worker that is about to claim the run itself does not make it `due`.
+    A worker that is about to claim the run itself does not make it `ready`.
     """
     if (run := run_of(tx, spec, flow_run)) is not None:
         return run
@@ -42,8 +42,8 @@ def adopt(tx: Tx, spec: Spec, flow_run: FlowRun, *, due: bool = True) -> Run | N
     run = new_run(spec, trigger, trigger, _derived_id(flow_run))
     run.flow_run_id = str(flow_run.id)
     add_run(tx, run)
-    if not due:
-        runs.update(tx, run.id, due=None)
+    if not ready:
+        runs.update(tx, run.id, ready_at=None)
     return run
 
 

@@ -20,6 +20,7 @@ import certifi
 import structlog
 
 from standwatch.people.access import Caller
+from standwatch.policy import retry
 from standwatch.spec import secrets
 from standwatch.spec.faults import StartupError
 
@@ -142,24 +143,24 @@ class EmbeddedPrefect:
             )
 
     def _supervise(self) -> None:
-        pause = 1.0
+        failures = 0
         while self._child is not None:
             started, code = time.monotonic(), self._child.wait()
             if self._stopping.is_set():
                 return
             self.on_exit()
-            pause = 1.0 if time.monotonic() - started > 60 else min(pause * 2, 30)
+            failures = 1 if time.monotonic() - started > 60 else failures + 1
             log.error(
                 "the Prefect server stopped; starting it again",
                 code=code,
                 see=str(self.folder / "server.log"),
             )
-            if self._stopping.wait(pause):
+            if self._stopping.wait(retry.delay(failures, first=1, longest=30)):
                 return
             self._spawn()
 
     def _environment(self) -> dict[str, str]:
-        """It gets none of the secrets in ours."""
+        """The server's environment, which has none of our secrets."""
         kept = f"PT{int(self._retention)}S"
         own = {
             "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": kept,
@@ -188,7 +189,7 @@ def configure_client(address: PrefectAddress, home: Path, *, own_server: bool) -
         "PREFECT_HOME": str(home),
         "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
         "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
-        "PREFECT_CLIENT_MAX_RETRIES": "1",  # the executor takes a run up again by itself
+        "PREFECT_CLIENT_MAX_RETRIES": "1",  # the executor retries a run by itself
         "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
     }
     if urlsplit(address.api_url).scheme == "http":

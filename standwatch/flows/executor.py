@@ -1,4 +1,4 @@
-"""Takes up due runs and executes them, on an event loop of its own.
+"""Acquires ready runs and executes them, on an event loop of its own.
 
 Prefect's engine makes blocking calls, and on the main thread it installs a SIGTERM handler that
 crashes every run. Its own thread keeps both away from the API.
@@ -6,30 +6,27 @@ crashes every run. Its own thread keeps both away from the API.
 
 import asyncio
 import contextlib
-import inspect
 import time
 import uuid
 
 import structlog
 from prefect.client.orchestration import PrefectClient
 from prefect.context import AsyncClientContext
-from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
-from prefect.logging.handlers import APILogWorker
 
 from standwatch.engine import leases
 from standwatch.engine.engine import Engine
 from standwatch.engine.loops import Bell, forever
 from standwatch.engine.work import Work
-from standwatch.flows import deployments, in_process
-from standwatch.flows.poller import Watcher
+from standwatch.flows import deployments, in_process, prefect_internals
+from standwatch.flows.poller import Poller
 from standwatch.plugin import describe
 from standwatch.store import runs
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.runs import LeaseLost
 
 log = structlog.get_logger()
-_LOOK_AGAIN = 0.25  # seconds, for what other processes make due
+_LOOK_AGAIN = 0.25  # seconds, for runs that other processes make ready
 _BURST_FIRST = 2.0  # seconds at most
 
 
@@ -50,17 +47,17 @@ class Executor:
     async def run(self) -> None:
         async with AsyncClientContext.get_or_create() as context:
             client = context.client
-            watcher = Watcher(self._engine, client, executes=self._work_pool is None)
+            poller = Poller(self._engine, client, executes=self._work_pool is None)
             try:
                 async with asyncio.TaskGroup() as group:
-                    group.create_task(forever("watching Prefect", lambda: self._watch(client, watcher)))
+                    group.create_task(forever("watching Prefect", lambda: self._watch(client, poller)))
                     group.create_task(forever("dispatch", lambda: self._dispatch(client)))
             finally:
                 for task in self._passes.values():
                     task.cancel()
                 if self._passes:
                     await asyncio.wait(self._passes.values(), timeout=3)
-                await _send_last_logs()
+                await prefect_internals.send_last_logs()
 
     async def drain(self, seconds: float) -> None:
         """Start nothing more, and wait for the changes that are under way."""
@@ -73,7 +70,7 @@ class Executor:
         """Called from another thread."""
         self.problem = "Prefect stopped, and is starting again"
 
-    async def _watch(self, client: PrefectClient, watcher: Watcher) -> None:
+    async def _watch(self, client: PrefectClient, poller: Poller) -> None:
         pause, known = 0.25, self.problem
         try:
             async with asyncio.timeout(60 if self.problem else 15):
@@ -83,7 +80,7 @@ class Executor:
                         self._deployments[name] = await deployments.register(client, spec, **options)  # type: ignore[arg-type]
                         self._registered[name] = spec.version
                 if not (self._one_run or self._engine.draining):
-                    pause = await watcher.look(self._deployments)
+                    pause = await poller.look(self._deployments)
         except StoreUnavailable:
             pause = 1
         except Exception as error:
@@ -124,9 +121,7 @@ class Executor:
         except LeaseLost:
             log.warning("another executor took the run over", agent=run.agent, run_id=run.id)
         except Exception as error:
-            log.warning(
-                "the run will be taken up again", agent=run.agent, run_id=run.id, error=describe(error)
-            )
+            log.warning("the run will be retried", agent=run.agent, run_id=run.id, error=describe(error))
             if isinstance(error, ObjectNotFound):
                 self._registered.clear()
             with contextlib.suppress(LeaseLost):
@@ -134,10 +129,3 @@ class Executor:
         finally:
             del self._passes[run.id]
             self._bell.ring()
-
-
-async def _send_last_logs() -> None:
-    """Prefect would do this at exit, when its server has gone."""
-    for worker in (APILogWorker, EventsWorker):
-        if inspect.isawaitable(draining := worker.drain_all(timeout=1.5)):
-            await draining

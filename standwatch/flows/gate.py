@@ -18,13 +18,13 @@ from prefect.input import RunInput
 from pydantic import Field
 
 from standwatch.engine.leases import Outlook
-from standwatch.engine.terms import Terms
 from standwatch.engine.work import Work
+from standwatch.flows import prefect_internals
+from standwatch.model import Proposal
 from standwatch.people import approvals
-from standwatch.store import actions, runs
+from standwatch.store import proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.ledger import StoredLedger
-from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 
 FORM = "prefect-ui"
@@ -46,7 +46,7 @@ async def collect(work: Work) -> str | None:
     answer = await _answer(work.run.flow_run_id or "", gate["key"])
     if answer is None:
         return None
-    if answer.get("decision") not in ("approve", "reject"):  # a reason alone is no yes
+    if answer.get("decision") not in ("approve", "reject"):  # a reason alone is not an approval
         return 'it must say "decision": "approve" or "reject"'
     approve, reason = answer["decision"] == "approve", str(answer.get("reason") or "")[:2000]
     decision = approvals.Decision(approve, FORM, reason=reason or None, shown=gate["shown"])
@@ -64,10 +64,9 @@ async def suspend(work: Work, reached: Outlook, notice: str | None, on_suspended
     key = f"gate-{work.lease.epoch}"
 
     def open_gate(tx: Tx) -> str:
-        waiting = [each for each in actions.waiting(tx, work.run.id) if each.id in reached.waiting]
-        runs.update(
-            tx, work.run.id, gate={"key": key, "shown": {each.id: each.plan_hash for each in waiting}}
-        )
+        waiting = [p for p in proposals.waiting_in_run(tx, work.run.id) if p.waiting[0].id in reached.waiting]
+        shown = {step.id: step.plan_hash for each in waiting for step in each.waiting}
+        runs.update(tx, work.run.id, gate={"key": key, "shown": shown})
         return describe(waiting, StoredLedger(tx, work.run.agent), work.engine.link(work.run.id), notice)
 
     form = None
@@ -81,28 +80,26 @@ async def suspend(work: Work, reached: Outlook, notice: str | None, on_suspended
     raise RuntimeError("Prefect did not suspend the flow run")
 
 
-def describe(waiting: Sequence[StoredAction], ledger: StoredLedger, link: str, notice: str | None) -> str:
+def describe(waiting: Sequence[Proposal], ledger: StoredLedger, link: str, notice: str | None) -> str:
     """The form's Markdown."""
     parts = [f"**Your last answer was not taken:** {_text(notice)}"] if notice else []
-    if (needed := max((Terms.of(each).approvers for each in waiting), default=1)) > 1:
+    if (needed := max((each.approvers for each in waiting), default=1)) > 1:
         parts.append(
             f"**This needs {needed} different people, and Prefect cannot tell who you are.** Approving here does "
             f"not count: approve in [the console]({link}) or with `standwatch approve`. You can reject here."
         )
-    ends_of_lists = {each.unit: each.id for each in waiting}.values()
-    for action in waiting:
-        summary = action.plan["summary"] if action.plan else "runs only if a step fails"
-        parts.append(f"### {_text(action.name)} on {_text(action.target)}\n\n**{_text(summary)}**")
-        for side in ("before", "after"):  # a number or a word is already in the summary
-            if action.plan and isinstance(action.plan[side], dict | list):
-                parts.append(f"{side.title()}: {_text(json.dumps(action.plan[side], ensure_ascii=False))}")
-        if action.id in ends_of_lists:
-            expires = datetime.fromtimestamp(action.expires_at or 0, UTC)
-            parts.append(
-                f"- Why: {_text(action.proposal['why'])}\n"
-                f"- Rule: {_text(action.rule)} ({_text(ledger.record(action.rule).describe())})\n"
-                f"- Expires: {expires:%Y-%m-%d %H:%M} UTC"
-            )
+    for proposal in waiting:
+        for step in proposal.waiting:
+            summary = step.plan.summary if step.plan else "runs only if a step fails"
+            parts.append(f"### {_text(step.name)} on {_text(step.target)}\n\n**{_text(summary)}**")
+            for side in ("before", "after"):  # a number or a word is already in the summary
+                if isinstance(value := getattr(step.plan, side, None), dict | list):
+                    parts.append(f"{side.title()}: {_text(json.dumps(value, ensure_ascii=False))}")
+        parts.append(
+            f"- Why: {_text(proposal.why)}\n"
+            f"- Rule: {_text(proposal.rule)} ({_text(ledger.record(proposal.rule).describe())})\n"
+            f"- Expires: {datetime.fromtimestamp(proposal.expires_at or 0, UTC):%Y-%m-%d %H:%M} UTC"
+        )
     return "\n\n".join([*parts, f"[Open in Standwatch]({link})"])
 
 
@@ -116,7 +113,7 @@ async def _answer(flow_run_id: str, key: str) -> dict[str, object] | None:
     try:
         async with get_client() as client:
             answer = json.loads(
-                await client.read_flow_run_input(uuid.UUID(flow_run_id), f"suspended-{key}-response")
+                await client.read_flow_run_input(uuid.UUID(flow_run_id), prefect_internals.answer_key(key))
             )
     except ObjectNotFound:
         return None

@@ -7,21 +7,17 @@ Prefect's 30 s wait for a slot, and slots that a kill leaves held.
 
 import contextlib
 import uuid
-from collections.abc import AsyncIterator, Iterator
-from contextvars import ContextVar
 from typing import Any
 
-from prefect._flow_run_suspension import FlowRunSuspensionRequest
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.objects import FlowRun, State, StateType
-from prefect.exceptions import Abort, ObjectNotFound, Pause
-from prefect.flow_engine import AsyncFlowRunEngine
+from prefect.exceptions import ObjectNotFound
 from prefect.states import Pending, Scheduled
 
 from standwatch.engine import leases
 from standwatch.engine.engine import Engine
 from standwatch.engine.work import Work
-from standwatch.flows import cycle
+from standwatch.flows import cycle, prefect_internals
 from standwatch.flows.gate import FORM
 from standwatch.model import RunStatus
 from standwatch.people import controls
@@ -32,27 +28,7 @@ from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
 
 CANCELLED = (StateType.CANCELLING, StateType.CANCELLED)
-_pass: ContextVar[cycle.Pass] = ContextVar("pass")
-
-
-@contextlib.asynccontextmanager
-async def _already_held(_run_id: str | None) -> AsyncIterator[cycle.Pass]:
-    yield _pass.get()
-
-
-_FLOW = cycle.make_flow(_already_held)
-
-
-class _Engine(AsyncFlowRunEngine[Any, Any]):
-    """Without a thread and a socket for each run to watch for suspension, nor one for heartbeats."""
-
-    @contextlib.contextmanager
-    def setup_flow_run_suspension_request(self) -> Iterator[FlowRunSuspensionRequest]:
-        yield self._get_flow_run_suspension_request()
-
-    @property
-    def heartbeat_seconds(self) -> None:
-        return None
+_FLOW = cycle.as_flow(cycle.body)
 
 
 async def execute(client: PrefectClient, deployment: uuid.UUID, work: Work) -> None:
@@ -61,19 +37,10 @@ async def execute(client: PrefectClient, deployment: uuid.UUID, work: Work) -> N
     if not (new and flow_run.state and flow_run.state.is_pending()):
         flow_run.state = (await client.set_flow_run_state(flow_run.id, Pending(), force=True)).state
     held = cycle.Pass(work)
-    _pass.set(held)
-    engine = _Engine(flow=_FLOW, parameters={"run_id": work.run.id}, flow_run=flow_run)
-    with contextlib.suppress(Pause, Abort):
-        async with engine.start():
-            while engine.is_running():
-                async with engine.run_context():
-                    await engine.call_flow_fn()  # type: ignore[unused-coroutine]
+    state = await prefect_internals.run_flow(_FLOW, flow_run, {"held": held})
     if held.reached is None:
-        raise RuntimeError(engine.state.message or f"the flow run ended early, as {engine.state.name}")
-    if (
-        held.reached.status in FINISHED_RUN
-        and engine.state.type != (final := cycle.final_state(held.reached)).type
-    ):
+        raise RuntimeError(state.message or f"the flow run ended early, as {state.name}")
+    if held.reached.status in FINISHED_RUN and state.type != (final := cycle.final_state(held.reached)).type:
         await client.set_flow_run_state(flow_run.id, final, force=True)  # a cancel came too late to matter
     await leases.release(work, held.reached)
 
@@ -83,7 +50,7 @@ async def hand_to_pool(client: PrefectClient, deployment: uuid.UUID, work: Work)
     flow_run, _ = await _flow_run(client, deployment, work, Scheduled(), work.run.status)
     if flow_run.state_type not in (StateType.SCHEDULED, StateType.PENDING):
         await client.set_flow_run_state(flow_run.id, Scheduled(name="Resuming"), force=True)
-    await work.write(Commit.RELEASE, lambda tx: runs.hand_to(tx, runs.need(tx, work.run.id), None, None))
+    await work.write(Commit.RELEASE, lambda tx: runs.release(tx, runs.need(tx, work.run.id), ready=False))
 
 
 async def cancel_from_prefect(engine: Engine, run_id: str) -> None:

@@ -27,7 +27,7 @@ _ENDED = [*CANCELLED, StateType.CRASHED, StateType.FAILED, StateType.COMPLETED]
 _PAGE = 200
 
 
-class Watcher:
+class Poller:
     def __init__(self, engine: Engine, client: PrefectClient, *, executes: bool) -> None:
         self._engine, self._client = engine, client
         self._executes = executes
@@ -66,12 +66,12 @@ class Watcher:
         return max(pause, 0.01)
 
     async def _take(self, spec: Spec, flow_run: FlowRun, now: float) -> str | None:
-        """Make its run due, or give the reason to skip it."""
+        """Make its run ready, or give the reason to skip it."""
         store = self._engine.store
         run = await store.read(lambda tx: adoption.run_of(tx, spec, flow_run))
         if run is None and (reason := adoption.reason_to_skip(spec, flow_run, now)):
             return reason
-        if not self._executes or (run is not None and run.due is not None):
+        if not self._executes or (run is not None and (run.ready_at or run.holder)):
             return None
 
         def wake(tx: Tx) -> None:
@@ -91,7 +91,7 @@ class Watcher:
             await self._client.set_flow_run_state(flow_run.id, Cancelled(name="Skipped", message=reason))
 
     async def _follow_ends(self, unfinished: Mapping[str, str]) -> None:
-        """A flow run that ended before its run did was cancelled, or must be brought back into line."""
+        """A flow run that ended before its run did was cancelled, or has to be run again."""
         ids, store = list(unfinished), self._engine.store
         for start in range(0, len(ids), _PAGE):
             wanted = {"id": {"any_": ids[start : start + _PAGE]}, "state": {"type": {"any_": _ENDED}}}

@@ -1,7 +1,7 @@
 """The embedded Prefect server's own process: `python -m standwatch.flows.server`.
 
-`prefect server start` would do, but for two things that need a launcher: a guard in front of it, and
-fixes for how it uses its database.
+Two things need this launcher in place of `prefect server start`: an access check in front of the server, and
+changes to how it uses its database.
 """
 
 import asyncio
@@ -14,16 +14,13 @@ import signal
 import socket
 import sys
 import threading
-from typing import Any
 
 import uvicorn
-from prefect.server.api.server import create_app
-from prefect.server.database.configurations import AioSqliteConfiguration
-from prefect.server.database.dependencies import provide_database_interface, set_database_config
 from prefect.settings import get_current_settings
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from standwatch.flows import prefect_internals
 from standwatch.flows.heap import return_freed_memory
 from standwatch.people import access
 
@@ -32,7 +29,7 @@ _POLICY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-
 
 
 class Guard:
-    """Refuses other web pages and, where there are tokens, lets an approver's stand for Prefect's password."""
+    """Refuses requests from other web pages, and accepts an approver's token in place of Prefect's password."""
 
     def __init__(
         self, app: ASGIApp, approvers: list[str], password: str | None, public_url: str | None
@@ -71,28 +68,8 @@ class Guard:
         return any(access.fingerprint(each) in self._approvers for each in (given, given.partition(":")[2]))
 
 
-class _Sqlite(AioSqliteConfiguration):
-    def begin_transaction(self, session: Any, with_for_update: bool = False) -> Any:
-        """A deferred transaction that meets a writer fails at once, and the client then backs off for 2 s."""
-        return super().begin_transaction(session, with_for_update=True)
-
-    def setup_sqlite(self, conn: Any, record: Any) -> None:
-        """Prefect gives each connection 80 MB of cache, so its memory would grow with its file."""
-        super().setup_sqlite(conn, record)
-        cursor = conn.cursor()
-        cursor.execute("PRAGMA cache_size = -512")
-        cursor.close()
-
-
-async def _migrate() -> None:
-    """On the serving engine, SQLAlchemy's statement cache would hold 30 MB of reflected tables."""
-    database = provide_database_interface()
-    (await database.engine()).update_execution_options(compiled_cache=None)  # each loop has its own engine
-    await database.create_db()
-
-
 def _exit_with_parent() -> None:
-    """The parent holds our standard input open. Without it we would keep the port from its successor."""
+    """Exit when the parent does, which closes our standard input. Otherwise its restart would find the port taken."""
     while os.read(sys.stdin.fileno(), 1):
         pass
     os._exit(1)
@@ -102,17 +79,17 @@ def main() -> None:
     options = json.loads(sys.argv[1])
     database = get_current_settings().server.database.connection_url
     if database is not None and database.get_secret_value().startswith("sqlite"):
-        set_database_config(_Sqlite(connection_url=database.get_secret_value()))
+        prefect_internals.tune_sqlite(database.get_secret_value())
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())  # not every migration is one transaction
-    asyncio.run(_migrate())
+    asyncio.run(prefect_internals.migrate_server_database())
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if stopping.is_set():
         return
     gc.collect()
     password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
     approvers = os.environ.get("STANDWATCH_APPROVERS", "").split()
-    app = Guard(create_app(final=True), approvers, password, options["public_url"])
+    app = Guard(prefect_internals.server_app(), approvers, password, options["public_url"])
     gc.freeze()
     gc.set_threshold(10_000)
     config = uvicorn.Config(

@@ -13,12 +13,13 @@ from prometheus_client import Counter
 from standwatch.intake.formats import BadSignal, plain
 from standwatch.model import SIGNAL, Json, Observation, Reading, digest
 from standwatch.plugin import Entry
-from standwatch.policy import rules
+from standwatch.policy import problems, rules
 from standwatch.spec import limits, secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import readings, runs, signals
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
+from standwatch.store.signals import AlertMessage
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
@@ -44,6 +45,7 @@ class _Signal:
     remembered: float
     wanted: bool
     """A rule or the model may match it."""
+    problems: Sequence[tuple[str, str]] = ()
     error: str | None = None
 
 
@@ -82,6 +84,7 @@ class Intake:
         run.idempotency_key = idempotency_key and digest(idempotency_key)
         seen = tuple(map(masked, observations))
         body = secrets.mask(payload or {})
+        alerts = [AlertMessage(spec.name, e, problems.joined_by(spec, SIGNAL, e)) for e in seen if e.alert]
 
         def store(tx: Tx) -> str:
             if run.idempotency_key and (
@@ -93,8 +96,10 @@ class Intake:
             if runs.queue_depth(tx) >= limits.QUEUE_DEPTH:
                 raise _overloaded()
             add_run(tx, run)
-            readings.add(tx, [readings.row(spec.name, run.id, "rules", Reading(SIGNAL, tx.now, seen), body)])
-            signals.note_alerts(tx, [(spec.name, each) for each in seen if each.alert])
+            readings.add(
+                tx, [readings.row(spec.name, run.id, "rules", Reading(SIGNAL, tx.now, seen, sender=by), body)]
+            )
+            signals.note_alerts(tx, alerts)
             return run.id
 
         run_id = await self.store.write(Commit.INTAKE, store)
@@ -108,9 +113,9 @@ class Intake:
         window, found = spec.document.signals.dedup_window, []
         pause = time.monotonic()
         for each in map(masked, observations):
-            found.append(
-                _Signal(each, signals.mark_of(spec.name, each), window, rules.may_match(spec, SIGNAL, each))
-            )
+            joined = problems.joined_by(spec, SIGNAL, each)
+            wanted = bool(joined) or rules.may_match(spec, SIGNAL, each)
+            found.append(_Signal(each, signals.mark_of(spec.name, each), window, wanted, joined))
             if time.monotonic() - pause > 0.01:  # a large batch must not stall other requests
                 await asyncio.sleep(0)
                 pause = time.monotonic()
@@ -133,7 +138,9 @@ class Intake:
                 error = str(fault)
             wanted = error is None and rules.may_match(spec, source, observation)
             found.append(
-                _Signal(observation, mark, _ENTRY_REMEMBERED, wanted, error and f"entry {entry.id}: {error}")
+                _Signal(
+                    observation, mark, _ENTRY_REMEMBERED, wanted, (), error and f"entry {entry.id}: {error}"
+                )
             )
         payload = next((entry.body for entry, each in zip(entries, found, strict=True) if each.wanted), None)
         return await self._submit(_Delivery(spec, source, found, payload, by or f"source:{source}"))
@@ -172,7 +179,7 @@ class _Storing:
         self.seen = signals.marked(tx, {each.mark for delivery in batch for each in delivery.signals})
         self.depth = runs.queue_depth(tx) if any(each.wanted for d in batch for each in d.signals) else 0
         self.marks: dict[str, float] = {}
-        self.alerts: list[tuple[str, Observation]] = []
+        self.alerts: list[AlertMessage] = []
         self.rows: list[dict[str, Json]] = []
         self.filling: dict[str, Run | None] = {}
         self.grown: dict[str, Run] = {}
@@ -210,13 +217,13 @@ class _Storing:
                 continue
             result.accepted += 1
             if each.observation.alert:
-                self.alerts.append((agent, each.observation))
+                self.alerts.append(AlertMessage(agent, each.observation, each.problems))
             run = self._run_for(delivery) if each.wanted else None
             if run is not None and run.signals == 1 and len(delivery.signals) <= limits.SIGNALS_PER_RUN:
                 payloads[run.id] = secrets.mask(delivery.payload)
             groups.setdefault((run.id if run else None, "rules"), []).append(each.observation)
         for (run_id, purpose), seen in groups.items():
-            reading = Reading(delivery.source, self.tx.now, tuple(seen))
+            reading = Reading(delivery.source, self.tx.now, tuple(seen), sender=delivery.by)
             self.rows.append(readings.row(agent, run_id, purpose, reading, payloads.get(run_id)))
         result.run_ids = [run_id for run_id, _ in groups if run_id is not None]
         return result
@@ -240,7 +247,7 @@ def new_run(spec: Spec, trigger: str, by: str, run_id: str | None = None) -> Run
 
 
 def add_run(tx: Tx, run: Run) -> None:
-    run.created = run.due = tx.now
+    run.created = run.ready_at = tx.now
     runs.add(tx, run)
     if run.trigger not in ("schedule", "signal"):  # those are routine, and audited by what they propose
         tx.audit(run.by, "run_started", agent=run.agent, run_id=run.id, reason=run.trigger)

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from standwatch.engine.engine import Engine
 from standwatch.engine.sweep import resume
-from standwatch.engine.transitions import move, note_autonomy
-from standwatch.model import ActionState as S
+from standwatch.engine.transitions import note_autonomy, send
 from standwatch.model import RunStatus
 from standwatch.people.approvals import Conflict, NotFound
 from standwatch.policy import states
 from standwatch.policy.guards import Halt
+from standwatch.policy.machine import events
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
-from standwatch.store import actions, runs
+from standwatch.store import proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.ledger import EVERY_AGENT, StoredLedger
 from standwatch.store.transaction import Tx
@@ -45,9 +45,8 @@ async def cancel(engine: Engine, run_id: str, *, by: str, reason: str | None = N
             raise Conflict(f"the run has already ended: it is {run.status}")
         runs.update(tx, run_id, cancelled_by=by)
         tx.audit(by, "run_cancelled", agent=run.agent, run_id=run_id, reason=reason)
-        for action in actions.of_run(tx, run_id):
-            if action.state in states.NOT_STARTED:
-                move(tx, action, S.CANCELLED, reason or f"cancelled by {by}", actor=by)
+        for proposal in proposals.open_in_run(tx, run_id):
+            send(tx, proposal, events.Cancelled(by, reason))
         if run.status is RunStatus.QUEUED:  # it may be long before an executor has a slot for it
             runs.set_status(tx, run, RunStatus.CANCELLED, {"duration": round(tx.now - run.created, 3)})
         resume(tx, run_id)
@@ -56,24 +55,17 @@ async def cancel(engine: Engine, run_id: str, *, by: str, reason: str | None = N
 
 
 async def settle(engine: Engine, action_id: str, *, landed: bool, by: str, reason: str | None = None) -> str:
-    """A person's word on an `unknown` action, or on its rollback if that is what is unknown. Gives its run."""
+    """Record whether an `unknown` change, or an unknown rollback, landed. Gives the id of its run."""
 
     def write(tx: Tx) -> str:
-        action = actions.get(tx, action_id)
-        if action is None:
+        proposal = proposals.with_step(tx, action_id)
+        if proposal is None:
             raise NotFound(f"there is no action {action_id}")
-        if action.state is not S.UNKNOWN:
-            raise Conflict(f"only an unknown action can be settled; this one is {action.state}")
-        yes, no = (S.ROLLED_BACK, S.INEFFECTIVE) if action.undo else (S.APPLIED, S.FAILED)
-        move(
-            tx,
-            action,
-            yes if landed else no,
-            f"settled by {by}" + (f": {reason}" if reason else ""),
-            actor=by,
-        )
-        runs.wake(tx, action.run_id)
-        return action.run_id
+        if (state := proposal.step(action_id).state) not in states.UNSETTLED:
+            raise Conflict(f"only an unknown action can be settled; this one is {state.public}")
+        send(tx, proposal, events.Settled(action_id, landed, by, reason))
+        runs.wake(tx, proposal.run_id)
+        return proposal.run_id
 
     return await engine.store.write(Commit.CONTROL, write)
 

@@ -8,14 +8,15 @@ import structlog
 from standwatch import plugin
 from standwatch.engine.engine import Engine
 from standwatch.engine.loops import Sweep
-from standwatch.engine.transitions import ENGINE
 from standwatch.model import digest
+from standwatch.policy import retry
+from standwatch.policy.machine.transition import ENGINE
 from standwatch.store import journal
 from standwatch.store.commits import Commit
 from standwatch.store.tables import Message
 from standwatch.store.transaction import Tx
 
-_TRIES = 30  # about five hours
+_TRIES = 36  # about five hours
 log = structlog.get_logger()
 
 
@@ -31,7 +32,7 @@ class Messenger(Sweep):
                 self._start(name, self._send(group))
 
     def _claim_messages(self, tx: Tx) -> dict[str, list[Message]]:
-        """Like messages about one run go out as one, so that a storm is not a thousand pages."""
+        """Messages with the same run and title go out as one, so that a storm does not page a thousand times."""
         claimed: dict[str, list[Message]] = {}
         for message in journal.messages_due(tx, list(self._engine.agents)):
             name = digest([message.agent, message.run_id, message.title, message.delivered])
@@ -71,7 +72,9 @@ class Messenger(Sweep):
         def record(tx: Tx) -> None:
             for message in group:
                 if errors and message.tries < _TRIES:
-                    journal.postpone_message(tx, message, tx.now + min(2**message.tries, 900), delivered)
+                    journal.postpone_message(
+                        tx, message, tx.now + retry.delay(message.tries + 1, first=1, longest=900), delivered
+                    )
                     continue
                 journal.message_sent(tx, message)
                 if errors:

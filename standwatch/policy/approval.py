@@ -1,48 +1,49 @@
-"""Whether an action waits for a person."""
+"""Whether a step waits for a person."""
 
-from collections.abc import Mapping
-
-from standwatch.model import Json, Plan, Proposal
+from standwatch.model import ActionState, Code, Plan, Proposal, Status, Step
+from standwatch.policy import rules
 from standwatch.policy.record import Record
-from standwatch.spec.document import ActionBlock, ApprovalWhen, Safety
+from standwatch.spec.document import ApprovalWhen
 from standwatch.spec.expressions import ExpressionError, compiled
+from standwatch.spec.spec import Spec
 
 
 def reason_to_wait(
-    block: ActionBlock,
-    safety: Safety,
-    proposal: Proposal,
-    *,
-    record: Record,
-    edition: str,
-    plan: Plan | None,
-    target: str,
-    scope: Mapping[str, Json],
-) -> str | None:
-    """None if the action may go ahead alone. Without a plan, a condition on the plan cannot be evaluated."""
-    approval, manual = block.approval, safety.mode == "manual"
+    spec: Spec, proposal: Proposal, step: Step, plan: Plan | None, record: Record, sources: rules.Sources
+) -> Status | None:
+    """None if the step may go ahead alone. Without a plan, a condition on the plan cannot be evaluated."""
+    safety = spec.safety
+    approval, manual = spec.actions[step.action].block.approval, safety.mode == "manual"
+    if step.must_wait:
+        return wait(Code.APPROVAL_REQUIRED, "the workflow package asks for approval")
     if safety.approval_required:
-        return "every action of this agent needs approval"
+        return wait(Code.APPROVAL_REQUIRED, "every action of this agent needs approval")
     if manual and proposal.by_model:
-        return "in manual mode, a model's proposal needs approval"
+        return wait(Code.MANUAL_MODE, "in manual mode, a model's proposal needs approval")
     if approval == "required":
-        return "this action always needs approval"
-    if approval == "none":
+        return wait(Code.APPROVAL_REQUIRED, "this action always needs approval")
+    if approval == "none" or (
+        approval == "earned" and record.has_earned(proposal.edition, safety.earn_after)
+    ):
         return None
     if approval == "earned":
-        if record.has_earned(edition, safety.earn_after):
-            return None
-        done = record.in_edition(edition).good_in_a_row
-        return f"the rule has {done} of the {safety.earn_after} approved and verified actions it needs to act alone"
+        progress = f"{record.in_edition(proposal.edition).good_in_a_row} of the {safety.earn_after}"
+        return wait(
+            Code.NOT_EARNED, f"the rule has {progress} approved and verified actions it needs to act alone"
+        )
     if manual:
-        return "the agent is in manual mode"
+        return wait(Code.MANUAL_MODE, "the agent is in manual mode")
     if isinstance(approval, ApprovalWhen):
         known = {} if plan is None else {"before": plan.before, "after": plan.after, "amount": plan.amount}
-        facts = {key: value for key, value in known.items() if value is not None} | {"target": target}
+        facts = {key: value for key, value in known.items() if value is not None} | {"target": step.target}
+        scope = rules.scope(proposal.observation, sources, proposal.params) | {"plan": facts}
         try:
-            return (
-                f"{approval.when} holds" if compiled(approval.when).holds({**scope, "plan": facts}) else None
-            )
+            if compiled(approval.when).holds(scope):
+                return wait(Code.APPROVAL_CONDITION, f"{approval.when} holds")
         except ExpressionError as error:
-            return f"cannot evaluate {error}"
+            return wait(Code.APPROVAL_CONDITION, f"cannot evaluate {error}")
     return None
+
+
+def wait(code: Code, reason: str) -> Status:
+    return Status(ActionState.AWAITING_APPROVAL, code, reason)

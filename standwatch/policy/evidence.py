@@ -1,11 +1,10 @@
 """What a fresh reading says about a problem: before a change (the re-check) and after it (verification)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
-from standwatch.fields import format_duration
-from standwatch.model import ActionState, Observation, Proposal, Reading
+from standwatch.model import ActionState, Code, Observation, Proposal, Reading, Status, Step
 from standwatch.policy import rules
 from standwatch.spec.document import Rule, Verify
 from standwatch.spec.expressions import ExpressionError, compiled
@@ -18,18 +17,12 @@ class Finding:
     detail: str
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
-    """How far one verification has come."""
-
-    deadline: float
-    good_since: float | None = None
-
-
-def problem_has_gone(rule: Rule, proposal: Proposal, reading: Reading, sources: rules.Sources) -> str | None:
+def series_has_gone(
+    rule: Rule, proposal: Proposal, reading: Reading, sources: rules.Sources
+) -> Status | None:
     """The re-check of a polled source: why the action is stale, or None if the rule still matches."""
     if reading.error is not None:
-        return f"{reading.source} could not be read again: {reading.error}"
+        return _stale(Code.NO_DATA, f"{reading.source} could not be read again: {reading.error}")
     for observation in reading.observations:
         try:
             if rules.match(rule, observation, sources) == proposal.key:
@@ -37,8 +30,21 @@ def problem_has_gone(rule: Rule, proposal: Proposal, reading: Reading, sources: 
         except ExpressionError:
             continue
     if same := _with_key(rule, proposal.key, reading.observations, sources):
-        return "the problem has gone: " + _seen(same[0], f"{rule.condition} no longer holds")
-    return f"the problem has gone, or {reading.source} has no data for {proposal.key}"
+        seen = _seen(same[0], f"{rule.condition} no longer holds")
+        return _stale(Code.PROBLEM_GONE, f"the problem has gone: {seen}")
+    return _stale(Code.NO_DATA, f"the problem has gone, or {reading.source} has no data for {proposal.key}")
+
+
+def goes_by_alerts(spec: Spec, proposal: Proposal) -> bool:
+    """True if its problem is known from what an alert's sender pushes."""
+    return proposal.observation.alert and not proposal.by_model and proposal.source not in spec.polled
+
+
+def alert_has_gone(proposal: Proposal, firing: bool) -> Status | None:
+    """The re-check of a pushed alert. A rule with `status: resolved` acts only while it stays resolved."""
+    if firing == (proposal.observation.status == "firing"):
+        return None
+    return _stale(Code.PROBLEM_GONE, "the alert is firing again" if firing else "the alert has resolved")
 
 
 def source_to_verify(spec: Spec, verify: Verify, proposal: Proposal) -> str | None:
@@ -47,13 +53,12 @@ def source_to_verify(spec: Spec, verify: Verify, proposal: Proposal) -> str | No
     return source if source in spec.polled and (verify.condition or source == proposal.source) else None
 
 
-def judge_alert(resolved: bool) -> Finding:
-    return Finding("good", "the alert has resolved") if resolved else Finding("bad", "the alert still fires")
+def judge_alert(firing: bool) -> Finding:
+    return Finding("bad", "the alert still fires") if firing else Finding("good", "the alert has resolved")
 
 
-def judge(
-    spec: Spec, verify: Verify, proposal: Proposal, reading: Reading, sources: rules.Sources
-) -> Finding:
+def judge(spec: Spec, step: Step, proposal: Proposal, reading: Reading, sources: rules.Sources) -> Finding:
+    verify = spec.actions[step.action].block.verify or Verify()
     if reading.error is not None:
         return Finding("no data", f"{reading.source} could not be read: {reading.error}")
     rule = spec.rules.get(proposal.rule)
@@ -82,19 +87,8 @@ def judge(
     return unclear or Finding("good", _seen(observations[0], met))
 
 
-def conclude(
-    verify: Verify, progress: Progress, finding: Finding, now: float
-) -> tuple[ActionState, str, Progress]:
-    """The state after one finding, and why. A good spell that began in time may finish after the deadline."""
-    if finding.verdict == "good":
-        since = now if progress.good_since is None else progress.good_since
-        state = ActionState.VERIFIED if now - since >= verify.hold else ActionState.VERIFYING
-        return state, finding.detail, replace(progress, good_since=since)
-    progress = replace(progress, good_since=None)
-    if now < progress.deadline:
-        return ActionState.VERIFYING, finding.detail, progress
-    state = ActionState.INEFFECTIVE if finding.verdict == "bad" else ActionState.UNVERIFIED
-    return state, f"after {format_duration(verify.within)}, {finding.detail}", progress
+def _stale(code: Code, reason: str) -> Status:
+    return Status(ActionState.STALE, code, reason)
 
 
 def _goes_by_key(

@@ -1,16 +1,17 @@
-"""Every reason not to start an action, as one ordered list.
+"""The guards: the reasons to block an action, in the order in which they are asked.
 
-The engine asks when an action is proposed, and again in the commit that stores its intent.
+The step machine asks them when an action is proposed, and again in the commit that stores its intent.
+To add one, give it a `Code`, write a function like those below, and list it in `GUARDS`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 from zoneinfo import ZoneInfo
 
 from standwatch.fields import format_duration
-from standwatch.model import ActionState
+from standwatch.model import ActionState, Code, Proposal, Status, Step
 from standwatch.policy.record import Record
 from standwatch.spec.document import DAYS, Budget, Freeze
 from standwatch.spec.spec import Spec
@@ -23,9 +24,14 @@ class Candidate:
     action: str
     target: str
     changes: bool = True
-    unit: str = ""
-    """The steps of one list share this, and do not stand in each other's way."""
+    proposal_id: str = ""
+    """The steps of one proposal do not block each other."""
     rollback: bool = False
+
+    @classmethod
+    def of(cls, proposal: Proposal, step: Step) -> "Candidate":
+        rollback = step.on_failure or step.state in (ActionState.ROLLBACK_PENDING, ActionState.ROLLING_BACK)
+        return cls(proposal.rule, proposal.key, step.action, step.target, step.changes, proposal.id, rollback)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +45,10 @@ class Ledger(Protocol):
     """One agent's past, as the guards see it. Simulated actions count only for an agent in simulation."""
 
     def open_action(self, candidate: Candidate) -> ActionState | None:
-        """The state of an open action of another unit, for the same rule and key."""
+        """The state of an open action of another proposal, for the same rule and key."""
 
     def cooldown_start(self, candidate: Candidate) -> float | None:
-        """When an action of another unit last started the cooldown for the same rule and key."""
+        """When an action of another proposal last started the cooldown for the same rule and key."""
 
     def spent(self, budget: Budget, candidate: Candidate, since: float) -> int:
         """Changes in the budget's scope that began at `since` or later."""
@@ -53,7 +59,8 @@ class Ledger(Protocol):
 
 
 def _open_action(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
-    state = ledger.open_action(candidate)
+    found = ledger.open_action(candidate)
+    state = found and found.public
     if state is ActionState.UNKNOWN:
         return "an earlier action for this problem has an unknown outcome. Settle it with `standwatch settle`"
     return state and f"an action for this problem is already open: it is {state.replace('_', ' ')}"
@@ -105,28 +112,27 @@ def _breaker(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> st
     )
 
 
-GUARDS: dict[str, Callable[[Candidate, Spec, Ledger, float], str | None]] = {
-    "open action": _open_action,
-    "cooldown": _cooldown,
-    "budget": _budgets,
-    "freeze": _freeze,
-    "halt": _halt,
-    "breaker": _breaker,
+GUARDS: dict[Code, Callable[[Candidate, Spec, Ledger, float], str | None]] = {
+    Code.OPEN_ACTION: _open_action,
+    Code.COOLDOWN: _cooldown,
+    Code.BUDGET: _budgets,
+    Code.FREEZE: _freeze,
+    Code.HALT: _halt,
+    Code.BREAKER: _breaker,
 }
 
 
-def verdicts(
-    candidate: Candidate, spec: Spec, ledger: Ledger, now: float
-) -> Iterator[tuple[str, str | None]]:
-    """Each guard's name, with its reason to stop the action or None. Only halt stops a rollback."""
-    for name, guard in GUARDS.items():
-        if name == "halt" or not candidate.rollback:
-            yield name, guard(candidate, spec, ledger, now)
+def check(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> Status | None:
+    """What the first guard that blocks the action says. Only a halt stops a rollback."""
+    for code in (Code.HALT,) if candidate.rollback else GUARDS:
+        if reason := GUARDS[code](candidate, spec, ledger, now):
+            return Status(ActionState.BLOCKED, code, reason)
+    return None
 
 
-def check(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
-    """The first reason to block the action, or None."""
-    return next((reason for _, reason in verdicts(candidate, spec, ledger, now) if reason), None)
+def name_of(code: Code | None) -> str | None:
+    """The guard's name in explanations and spec tests. None if the code is not a guard's."""
+    return code.replace("_", " ") if code in GUARDS else None
 
 
 def budget_start(budget: Budget, now: float) -> float:

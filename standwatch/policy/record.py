@@ -1,6 +1,7 @@
-"""A rule's record, and what follows from it: the breaker, confidence and earned autonomy."""
+"""A rule's record of its proposals, and what follows from it: the breaker, confidence and earned autonomy."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from standwatch.model import ActionState as S
 from standwatch.policy import states
@@ -54,17 +55,24 @@ class Record:
         """An edit ends the streak."""
         return self if edition == self.edition else replace(self, edition=edition, good_in_a_row=0)
 
-    def after(self, state: S, *, last_step: bool = True, trusted: bool = False, took: float = 0) -> "Record":
-        """`trusted`: a person approved the action or the rule had earned it, in the record's edition."""
-        record = replace(self, **{state.value: getattr(self, state.value) + 1}) if state in _COUNTED else self
-        if state in states.WENT_BADLY:
+    def after(self, outcome: S, *, instead_of: S | None, trusted: bool, took: float) -> "Record":
+        """Count a proposal's outcome, in place of any that it had before, as when a person settles it.
+
+        `trusted`: a person approved it or the rule had earned it, in the record's edition.
+        """
+        changes = ((instead_of, -1), (outcome, 1))
+        counts: dict[str, Any] = {
+            str(state): max(getattr(self, state) + by, 0) for state, by in changes if state in _COUNTED
+        }
+        record = replace(self, **counts)
+        if outcome in states.WENT_BADLY:
             record = replace(record, bad_in_a_row=record.bad_in_a_row + 1)
-        elif state in (S.APPLIED, S.VERIFIED) and last_step and record.bad_in_a_row:
+        elif outcome in (S.APPLIED, S.VERIFIED):
             record = replace(record, bad_in_a_row=0)
-        if state is S.VERIFIED:
+        if outcome is S.VERIFIED:
             streak = record.good_in_a_row + trusted
             return replace(record, good_in_a_row=streak, recovery_seconds=record.recovery_seconds + took)
-        return replace(record, good_in_a_row=0) if state in _ENDS_STREAK else record
+        return replace(record, good_in_a_row=0) if outcome in _ENDS_STREAK else record
 
     def describe(self) -> str:
         if self.confidence is None:

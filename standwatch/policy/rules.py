@@ -98,6 +98,10 @@ def match(rule: Rule, observation: Observation, sources: Sources | None = None) 
     return key_of(rule, observation, sources)
 
 
+def looks_at_sources(rule: Rule) -> bool:
+    return bool(compiled(rule.condition).sources or compiled(rule.key or "true").sources)
+
+
 def evaluate(spec: Spec, readings: Sequence[Reading], sources: Sources, holds: Holds) -> Evaluation:
     """Run each reading's rules over it. `holds` is brought up to date in place."""
     result = Evaluation()
@@ -121,7 +125,9 @@ def evaluate(spec: Spec, readings: Sequence[Reading], sources: Sources, holds: H
                         continue
                 why = _why(rule, observation)
                 result.proposals.append(
-                    Proposal(rule.name, key, tuple(rule.action), why, rule.source, observation)
+                    Proposal(
+                        rule.name, key, tuple(rule.action), why, rule.source, observation, {}, reading.sender
+                    )
                 )
             if holding:
                 holds[rule.name] = holding

@@ -4,41 +4,42 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from standwatch.engine.transitions import candidate
 from standwatch.intake.intake import masked
 from standwatch.model import ActionState as S
-from standwatch.model import Observation, Proposal, Reading
-from standwatch.policy import guards, rules
-from standwatch.policy.guards import Ledger
-from standwatch.rehearsal import units
+from standwatch.model import Code, Observation, Proposal, Reading, Status, Step
+from standwatch.policy import guards, machine, rules
+from standwatch.policy.guards import Candidate, Ledger
+from standwatch.policy.machine import events
+from standwatch.policy.machine.transition import words
+from standwatch.rehearsal import world
 from standwatch.rehearsal.explanation import ActionVerdict, Case, GuardVerdict
 from standwatch.rehearsal.ledger import MemoryLedger
 from standwatch.spec.spec import Spec
-from standwatch.store import actions, history, readings, signals
+from standwatch.store import history, proposals, readings, signals
 from standwatch.store.hindsight import LedgerThen
 from standwatch.store.ledger import StoredLedger
-from standwatch.store.tables import Run, StoredAction, StoredReading
+from standwatch.store.tables import Run, StoredReading
 from standwatch.store.transaction import Tx
 
 
 def of_run(tx: Tx, spec: Spec, run: Run) -> Case:
     """`spec` is the version that the run began with."""
-    stored, real = readings.of_run(tx, run.id), actions.of_run(tx, run.id)
+    stored, real = readings.of_run(tx, run.id), proposals.of_run(tx, run.id)
     evaluated = [reading for purpose, reading in stored if purpose == "rules"]
     context = [reading for purpose, reading in stored if purpose == "context"]
-    lists: dict[tuple[str, str], dict[str, list[StoredAction]]] = {}
-    for action in real:
-        lists.setdefault((action.rule, action.key), {}).setdefault(action.unit, []).append(action)
+    by_problem: dict[tuple[str, str], list[Proposal]] = {}
+    for each in real:
+        by_problem.setdefault((each.rule, each.key), []).append(each)
 
     def actions_for(proposal: Proposal) -> list[ActionVerdict]:
-        left = lists.get((proposal.rule, proposal.key))
-        return [_real_verdict(tx, spec, each) for each in left.pop(next(iter(left)))] if left else []
+        made = left.pop(0) if (left := by_problem.get((proposal.rule, proposal.key))) else proposal
+        return [_real_verdict(tx, spec, made, step) for step in made.steps]
 
     notes = [
-        f"The model proposed {each.name} on {each.target}, which is {each.state.replace('_', ' ')}"
-        + (f": {each.reason}." if each.reason else ".")
+        f"The model proposed {step.name} on {step.target}, which is {words(step.state)}"
+        + (f": {step.reason}." if step.reason else ".")
         for each in real
-        if each.proposal["source"] is None
+        for step in (each.steps if each.by_model else ())
     ]
     notes += [f"{name}: {stage['reason']}." for name, stage in run.stages.items() if stage.get("reason")]
     if run.cancelled_by:
@@ -89,7 +90,7 @@ def of_sample(
 
 
 def holds_before(
-    tx: Tx, spec: Spec, run_id: str, evaluated: Sequence[Reading], real: Sequence[StoredAction]
+    tx: Tx, spec: Spec, run_id: str, evaluated: Sequence[Reading], real: Sequence[Proposal]
 ) -> rules.Holds:
     """The `for` timers that the run met, found by running the rules over the readings before it."""
     holds: rules.Holds = {}
@@ -108,23 +109,20 @@ def holds_before(
             beside = [r for p, r in readings.of_run(tx, row.run_id) if p == "rules"] if looks else []
             rules.evaluate(spec, [earlier], rules.sources_of(beside), holds)
         for rule in timed:  # what was proposed had held, even if those readings have been deleted since
-            for action in (each for each in real if each.rule == rule.name):
-                holds.setdefault(rule.name, {})[action.key] = reading.at - rule.hold - 1
+            for proposal in (each for each in real if each.rule == rule.name):
+                holds.setdefault(rule.name, {})[proposal.key] = reading.at - rule.hold - 1
     return holds
 
 
-def _real_verdict(tx: Tx, spec: Spec, action: StoredAction) -> ActionVerdict:
-    """The engine stops at the first guard that says no. The later ones are asked in hindsight."""
-    stopper = units.guard_of(action.reason) if action.state is S.BLOCKED else None
-    found = []
-    if stopper is not None or action.state is not S.SKIPPED:
-        later = list(guards.GUARDS)[list(guards.GUARDS).index(stopper) + 1 :] if stopper else []
-        then = LedgerThen(tx, spec, action.updated)
-        for name, guard in guards.GUARDS.items():
-            reason = guard(candidate(action), spec, then, then.at) if name in later else None
-            reason = action.reason if name == stopper else reason
-            found.append(GuardVerdict(name, reason is None, reason))
-    return ActionVerdict(action.id, action.name, action.target, action.state, action.reason, found)
+def _real_verdict(tx: Tx, spec: Spec, proposal: Proposal, step: Step) -> ActionVerdict:
+    """The engine stops at the first guard that blocks. The later ones are asked now, as of that moment."""
+    found, then, past_it = [], LedgerThen(tx, spec, step.updated), False
+    for code, guard in guards.GUARDS.items() if step.state is not S.SKIPPED else ():
+        reason = guard(Candidate.of(proposal, step), spec, then, then.at) if past_it else None
+        if code is step.code:
+            reason, past_it = step.reason, True
+        found.append(_guard_verdict(code, reason))
+    return ActionVerdict(step.id, step.name, step.target, step.state.public, step.reason, found)
 
 
 def _foresee(
@@ -133,28 +131,35 @@ def _foresee(
     now: float,
     sources: rules.Sources,
     begun: set[tuple[str, str]],
-    proposal: Proposal,
+    wish: Proposal,
 ) -> list[ActionVerdict]:
-    unit, problem = units.draft(spec, proposal, sources), (proposal.rule, proposal.key)
-    wait, found, stopped = units.reason_to_wait(spec, unit, ledger.record(proposal.rule)), [], None
-    for step in unit.steps:
-        verdicts = dict(guards.verdicts(step.candidate, spec, ledger, now))
-        if problem in begun:
-            verdicts["open action"] = (
-                "an action for this problem is already open: this sample proposes it too"
-            )
-        state: S = S.SIMULATED if step.simulated else S.AWAITING_APPROVAL if wait else S.PENDING
-        reason = wait or (None if step.simulated else "it would go ahead without approval")
-        if stopped:
-            state, reason = S.SKIPPED, stopped
-        elif blocked := next(filter(None, verdicts.values()), None):
-            state, reason = S.BLOCKED, blocked
-        elif step.state is S.FAILED:
-            state, reason = S.FAILED, step.reason
-        if state in (S.BLOCKED, S.FAILED):
-            stopped = f"{step.action} is {state}"
-        told = [GuardVerdict(name, why is None, why) for name, why in verdicts.items()]
-        found.append(ActionVerdict(None, step.action, step.target, state, reason, told))
-    if found[0].state not in (S.BLOCKED, S.FAILED):
+    """`begun` holds the problems for which this sample has already proposed something."""
+    proposal, problem = world.draft(spec, wish, sources), (wish.rule, wish.key)
+    first, twice = proposal.steps[0].id, problem in begun
+    repeat = Status(
+        S.BLOCKED, Code.OPEN_ACTION, "an action for this problem is already open: this sample proposes it too"
+    )
+    planned = events.Planned(first, spec, spec, {step.id: None for step in proposal.steps}, sources)
+    for event in (events.Concluded(first, repeat),) if twice else (events.Proposed(spec), planned):
+        proposal, _ = machine.advance(proposal, event, ledger, now)
+    if proposal.steps[0].state not in (S.BLOCKED, S.FAILED):
         begun.add(problem)
+    found = []
+    for step in proposal.steps:
+        reasons = {
+            code: guard(Candidate.of(proposal, step), spec, ledger, now)
+            for code, guard in guards.GUARDS.items()
+        }
+        reasons |= {Code.OPEN_ACTION: repeat.reason} if twice else {}
+        state, reason = step.state, step.reason
+        if state in (S.PENDING, S.APPLYING):
+            state, reason = (
+                (S.SIMULATED, None) if spec.simulated else (S.PENDING, "it would go ahead without approval")
+            )
+        told = [_guard_verdict(*each) for each in reasons.items()]
+        found.append(ActionVerdict(None, step.action, step.target, state, reason, told))
     return found
+
+
+def _guard_verdict(code: Code, reason: str | None) -> GuardVerdict:
+    return GuardVerdict(guards.name_of(code) or "", reason is None, reason)

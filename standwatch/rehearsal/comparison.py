@@ -6,46 +6,46 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from standwatch.model import ActionState as S
-from standwatch.model import Proposal
+from standwatch.model import Observation, Proposal, Step
+from standwatch.policy import guards
 from standwatch.rehearsal.report import Entry, Report, Verdict
-from standwatch.rehearsal.units import Step, Unit, guard_of
 from standwatch.spec.spec import Spec
 from standwatch.store.history import Cycle, Row
 
 
-def by_model(row: Row) -> bool:
-    return bool(row.rule.startswith("llm:"))
-
-
-def real_units(cycle: Cycle) -> dict[tuple[str, str], list[list[Row]]]:
-    """The lists that rules really proposed, by rule and key."""
+def real_proposals(cycle: Cycle) -> dict[tuple[str, str], list[list[Row]]]:
+    """The actions of each proposal that a rule really made, by rule and key."""
     found: dict[tuple[str, str], dict[str, list[Row]]] = {}
     for row in cycle.actions:
-        if not by_model(row):
-            found.setdefault((row.rule, row.key), {}).setdefault(row.unit, []).append(row)
+        if row.source is not None:
+            found.setdefault((row.rule, row.key), {}).setdefault(row.proposal_id, []).append(row)
     return {problem: list(lists.values()) for problem, lists in found.items()}
 
 
-def count(report: Report, cycle: Cycle, unit: Unit, rows: Sequence[Row]) -> None:
-    proposal, now, then = unit.proposal, _let_through(unit.steps), _let_through(rows)
+def count(report: Report, cycle: Cycle, proposal: Proposal, rows: Sequence[Row]) -> None:
+    now, then = _let_through(proposal.steps), _let_through(rows)
     for name, target in now.items():
         report.add(_entry(cycle, proposal, "unchanged" if name in then else "added", name, target))
     why = "the rule no longer has this action"
-    if blocked := next((step for step in unit.steps if step.state is S.BLOCKED), None):
+    if blocked := next((step for step in proposal.steps if step.state is S.BLOCKED), None):
         why = blocked.reason or ""
-        report.note_blocked(guard_of(why) or "its own limit", blocked.rule, blocked.action)
+        report.note_blocked(guards.name_of(blocked.code) or "its own limit", proposal.rule, blocked.action)
     for name, target in then.items():
         if name not in now:
             report.add(_entry(cycle, replace(proposal, why=why), "removed", name, target))
 
 
 def count_removed(report: Report, spec: Spec, cycle: Cycle, rows: Sequence[Row]) -> None:
-    """A real list that the replay did not propose at all."""
+    """A real proposal that the replay did not propose at all."""
     first = rows[0]
     why = "the rule does not match here" if first.rule in spec.rules else "the spec no longer has this rule"
     for name, target in _let_through(rows).items():
-        proposal = Proposal.from_json(json.loads(first.proposal))
-        report.add(_entry(cycle, replace(proposal, why=why), "removed", name, target))
+        seen = Observation.from_json(json.loads(first.observation))
+        report.add(
+            _entry(
+                cycle, Proposal(first.rule, first.key, (), why, first.source, seen), "removed", name, target
+            )
+        )
 
 
 def _entry(cycle: Cycle, proposal: Proposal, verdict: Verdict, name: str, target: str) -> Entry:

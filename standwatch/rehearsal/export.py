@@ -6,18 +6,16 @@ from datetime import UTC, datetime
 
 import yaml
 
-from standwatch.engine.advice import TOOL_CALL
-from standwatch.engine.terms import Terms
-from standwatch.engine.transitions import candidate
 from standwatch.model import ActionState as S
-from standwatch.model import Json, Observation, Reading
+from standwatch.model import Code, Json, Observation, Plan, Proposal, Reading, Step
 from standwatch.policy import guards, states
-from standwatch.rehearsal import cases, units
+from standwatch.policy.guards import Candidate
+from standwatch.rehearsal import cases
 from standwatch.rehearsal.runner import Failure, ScriptRunner
 from standwatch.rehearsal.script import Script
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
-from standwatch.store import actions, journal, readings
+from standwatch.store import journal, proposals, readings
 from standwatch.store.hindsight import LedgerThen
 from standwatch.store.tables import Run, StoredAction
 from standwatch.store.transaction import Tx
@@ -42,39 +40,29 @@ _Writer.add_representer(str, _Writer.represent_str)
 
 def as_test(tx: Tx, spec: Spec, run: Run) -> str:
     """A whole test file, for a run that has decided. `spec` is the version that it began with."""
-    at, real = run.stages["decide"]["at"], actions.of_run(tx, run.id)
+    at, real = run.stages["decide"]["at"], proposals.of_run(tx, run.id)
     stored = [pair for pair in readings.of_run(tx, run.id) if pair[0] in ("rules", "context")]
     evaluated = [reading for purpose, reading in stored if purpose == "rules"]
     audit = journal.audit_after(tx, 0, limit=10**6, run_id=run.id)
     waited = {each.action_id for each in audit if each.event == S.AWAITING_APPROVAL}
-    lists: dict[str, list[StoredAction]] = {}
     unknown = {each.action_id for each in audit if each.event == S.UNKNOWN}
-    for action in real:
-        if action.id in unknown:  # a person may have settled it since
-            action = action.model_copy(update={"state": S.UNKNOWN})
-        if action.action != TOOL_CALL:
-            lists.setdefault(action.unit, []).append(action)
     step: dict[str, Json] = {
         "sources": _sources(evaluated),
         "context": _sources(
             [each for purpose, each in stored if purpose == "context" and each.source in spec.polled]
         ),
-        "propose": [
-            {"action": first.action, "params": first.proposal["params"]}
-            for first, *_ in lists.values()
-            if first.proposal["source"] is None
-        ],
+        "propose": [{"action": each.actions[0], "params": each.params} for each in real if each.by_model],
         "plan": [
-            _plan(each)
-            for steps in lists.values()
-            for each in steps
-            if each.plan and each.name == each.action
+            _choice(each, step) | _shown(step.plan)
+            for each in real
+            for step in each.steps
+            if step.plan and step.workflow_step is None
         ],
     }
     outcomes: list[Json] = []
     expected: list[Json] = []
-    for steps in lists.values():
-        _expect(steps, waited, outcomes, expected)
+    for each in real:
+        _expect(each, waited, unknown, outcomes, expected)
     test = {
         "name": f"run {run.id[:8]} decides as it did",
         "start": datetime.fromtimestamp(at, UTC).isoformat(),
@@ -103,26 +91,29 @@ def _passes(spec: Spec, test: Json, at: float) -> bool:
 
 
 def _expect(
-    steps: Sequence[StoredAction], waited: set[str | None], outcomes: list[Json], expected: list[Json]
+    proposal: Proposal,
+    waited: set[str | None],
+    unknown: set[str | None],
+    outcomes: list[Json],
+    expected: list[Json],
 ) -> None:
     """Each action as it stood once the run had done all that it could without a person."""
-    for name in dict.fromkeys(each.action for each in steps):
-        rows = [each for each in steps if each.action == name]
-        first, entry = rows[0], _choice(rows[0])
-        if first.name != name or any(each.state is S.CANCELLED for each in steps):
-            expected.append(
-                entry
-            )  # a workflow's steps are not known offline, nor is what a person would cancel
+    cancelled = any(step.state is S.CANCELLED for step in proposal.steps)
+    for name in dict.fromkeys(step.action for step in proposal.steps):
+        first = next(step for step in proposal.steps if step.action == name)
+        entry, state = _choice(proposal, first), S.UNKNOWN if first.id in unknown else first.state.public
+        if first.workflow_step is not None or cancelled:  # neither can be known offline
+            expected.append(entry)
         elif first.id in waited:
             expected.append(entry | {"state": S.AWAITING_APPROVAL})
-        elif first.state is S.BLOCKED and (guard := units.guard_of(first.reason)):
+        elif guard := guards.name_of(first.code):
             expected.append(entry | {"state": S.BLOCKED, "guard": guard})
-        elif first.state in (S.PENDING, S.APPLYING):
+        elif state in (S.PENDING, S.APPLYING):
             expected.append(entry)
         else:
-            expected.append(entry | {"target": first.target, "state": first.state})
-            if first.state in _OUTCOMES:
-                outcomes.append(entry | {"state": first.state})
+            expected.append(entry | {"target": first.target, "state": state})
+            if state in _OUTCOMES:
+                outcomes.append(entry | {"state": state})
 
 
 def _given(
@@ -130,53 +121,46 @@ def _given(
     spec: Spec,
     run: Run,
     evaluated: Sequence[Reading],
-    real: Sequence[StoredAction],
+    real: Sequence[Proposal],
     waited: set[str | None],
 ) -> Json:
     at = run.stages["decide"]["at"]
     then, earlier = LedgerThen(tx, spec, at), {}
-    stoppers = {e.id: units.guard_of(e.reason) for e in real if e.state is S.BLOCKED and e.id not in waited}
-    for action in (each for each in real if stoppers.get(each.id)):
-        found = (
-            then.of_problem(candidate(action))[:1]
-            if stoppers[action.id] in ("open action", "cooldown")
-            else []
-        )
-        for budget in spec.safety.budgets if stoppers[action.id] == "budget" else ():
-            found += then.spenders(budget, candidate(action), guards.budget_start(budget, at))
-        for each in found:
-            if each.run_id != run.id:
-                is_open = stoppers[action.id] == "open action" or (
-                    stoppers[action.id] == "budget" and then.was_open(each)
-                )
-                earlier[each.id] = _earlier(each, at, is_open=is_open)
+    unasked = [(each, step) for each in real for step in each.steps if step.id not in waited]
+    for proposal, step in unasked:
+        candidate = Candidate.of(proposal, step)
+        found = then.of_problem(candidate)[:1] if step.code in (Code.OPEN_ACTION, Code.COOLDOWN) else []
+        for budget in spec.safety.budgets if step.code is Code.BUDGET else ():
+            found += then.spenders(budget, candidate, guards.budget_start(budget, at))
+        for other in (each for each in found if each.run_id != run.id):
+            is_open = step.code is Code.OPEN_ACTION or (step.code is Code.BUDGET and then.was_open(other))
+            earlier[other.id] = _earlier(other, at, is_open=is_open)
     read_at = {each.source: each.at for each in evaluated}
     holding = {
         rule: {key: _span(read_at[spec.rules[rule].source] - since) for key, since in held.items()}
         for rule, held in cases.holds_before(tx, spec, run.id, evaluated, real).items()
     }
-    alone = [each for each in real if Terms.of(each).earn_after and each.plan and each.id not in waited]
+    alone = {each.rule for each, step in unasked if each.earn_after and step.plan}
+    stopped = {each.rule for each, step in unasked if step.code is Code.BREAKER}
     return _filled(
         {
             "holding": holding,
             "actions": list(earlier.values()),
-            "earned": sorted({each.rule for each in alone if each.rule in spec.rules}),
-            "stopped": sorted(
-                {e.rule for e in real if stoppers.get(e.id) == "breaker" and e.rule in spec.rules}
-            ),
-            "halted": "halt" in stoppers.values(),
+            "earned": sorted(alone.intersection(spec.rules)),
+            "stopped": sorted(stopped.intersection(spec.rules)),
+            "halted": any(step.code is Code.HALT for _, step in unasked),
         }
     )
 
 
 def _earlier(action: StoredAction, at: float, *, is_open: bool) -> Json:
     began = action.spent_at if action.spent_at is not None and action.spent_at <= at else None
-    told = (
-        _choice(action) | {"target": action.target} | ({} if began is None else {"began": _span(at - began)})
+    told = {"name": action.action, "rule": action.rule, "key": action.key, "target": action.target} | (
+        {} if began is None else {"began": _span(at - began)}
     )
     if is_open:
         return told | {"state": S.AWAITING_APPROVAL if began is None else S.VERIFYING}
-    return told | {"state": action.state, "ago": _span(at - action.updated)}
+    return told | {"state": action.state.public, "ago": _span(at - action.updated)}
 
 
 def _sources(found: Sequence[Reading]) -> dict[str, Json]:
@@ -192,13 +176,13 @@ def _sources(found: Sequence[Reading]) -> dict[str, Json]:
     return sources
 
 
-def _plan(action: StoredAction) -> Json:
-    shown = {key: (action.plan or {}).get(key) for key in ("summary", "before", "after", "amount")}
-    return _choice(action) | {key: value for key, value in shown.items() if value is not None}
+def _shown(plan: Plan) -> dict[str, Json]:
+    shown = {key: getattr(plan, key) for key in ("summary", "before", "after", "amount")}
+    return {key: value for key, value in shown.items() if value is not None}
 
 
-def _choice(action: StoredAction) -> dict[str, Json]:
-    return {"name": action.action, "rule": action.rule, "key": action.key}
+def _choice(proposal: Proposal, step: Step) -> dict[str, Json]:
+    return {"name": step.action, "rule": proposal.rule, "key": proposal.key}
 
 
 def _span(seconds: float) -> str:

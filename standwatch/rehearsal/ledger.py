@@ -1,16 +1,16 @@
 """The guards' view of a rehearsal. It forgets what no guard can ask about again, so it stays small."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
-from standwatch.model import ActionState
+from standwatch.model import ActionState, Proposal, Step
 from standwatch.policy import guards, states
 from standwatch.policy.guards import Candidate, Halt
 from standwatch.policy.record import Record
-from standwatch.rehearsal.units import Step
 from standwatch.spec.document import Budget
 from standwatch.spec.spec import Spec
 
-_Index = dict[Hashable, dict[Step, None]]
+_Index = dict[tuple[str, str], dict[str, tuple[str, Step]]]
+"""Each step with its proposal's id, by the step's id."""
 _NO_RECORD = Record()
 
 
@@ -43,7 +43,7 @@ class MemoryLedger:
             step.spent_at is not None
             and step.spent_at >= since
             and (not budget.actions or step.action in budget.actions)
-            for step in self._spending.get(_account(budget.scope, candidate), ())
+            for _, step in self._spending.get(_account(budget.scope, candidate), {}).values()
         )
 
     def halt(self) -> Halt | None:
@@ -52,21 +52,18 @@ class MemoryLedger:
     def record(self, rule: str) -> Record:
         return self.records.get(rule, _NO_RECORD)
 
-    def note(self, step: Step, now: float) -> None:
-        """Call it whenever a step has changed state."""
-        if step.simulated and not self._spec.simulated:
+    def note(self, proposal: Proposal, now: float) -> None:
+        """Call it whenever a proposal has changed."""
+        if proposal.simulated and not self._spec.simulated:
             return
-        problem = step.rule, step.key
-        if step.state in states.OPEN:
-            self._open.setdefault(problem, {})[step] = None
-        elif step in self._open.get(problem, ()):
-            del self._open[problem][step]
-            if not self._open[problem]:
-                del self._open[problem]
-        if step.cooled_at is not None:
-            self._cooling.setdefault(problem, {})[step] = None
-        for scope in self._scopes if step.spent_at is not None else ():
-            self._spending.setdefault(_account(scope, step), {})[step] = None
+        problem = proposal.rule, proposal.key
+        for step in proposal.steps:
+            entry = proposal.id, step
+            _file(self._open, problem, entry, step.state in states.OPEN)
+            _file(self._cooling, problem, entry, step.cooled_at is not None)
+            for scope in self._scopes if step.state not in states.NOT_STARTED else ():
+                account = _account(scope, Candidate.of(proposal, step))
+                _file(self._spending, account, entry, step.spent_at is not None)
         self._notes_left -= 1
         if self._notes_left < 0:
             self._forget(now)
@@ -75,23 +72,33 @@ class MemoryLedger:
     def _forget(self, now: float) -> None:
         spec = self._spec
         oldest = min((guards.budget_start(budget, now) for budget in spec.safety.budgets), default=now)
+        for key, entries in list(self._cooling.items()):
+            owner = spec.rules.get(key[0]) or spec.document.decide.llm
+            for entry in list(entries.values()):
+                _file(
+                    self._cooling,
+                    key,
+                    entry,
+                    owner is not None and (entry[1].cooled_at or 0) + owner.cooldown > now,
+                )
+        for key, entries in list(self._spending.items()):
+            for entry in list(entries.values()):
+                _file(self._spending, key, entry, (entry[1].spent_at or 0) >= oldest)
 
-        def cools(step: Step) -> bool:
-            owner = spec.rules.get(step.rule) or spec.document.decide.llm
-            return owner is not None and step.cooled_at is not None and step.cooled_at + owner.cooldown > now
 
-        def spends(step: Step) -> bool:
-            return step.spent_at is not None and step.spent_at >= oldest
-
-        for index, counts in ((self._cooling, cools), (self._spending, spends)):
-            kept = {key: dict.fromkeys(filter(counts, steps)) for key, steps in index.items()}
-            index.clear()
-            index.update({key: steps for key, steps in kept.items() if steps})
+def _file(index: _Index, key: tuple[str, str], entry: tuple[str, Step], belongs: bool) -> None:
+    if belongs:
+        index.setdefault(key, {})[entry[1].id] = entry
+    elif key in index:
+        index[key].pop(entry[1].id, None)
+        if not index[key]:
+            del index[key]
 
 
 def _others(index: _Index, candidate: Candidate) -> Iterator[Step]:
-    return (step for step in index.get((candidate.rule, candidate.key), ()) if step.unit != candidate.unit)
+    entries = index.get((candidate.rule, candidate.key), {}).values()
+    return (step for proposal_id, step in entries if proposal_id != candidate.proposal_id)
 
 
-def _account(scope: str, action: Candidate | Step) -> tuple[str, str]:
+def _account(scope: str, action: Candidate) -> tuple[str, str]:
     return scope, "" if scope == "agent" else getattr(action, scope)

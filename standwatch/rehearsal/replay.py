@@ -1,31 +1,36 @@
 """Runs past readings through a spec, beside the audit trail of what was really done.
 
-A proposal that was also made in reality follows its real twin: it is approved, fails or is verified when that
-was. The guards are still asked, by the new spec, at each point where the engine asked them. Where the answer
-differs the twin is let go, and the action goes on like an added one.
+A proposal that was also made in reality follows its recording: it is approved, fails or is verified when that
+one was. At each point where the engine asked the guards, they are asked again by the new spec. If the answer
+differs, the replay stops following the recording and simulates the rest, as for an added proposal.
 """
 
-import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from standwatch.engine.terms import Terms
 from standwatch.model import ActionState as S
-from standwatch.model import Plan, Proposal, Reading
-from standwatch.policy import rules, states
+from standwatch.model import Code, Plan, Proposal, Reading, Status, Step
+from standwatch.policy import guards, machine, rules, states
 from standwatch.policy.guards import Halt
-from standwatch.rehearsal import comparison, units
+from standwatch.policy.machine import events
+from standwatch.policy.machine.transition import ENGINE, Effects
+from standwatch.policy.record import Record
+from standwatch.rehearsal import comparison
 from standwatch.rehearsal.report import Report
-from standwatch.rehearsal.simulation import Simulation
-from standwatch.rehearsal.units import Step, Unit
+from standwatch.rehearsal.world import World, draft
 from standwatch.spec.spec import Spec
 from standwatch.store.history import Cycle, Row
 
-_STATES = {state.value: state for state in S}
-_GATES = (S.AWAITING_APPROVAL, S.APPLYING, S.SIMULATED)
-_WAKES = {S.UNKNOWN: "outcome unknown", S.ROLLED_BACK: "rolled back"}
+_STATES = {state.value: state for state in S if state.public is state}
+_PAST_THE_GUARDS = (S.AWAITING_APPROVAL, S.APPLYING, S.SIMULATED)
+_WAKES = {
+    "approval": "approval",
+    "unknown": "outcome unknown",
+    "rolled_back": "rolled back",
+    "breaker": "rule stopped",
+}
 
 
 @dataclass(slots=True)
@@ -34,13 +39,14 @@ class _Run:
     proposals: Sequence[Proposal]
     sources: rules.Sources
     told: set[str] = field(default_factory=set)
-    """Like messages about one run go out as one."""
+    """Messages with the same run and title go out as one."""
 
 
-class Replay(Simulation):
+class Replay(World):
     def __init__(self, spec: Spec, report: Report, audit: Iterator[Row] | None = None) -> None:
         super().__init__(spec, 0)
         self.report = report
+        self.ledger.records = {rule: Record(edition=spec.edition(rule)) for rule in spec.rules}
         self._audit = audit or iter(())
         self._next = next(self._audit, None)
         self._latest: dict[str, Reading] = {}
@@ -51,12 +57,13 @@ class Replay(Simulation):
         }
         self._undecided: dict[str, _Run] = {}
         self._replayed: str | None = None
-        self._live: dict[Unit, tuple[_Run, list[Row]]] = {}
-        self._twins: dict[str, tuple[Unit | None, Step]] = {}
-        """By the real action's id. One that is not replayed, but that the guards count, has no unit."""
+        self._compared: dict[str, tuple[_Run, list[Row]]] = {}
+        """For each replayed proposal: its run, and the real actions. Other proposals only count for the guards."""
+        self._following: dict[str, str] = {}
+        """For each real action whose recording is being followed, the proposal's id."""
 
     def take(self, cycle: Cycle, evaluated: Sequence[Reading], context: Sequence[Reading] = ()) -> None:
-        """A cycle from before the report's start only moves the `for` timers on."""
+        """A cycle from before the report's start only updates the `for` timers."""
         self._catch_up(cycle.observed)
         sources = self._sources(evaluated, context)
         evaluation = rules.evaluate(self.spec, evaluated, sources, self.holds)
@@ -78,16 +85,28 @@ class Replay(Simulation):
         for run in list(self._undecided.values()):  # the audit trail no longer has it
             self.now = run.cycle.decided
             self._decide(run)
-        for unit in list(self._live):
-            self._count(unit)
+        for each in list(self._compared):
+            self._count(each)
 
-    def asked(self, unit: Unit) -> None:
-        self._wake(unit, "approval")
-        self.answer(unit, S.PENDING)
+    def start(self, proposal: Proposal, step: Step) -> None:
+        if self.send(proposal.id, self._planned(proposal, step)).waiting:
+            self.send(proposal.id, events.Decided(True, "backtest"))
 
-    def land(self, unit: Unit, step: Step) -> None:
-        self.move(unit, step, S.APPLIED)
-        self._tell(unit, step)
+    def land(self, proposal: Proposal, step: Step) -> None:
+        self.send(proposal.id, events.Concluded(step.id, Status(S.APPLIED)))
+
+    def perform(self, proposal: Proposal, effects: Effects) -> None:
+        if proposal.id in self._compared:
+            for message in effects.messages:
+                if message.event in _WAKES:
+                    self._wake(proposal, _WAKES[message.event])
+            for step in effects.moved:
+                if step.state is S.APPLIED and self.spec.actions[step.action].block.type == "notify":
+                    self.report.woken["notification"] += 1
+
+    def _planned(self, proposal: Proposal, step: Step) -> events.Planned:
+        plans = {each.id: each.plan for each in proposal.steps}
+        return events.Planned(step.id, self.spec, self.spec, plans, self._compared[proposal.id][0].sources)
 
     def _sources(self, evaluated: Sequence[Reading], context: Sequence[Reading]) -> rules.Sources:
         """A source that the new spec looks at, and the run did not read, gives its latest reading."""
@@ -102,151 +121,149 @@ class Replay(Simulation):
     def _catch_up(self, until: float) -> None:
         while (entry := self._next) is not None and entry.at < until:
             self.pass_time(entry.at, inclusive=False)
-            self._hear(entry)
+            self._read(entry)
             self._next = next(self._audit, None)
         self.pass_time(until, inclusive=False)
 
-    def _hear(self, entry: Row) -> None:
+    def _read(self, entry: Row) -> None:
         event = entry.event
         if event in _STATES:
-            if twin := self._twins.get(entry.action_id):
-                self._follow(entry, *twin)
+            if entry.action_id in self._following:
+                self._follow(
+                    self.proposals[self._following[entry.action_id]], entry.action_id, _STATES[event]
+                )
         elif event == "proposed":
             if entry.run_id in self._undecided:
                 self._replayed = entry.run_id
                 self._decide(self._undecided[entry.run_id])
-            if entry.rule is not None and (entry.run_id != self._replayed or comparison.by_model(entry)):
-                self._adopt(entry)
+            if entry.rule is not None and (entry.run_id != self._replayed or entry.source is None):
+                self._count_for_guards(entry)
         elif event == "halted":
             self.ledger.halts[entry.agent] = Halt(entry.actor, entry.at, entry.reason)
         elif event == "halt_lifted":
             self.ledger.halts = {k: v for k, v in self.ledger.halts.items() if entry.agent not in (None, k)}
         elif event == "breaker_reset":
             self.amend_record(entry.subject, bad_in_a_row=0)
-        elif event == "autonomy_lost" and (entry.reason or "").startswith("revoked"):
+        elif event == "autonomy_lost" and entry.actor != ENGINE:  # a person revoked it
             self.amend_record(entry.subject, good_in_a_row=0)
         elif entry.at < self.report.start:  # the actions that led to these may have been deleted since
             safety = self.spec.safety
             if event == "breaker_opened":
                 self.amend_record(entry.subject, bad_in_a_row=safety.break_after)
             elif event in ("autonomy_earned", "autonomy_lost"):
-                streak = safety.earn_after * (event == "autonomy_earned")
                 self.amend_record(
-                    entry.subject, good_in_a_row=streak, edition=self.spec.edition(entry.subject)
+                    entry.subject, good_in_a_row=safety.earn_after * (event == "autonomy_earned")
                 )
 
-    def _adopt(self, row: Row) -> None:
-        terms = _terms(row.terms)
-        step = Step(row.rule, row.key, row.action, row.target, row.changes, row.unit, terms, row.simulated)
-        step.created = self.now
-        self._twins[row.action_id] = None, step
-        self.ledger.note(step, self.now)
+    def _count_for_guards(self, row: Row) -> None:
+        """Follow a real action that is not replayed: a model's, or one from before the period."""
+        terms = {name: getattr(row, name) for name in ("source", "simulated", "edition", "earn_after")}
+        new = Proposal(row.rule, row.key, (), "", id=row.proposal_id, created=self.now, **terms)
+        known = self.proposals.get(row.proposal_id, new)
+        self.proposals[known.id] = replace(
+            known, steps=(*known.steps, _recorded_step(row, row.action_id, row.target))
+        )
+        self._following[row.action_id] = known.id
+        self.ledger.note(self.proposals[known.id], self.now)
 
     def _decide(self, run: _Run) -> None:
         self._undecided.pop(run.cycle.run_id or "", None)
-        real, free = comparison.real_units(run.cycle), []
-        for proposal in run.proposals:
-            unit = units.draft(self.spec, proposal, run.sources)
-            rows = twins.pop(0) if (twins := real.get((proposal.rule, proposal.key))) else []
-            follows = self._pair(unit, rows)
-            self._live[unit] = run, rows
-            self.admit(unit)
-            if follows and unit.head is not None:
-                self._twins |= {row.id: (unit, step) for row, step in zip(rows, unit.steps, strict=True)}
+        real, added = comparison.real_proposals(run.cycle), []
+        for each in run.proposals:
+            drafted = draft(self.spec, each, run.sources)
+            rows = same.pop(0) if (same := real.get((each.rule, each.key))) else []
+            paired = self._with_recorded_steps(drafted, rows)
+            self._compared[drafted.id] = run, rows
+            self.add(paired or drafted)
+            if paired and _in_progress(self.proposals[drafted.id]):
+                self._following |= {row.id: drafted.id for row in rows}
             else:
-                free.append(unit)
-        self.carry(*free)
-        for unit in free:
-            self._count(unit)
+                added.append(drafted.id)
+        self.carry(*added)
+        for proposal_id in added:
+            self._count(proposal_id)
         for rows in (rows for left in real.values() for rows in left):
             comparison.count_removed(self.report, self.spec, run.cycle, rows)
 
-    def _pair(self, unit: Unit, rows: Sequence[Row]) -> bool:
-        """Give the unit its twin's steps and plans. False if they are not the same list of actions."""
-        drafts = {step.action: step for step in unit.steps}
-        if not rows or rows[0].simulated != self.spec.simulated:
-            return False
+    def _with_recorded_steps(self, proposal: Proposal, rows: Sequence[Row]) -> Proposal | None:
+        """With the real proposal's steps and plans. None if the two do not have the same actions."""
+        drafts = {step.action: step for step in proposal.steps}
+        broken = any(step.code is Code.BAD_ARGUMENTS for step in proposal.steps)
+        if (
+            not rows
+            or rows[0].simulated != self.spec.simulated
+            or (broken and len(rows) != len(proposal.steps))
+        ):
+            return None
         if list(drafts) != list(dict.fromkeys(row.action for row in rows)):
-            return False
-        if any(step.state is S.FAILED for step in unit.steps) and len(rows) != len(unit.steps):
-            return False
-        unit.steps = []
+            return None
+        steps = []
         for row in rows:
-            draft, place = drafts[row.action], _terms(row.terms)
-            target = draft.target if place.workflow_step is None else row.target
-            terms = units.terms_of(self.spec, row.rule, row.action, place)
-            step = Step(row.rule, row.key, row.action, target, row.changes, row.unit, terms, row.simulated)
-            step.state, step.reason, step.plan = draft.state, draft.reason, row.plan and Plan(**row.plan)
-            unit.steps.append(step)
-        return True
+            new = drafts[row.action]
+            step = _recorded_step(row, row.id, new.target if row.workflow_step is None else row.target)
+            steps.append(replace(step, code=new.code, reason=new.reason, plan=row.plan and Plan(**row.plan)))
+        return replace(proposal, steps=tuple(steps))
 
-    def _follow(self, entry: Row, unit: Unit | None, step: Step) -> None:
-        state = _STATES[entry.event]
-        if unit is None:
-            self.set_state(step, state, entry.reason)
-            if state not in states.OPEN and not (state is S.APPLIED and step.terms.undo_on_failure):
-                del self._twins[entry.action_id]
+    def _follow(self, proposal: Proposal, step_id: str, real: S) -> None:
+        step = proposal.step(step_id)
+        if proposal.id in self._compared and step.state is S.PENDING and self._diverges(proposal, step, real):
+            self.carry(proposal.id)
+            self._count(proposal.id)
             return
-        gate = (state in _GATES and step is unit.head) or (
-            state is S.BLOCKED and units.guard_of(entry.reason)
-        )
-        if gate and step.state is S.PENDING and self._parts(unit, step, state):
-            self.carry(unit)
-            self._count(unit)
-            return
-        if step.state not in (state, S.BLOCKED, S.SKIPPED, S.FAILED):
-            stopped = self._is_stopped(step.rule)
-            self.set_state(step, state, entry.reason)
-            self._tell(unit, step)
-            if self._is_stopped(step.rule) and not stopped:
-                self._wake(unit, "rule stopped")
-        may_be_taken_back = step.terms.undo_on_failure and any(
-            s.state in states.WENT_BADLY for s in unit.steps
-        )
-        if not any(each.state in states.OPEN for each in unit.steps):
-            if may_be_taken_back:  # that begins in the same commit
-                self.later(self.now, lambda: None if unit.head else self._count(unit))
-            else:
-                self._count(unit)
+        if step.state not in (real, S.BLOCKED, S.SKIPPED, S.FAILED):
+            proposal = self.send(proposal.id, events.Recorded(step_id, Status(real)))
+        if not _in_progress(proposal):  # a workflow's rollback may yet begin in the same commit
+            self.later(self.now, partial(self._count_if_ended, proposal.id))
 
-    def _parts(self, unit: Unit, step: Step, real: S) -> bool:
-        """Whether the new spec parts from the twin at this gate, or ends the list here as that did."""
-        if real is S.BLOCKED or self.blocked(step):
-            return True
-        if step.approved or step.simulated or self._live[unit][0].cycle.version == self.spec.version:
+    def _diverges(self, proposal: Proposal, step: Step, real: S) -> bool:
+        """Whether the new spec does something else at this step's guards, or ends the proposal there."""
+        run, rows = self._compared[proposal.id]
+        if real is S.BLOCKED:
+            return any(row.id == step.id and row.code in guards.GUARDS for row in rows)
+        if real not in _PAST_THE_GUARDS or step is not machine.next_step(proposal):
             return False
-        if self.reason_to_wait(unit) is None:
-            return real is S.AWAITING_APPROVAL
-        if real is not S.AWAITING_APPROVAL:  # asked, approved at once, and then it goes as it went
-            self._wake(unit, "approval")
-            for each in unit.steps:
-                each.approved = True
-        return False
+        would = (
+            machine.advance(proposal, self._planned(proposal, step), self.ledger, self.now)[0]
+            .step(step.id)
+            .state
+        )
+        if would is S.BLOCKED or run.cycle.version == self.spec.version:
+            return would is S.BLOCKED
+        if (
+            would is S.AWAITING_APPROVAL and real is not would
+        ):  # approved at once, and then it goes as it went
+            self._wake(proposal, "approval")
+            self.proposals[proposal.id] = replace(
+                proposal, steps=tuple(replace(s, approved=True) for s in proposal.steps)
+            )
+        return real is S.AWAITING_APPROVAL and would is not real
 
-    def _is_stopped(self, rule: str) -> bool:
-        return self.ledger.record(rule).bad_in_a_row >= self.spec.safety.break_after
-
-    def _tell(self, unit: Unit, step: Step) -> None:
-        if step.state is S.AWAITING_APPROVAL:
-            self._wake(unit, "approval")
-        elif step.state in _WAKES:
-            self._wake(unit, _WAKES[step.state])
-        elif step.state is S.APPLIED and self.spec.actions[step.action].block.type == "notify":
-            self.report.woken["notification"] += 1
-
-    def _wake(self, unit: Unit, cause: str) -> None:
-        told = self._live[unit][0].told
+    def _wake(self, proposal: Proposal, cause: str) -> None:
+        told = self._compared[proposal.id][0].told
         self.report.woken[cause] += cause not in told
         told.add(cause)
 
-    def _count(self, unit: Unit) -> None:
-        if unit in self._live:
-            run, rows = self._live.pop(unit)
-            for row in rows:
-                self._twins.pop(row.id, None)
-            comparison.count(self.report, run.cycle, unit, rows)
+    def _count_if_ended(self, proposal_id: str) -> None:
+        proposal = self.proposals.get(proposal_id)
+        if proposal and not any(step.state in states.OPEN for step in proposal.steps):
+            self._count(proposal_id)
+
+    def _count(self, proposal_id: str) -> None:
+        """Compare a proposal with the real one, and forget it."""
+        proposal = self.proposals.pop(proposal_id)
+        for step in proposal.steps:
+            self._following.pop(step.id, None)
+        if proposal_id in self._compared:
+            run, rows = self._compared.pop(proposal_id)
+            comparison.count(self.report, run.cycle, proposal, rows)
 
 
-@lru_cache(maxsize=1024)
-def _terms(stored: str) -> Terms:
-    return Terms(**json.loads(stored))
+def _in_progress(proposal: Proposal) -> bool:
+    return any(step.state in states.IN_PROGRESS for step in proposal.steps)
+
+
+def _recorded_step(row: Row, step_id: str, target: str) -> Step:
+    place = {
+        name: getattr(row, name) for name in ("workflow_step", "must_wait", "on_failure", "undo_on_failure")
+    }
+    return Step(step_id, row.action, row.action, "", target, row.changes, **place)

@@ -1,28 +1,29 @@
-"""Plays one spec test through a simulation, step by step. It stops at the first step that fails."""
+"""Runs one spec test, step by step. It stops at the first step that fails."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from standwatch.engine.advice import TOOL_CALL, ModelProposal, admit
-from standwatch.engine.terms import Terms
+from standwatch.engine import views
+from standwatch.engine.advice import ModelProposal, admit
 from standwatch.fields import format_duration
 from standwatch.intake import formats
-from standwatch.model import SIGNAL, Json, Observation, Proposal, Reading, digest
+from standwatch.model import SIGNAL, Json, Observation, Proposal, Reading, Status, Step, digest
 from standwatch.model import ActionState as S
-from standwatch.policy import rules
+from standwatch.policy import guards, rules
 from standwatch.policy.guards import Halt
+from standwatch.policy.machine import events
 from standwatch.policy.record import Record
-from standwatch.rehearsal import expectation, units
+from standwatch.rehearsal import expectation
 from standwatch.rehearsal.script import Choice, Script, ScriptStep, Seen
-from standwatch.rehearsal.scripted import OF_VERIFICATION, Scripted
-from standwatch.rehearsal.units import Step, Unit
+from standwatch.rehearsal.scripted import Scripted
 from standwatch.spec import secrets, templates
 from standwatch.spec.annotations import Place
 from standwatch.spec.expressions import ExpressionError
 from standwatch.spec.faults import suggest
 from standwatch.spec.spec import Spec
 
-_ENDS = {S.VERIFYING: OF_VERIFICATION, S.UNKNOWN: (S.APPLIED, S.FAILED)}
+_UNLESS_A_KEY = ("code", "sender", "proposal_id", "incident_id")
+"""Fields that a released test may mean as one of its plug-in's own keys."""
 
 
 class Failure(Exception):
@@ -35,7 +36,7 @@ class ScriptRunner:
     def __init__(self, spec: Spec, script: Script, start: float) -> None:
         self.spec, self.script, self.start = spec, script, start
         self.world = Scripted(spec, start)
-        self._set_the_scene()
+        self._apply_given()
 
     def run(self) -> None:
         """Raises Failure."""
@@ -50,48 +51,46 @@ class ScriptRunner:
 
     def play(self, told: ScriptStep) -> None:
         world = self.world
-        before = {step: step.state for unit in world.units for step in unit.steps}
+        before = {step.id: step.state for _, step in world.steps()}
         now = world.now if told.at is None else self.start + told.at
-        world.notes, world.plan_for, world.outcome_for = [], lambda step: None, lambda step: None
+        world.notes, world.plan_for, world.outcome_for = [], lambda *_: None, lambda *_: None
         world.pass_time(now, inclusive=False)
         readings = self._readings(told)
         world.see([*(self._reading(source, seen) for source, seen in told.context.items()), *readings])
         world.pass_time(now)
-        world.plan_for = lambda step: next((each.plan() for each in told.plan if each.picks(step)), None)
-        world.outcome_for = lambda step: next(
-            (S(each.state) for each in told.outcome if each.picks(step)), None
+        world.plan_for = lambda *step: next((each.plan() for each in told.plan if each.picks(*step)), None)
+        world.outcome_for = lambda *step: next(
+            (S(each.state) for each in told.outcome if each.picks(*step)), None
         )
         self._control(told)
-        decided = [
-            *self._conclude(told),
+        touched = [
+            *world.conclude(),
             *self._answer(told.reject, "reject"),
             *self._answer(told.approve, "approve"),
         ]
-        proposed = world.cycle(readings, self._wishes(told, readings))
-        own = [(unit, step) for unit in dict.fromkeys([*decided, *proposed]) for step in unit.steps]
-        own = [(unit, step) for unit, step in own if before.get(step) is not step.state]
+        touched += world.cycle(readings, self._wishes(told, readings))
+        moved = [(each, step) for each, step in world.steps() if before.get(step.id) is not step.state]
+        own = [(each, step) for each, step in moved if each.id in touched]
         self._compare("expect", told.expect, own)
         for outcome in told.outcome:
             ends = {outcome.state, *((S.VERIFYING, S.UNVERIFIED) if outcome.state == "applied" else ())}
-            if not any(outcome.picks(step) and step.state in ends for _, step in own):
+            if not any(outcome.picks(each, step) and step.state in ends for each, step in own):
                 raise Failure(
                     ("outcome",),
                     f"no action here can end as {outcome.state}. Give a write's outcome in the step that "
                     "starts or approves it; only an action with `verify` is verified",
                 )
-        earlier = [(u, s) for u in world.units for s in u.steps if before.get(s, s.state) is not s.state]
-        self._compare("changed", told.changed, earlier)
+        self._compare("changed", told.changed, [(each, step) for each, step in moved if step.id in before])
 
-    def _set_the_scene(self) -> None:
+    def _apply_given(self) -> None:
         world, given, safety = self.world, self.script.given, self.spec.safety
         for index, each in enumerate(given.actions):
+            name, spent_at = f"given-{index}", None if each.began is None else self.start - each.began
             changes = each.name not in self.spec.actions or self.spec.actions[each.name].changes
-            step = Step(
-                each.rule, each.key, each.name, each.target or each.key, changes, f"given-{index}", Terms()
-            )
-            step.spent_at = None if each.began is None else self.start - each.began
+            step = Step(name, each.name, each.name, "", each.target or each.key, changes, spent_at=spent_at)
             world.now = self.start - each.ago
-            world.set_state(step, each.state)
+            earlier = Proposal(each.rule, each.key, (each.name,), "", id=name, steps=(step,))
+            world.add(earlier, events.Recorded(name, Status(each.state)))
         world.now = self.start
         world.ledger.records = {
             rule: Record(
@@ -133,8 +132,6 @@ class ScriptRunner:
 
     def _wishes(self, told: ScriptStep, readings: Sequence[Reading]) -> list[Proposal]:
         seen = [each for reading in readings for each in reading.observations]
-        if any(each.action == TOOL_CALL for each in told.propose):
-            raise Failure(("propose",), "a test can propose an action of the spec, but not a call to a tool")
         try:
             only = seen[0] if len(seen) == 1 else None
             return [admit(self.spec, ModelProposal(each.action, each.params), only) for each in told.propose]
@@ -150,41 +147,31 @@ class ScriptRunner:
         if told.revoke:
             world.amend_record(told.revoke, good_in_a_row=0)
 
-    def _conclude(self, told: ScriptStep) -> list[Unit]:
-        ended = []
-        for unit, step in [(u, s) for u in self.world.units for s in u.steps if s.state in _ENDS]:
-            if (state := self.world.outcome_for(step)) in _ENDS[step.state]:
-                self.world.conclude(unit, step, state)
-                ended.append(unit)
-        return ended
-
-    def _answer(self, choices: Sequence[Choice], verb: str) -> list[Unit]:
-        world, answered = self.world, []
+    def _answer(self, choices: Sequence[Choice], verb: str) -> list[str]:
+        world = self.world
+        answered: list[str] = []
         for choice in choices:
-            waiting = [
-                unit
-                for unit in world.units
-                if any(step.state is S.AWAITING_APPROVAL and choice.picks(step) for step in unit.steps)
-            ]
+            waiting = {
+                each.id: each
+                for each, step in world.steps()
+                if step.state is S.AWAITING_APPROVAL and choice.picks(each, step)
+            }
             if not waiting:
                 raise Failure((verb,), f"there is nothing to {verb}: no such action waits for approval")
-            for unit in waiting:
-                if verb == "reject":
-                    world.answer(unit, S.REJECTED, "rejected by test")
-                    continue
-                if world.ledger.halt() and any(step.changes for step in unit.steps):
+            for each in waiting.values():
+                if verb == "approve" and world.ledger.halt() and any(step.changes for step in each.steps):
                     raise Failure((verb,), "nothing can be approved during a halt")
-                world.answer(unit, S.PENDING)
-                world.carry(unit)
+                world.send(each.id, events.Decided(verb == "approve", "test"))
+                world.carry(each.id)
             answered += waiting
         return answered
 
     def _compare(
-        self, key: str, expected: Sequence[dict[str, Json]] | None, found: Sequence[tuple[Unit, Step]]
+        self, key: str, expected: Sequence[dict[str, Json]] | None, found: Sequence[tuple[Proposal, Step]]
     ) -> None:
         if expected is None:
             return
-        actual = [self._view(unit, step) for unit, step in found]
+        actual = [self._view(*each) for each in found]
         fields = {field for action in actual for field in action}
         for field in (field for each in expected for field in each if actual and field not in fields):
             raise Failure((key,), f'an action has no field "{field}".{suggest(field, fields)}')
@@ -192,11 +179,15 @@ class ScriptRunner:
             notes = [f"note:     {note}" for note in self.world.notes[:10]]
             raise Failure((key,), "the actions are not as expected", *lines, *notes)
 
-    def _view(self, unit: Unit, step: Step) -> dict[str, Json]:
-        """With the action's own keys as its expressions filled them in."""
+    def _view(self, proposal: Proposal, step: Step) -> dict[str, Json]:
+        """As the API shows it, with `guard`, and the action's own keys as its expressions filled them in."""
         action = self.spec.actions[step.action]
+        scope = rules.scope(proposal.observation, self.world.seen_by[proposal.id], proposal.params)
         try:
-            keys = templates.fill(action.block.keys, action.templates, unit.scope)
+            keys = templates.fill(action.block.keys, action.templates, scope)
         except ExpressionError:
             keys = dict.fromkeys(action.block.keys)
-        return {**keys, **units.view(self.spec, unit, step)}
+        view = views.action_view(proposal, step)
+        approvals = [{"by": each["by"]} for each in view["approvals"]]
+        added = {name: view.pop(name) for name in _UNLESS_A_KEY}
+        return {**added, **keys, **view, "approvals": approvals, "guard": guards.name_of(step.code)}

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from standwatch.fields import Config, Duration
-from standwatch.model import ActionState, Json, Observation, Plan
-from standwatch.rehearsal.units import Step
+from standwatch.model import ActionState, Json, Observation, Plan, Proposal, Step
 from standwatch.spec import jsonvalues
 from standwatch.spec.blocks import OneOrMany
 
@@ -47,11 +46,11 @@ class Choice(Config):
     key: str | None = None
     target: str | None = None
 
-    def picks(self, step: Step) -> bool:
+    def picks(self, proposal: Proposal, step: Step) -> bool:
         pairs = (
             (self.name, step.action),
-            (self.rule, step.rule),
-            (self.key, step.key),
+            (self.rule, proposal.rule),
+            (self.key, proposal.key),
             (self.target, step.target),
         )
         return all(wanted in (None, found) for wanted, found in pairs)

@@ -1,35 +1,46 @@
-"""A simulation whose world is told to it. A source goes on giving its latest reading until it is told another."""
+"""The world of a spec test. A source goes on giving its latest reading until the test gives it another."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from standwatch.model import ActionState as S
-from standwatch.model import Observation, Plan, Proposal, Reading
-from standwatch.policy import evidence, rules
-from standwatch.policy.evidence import Finding, Progress
-from standwatch.rehearsal import units
-from standwatch.rehearsal.simulation import Ending, Simulation
-from standwatch.rehearsal.units import Step, Unit
-from standwatch.spec.document import Verify
+from standwatch.model import Code, Observation, Plan, Proposal, Reading, Status, Step
+from standwatch.policy import evidence, problems, rules
+from standwatch.policy.machine import events
+from standwatch.policy.machine.transition import Effects
+from standwatch.rehearsal.world import World, draft
 from standwatch.spec.spec import Spec
 from standwatch.store import signals
 
-_TOLD = "as the test says"
-BEFORE_THE_WRITE = (S.BLOCKED, S.STALE)
-OF_THE_WRITE = (S.APPLIED, S.FAILED, S.UNKNOWN)
-OF_VERIFICATION = (S.VERIFIED, S.INEFFECTIVE, S.ROLLED_BACK, S.UNVERIFIED)
+_OF_VERIFICATION = (S.VERIFIED, S.INEFFECTIVE, S.ROLLED_BACK, S.UNVERIFIED)
+_ENDS = {S.VERIFYING: _OF_VERIFICATION, S.UNKNOWN: (S.APPLIED, S.FAILED)}
+_CODES = {
+    S.BLOCKED: Code.LIMIT,
+    S.STALE: Code.TARGET_MOVED,
+    S.FAILED: Code.TARGET_ERROR,
+    S.UNKNOWN: Code.NO_ANSWER,
+    S.UNVERIFIED: Code.NO_DATA,
+    S.INEFFECTIVE: Code.PROBLEM_REMAINS,
+    S.ROLLED_BACK: Code.PROBLEM_REMAINS,
+}
 
 
-class Scripted(Simulation):
+class Scripted(World):
     def __init__(self, spec: Spec, now: float) -> None:
         super().__init__(spec, now)
-        self.units: list[Unit] = []
+        self.seen_by: dict[str, rules.Sources] = {}
+        """For each proposal that the test made: the sources that its run saw."""
         self.notes: list[str] = []
         self.latest: dict[str, Reading] = {}
-        self.plan_for: Callable[[Step], Plan | None] = lambda step: None
-        self.outcome_for: Callable[[Step], S | None] = lambda step: None
-        self._alerts: dict[str, Observation] = {}
+        self.plan_for: Callable[[Proposal, Step], Plan | None] = lambda proposal, step: None
+        self.outcome_for: Callable[[Proposal, Step], S | None] = lambda proposal, step: None
+        self._alerts: dict[str, problems.Alert] = {}
+        self._members: dict[tuple[str, str], dict[str, float]] = {}
         self._marks: dict[str, float] = {}
+
+    def steps(self) -> list[tuple[Proposal, Step]]:
+        return [(self.proposals[each], step) for each in self.seen_by for step in self.proposals[each].steps]
 
     def without_duplicates(self, observations: Sequence[Observation]) -> tuple[Observation, ...]:
         fresh = []
@@ -48,104 +59,118 @@ class Scripted(Simulation):
                 self.latest[reading.source] = reading
                 continue
             for each in reading.observations:
-                known = self._alerts.get(each.identity, each)
-                if each.alert and (
-                    None in (each.started, known.started) or (each.started or 0) >= (known.started or 0)
-                ):
-                    self._alerts[each.identity] = each
+                if each.alert and (alert := problems.after(self._alerts.get(each.identity), each)):
+                    self._alerts[each.identity] = alert
+                    for members in self._members.values() if alert.status != "firing" else ():
+                        members.pop(each.identity, None)
+                    for problem in problems.joined_by(self.spec, reading.source, each):
+                        self._join(problem, each.identity)
 
-    def cycle(self, readings: Sequence[Reading], wishes: Sequence[Proposal] = ()) -> list[Unit]:
-        """One run, over readings that have been seen. Gives what it proposed."""
+    def cycle(self, readings: Sequence[Reading], wishes: Sequence[Proposal] = ()) -> list[str]:
+        """One run, over readings that have been seen. Gives the ids of what it proposed."""
         sources = {**self._sources(), **rules.sources_of(readings)}
         evaluation = rules.evaluate(self.spec, readings, sources, self.holds)
         self.notes += evaluation.notes
-        proposed = [units.draft(self.spec, each, sources) for each in (*evaluation.proposals, *wishes)]
-        self.units += proposed
-        for unit in proposed:
-            for step in unit.steps:
-                step.plan = self.plan_for(step)
-            self.admit(unit)
-        self.carry(*proposed)
-        return proposed
+        drafts = [draft(self.spec, each, sources) for each in (*evaluation.proposals, *wishes)]
+        for each in drafts:
+            if evidence.goes_by_alerts(self.spec, each) and self._fires(each.observation):
+                self._join((each.rule, each.key), each.observation.identity)
+            self.seen_by[each.id] = sources
+            self.add(self._with_plans(each))
+        self.carry(*(each.id for each in drafts))
+        return [each.id for each in drafts]
 
-    def conclude(self, unit: Unit, step: Step, state: S) -> None:
-        """End a verification, or settle an unknown outcome."""
-        self.move(unit, step, state, _TOLD)
-        self.carry(unit)
+    def conclude(self) -> list[str]:
+        """End the verifications, and settle the unknown outcomes, whose end the test gives."""
+        ended = []
+        for proposal, step in self.steps():
+            if step.state in _ENDS and (state := self.outcome_for(proposal, step)) in _ENDS[step.state]:
+                self.send(proposal.id, events.Concluded(step.id, _told(state)))
+                self.carry(proposal.id)
+                ended.append(proposal.id)
+        return ended
 
-    def asked(self, unit: Unit) -> None:
-        def expire() -> None:
-            if unit.head is not None and (unit.head.expires_at or 0) <= self.now:
-                self.answer(unit, S.EXPIRED, "nobody approved it in time")
+    def start(self, proposal: Proposal, step: Step) -> None:
+        proposal = self.proposals[proposal.id] = self._with_plans(proposal)
+        plans: dict[str, Plan | Status | None] = {
+            s.id: self.plan_for(proposal, s) or s.plan for s in proposal.steps
+        }
+        if (outcome := self.outcome_for(proposal, step)) in (S.BLOCKED, S.STALE):
+            self.send(proposal.id, events.Concluded(step.id, self._gone(proposal, step) or _told(outcome)))
+            return
+        sources, gone = self.seen_by[proposal.id], self._gone(proposal, step)
+        self.send(proposal.id, events.Planned(step.id, self.spec, self.spec, plans, sources, gone))
 
-        self.later(self.now + self.spec.safety.expires, expire)
+    def land(self, proposal: Proposal, step: Step) -> None:
+        outcome, verify = self.outcome_for(proposal, step), self.spec.actions[step.action].block.verify
+        if step.state is S.ROLLING_BACK:
+            self.send(proposal.id, events.RollbackCalled(step.id, Status(S.APPLIED)))
+        elif outcome in (S.FAILED, S.UNKNOWN) or (verify and outcome in _OF_VERIFICATION):
+            self.send(proposal.id, events.Concluded(step.id, _told(outcome)))
+        else:
+            self._check_later(
+                self.send(proposal.id, events.Called(step.id, self.spec, Status(S.APPLIED))), step.id
+            )
 
-    def prepare(self, unit: Unit, step: Step) -> Ending | None:
-        proposal, seen = unit.proposal, unit.proposal.observation
-        first, polled = step.terms.first and not proposal.by_model, proposal.source in self.spec.polled
-        if first and polled and step.approved:
-            rule, reading = self.spec.rules[step.rule], self.latest[proposal.source or ""]
-            if gone := evidence.problem_has_gone(
-                rule, proposal, reading, {**unit.sources, **self._sources()}
-            ):
-                return S.STALE, gone
-        if (outcome := self.outcome_for(step)) in BEFORE_THE_WRITE:
-            return outcome, _TOLD
-        before, step.plan = step.plan, self.plan_for(step) or step.plan
-        if step.approved and before and step.plan and before.hash(step.target) != step.plan.hash(step.target):
-            return S.STALE, "the target has moved since this was proposed"
-        if first and seen.alert and not polled and (latest := self._status(seen)) != seen.status:
-            return S.STALE, "the alert has resolved" if latest == "resolved" else "the alert is firing again"
+    def perform(self, proposal: Proposal, effects: Effects) -> None:
+        if effects.take_signal_again:
+            self._marks.pop(signals.mark_of(self.spec.name, proposal.observation), None)
+        if proposal.waiting and proposal.expires_at is not None:
+            self.later(proposal.expires_at, partial(self.send, proposal.id, events.Expired()))
+
+    def _with_plans(self, proposal: Proposal) -> Proposal:
+        """The first plan that the test gives for a step counts as the one that was shown."""
+
+        def planned(step: Step) -> Step:
+            plan = step.plan or self.plan_for(proposal, step)
+            return replace(step, plan=plan, plan_hash=plan.hash(step.target) if plan else None)
+
+        return replace(proposal, steps=tuple(map(planned, proposal.steps)))
+
+    def _gone(self, proposal: Proposal, step: Step) -> Status | None:
+        if step.id != proposal.steps[0].id:
+            return None
+        if evidence.goes_by_alerts(self.spec, proposal):
+            return evidence.alert_has_gone(proposal, self._is_firing(proposal))
+        if proposal.source in self.spec.polled and step.approved:
+            sources = {**self.seen_by[proposal.id], **self._sources()}
+            return evidence.series_has_gone(
+                self.spec.rules[proposal.rule], proposal, self.latest[proposal.source], sources
+            )
         return None
 
-    def land(self, unit: Unit, step: Step) -> None:
-        outcome, verify = self.outcome_for(step), self.spec.actions[step.action].block.verify
-        proposal = unit.proposal
-        if outcome in (S.FAILED, S.UNKNOWN) or (verify and outcome in OF_VERIFICATION):
-            self.move(unit, step, outcome, _TOLD)
-            return
-        if verify is None:
-            self.move(unit, step, S.APPLIED)
-            return
-        source = evidence.source_to_verify(self.spec, verify, proposal)
-        if source is None and (proposal.by_model or not proposal.observation.alert):
-            self.move(unit, step, S.UNVERIFIED, "applied, but `verify` needs a source and a condition here")
-            return
-        self.move(unit, step, S.VERIFYING)
-        self._look_later(unit, step, verify, Progress(self.now + verify.within))
+    def _check_later(self, proposal: Proposal, step_id: str) -> None:
+        if (at := proposal.step(step_id).check_at) is not None:
+            self.later(at, lambda: self._check(self.proposals[proposal.id], step_id))
 
-    def move(self, unit: Unit, step: Step, state: S, reason: str | None = None) -> None:
-        if state is S.FAILED:  # so that the sender's next try is no duplicate
-            self._marks.pop(signals.mark_of(self.spec.name, unit.proposal.observation), None)
-        super().move(unit, step, state, reason)
-
-    def _look_later(self, unit: Unit, step: Step, verify: Verify, progress: Progress) -> None:
-        polled = evidence.source_to_verify(self.spec, verify, unit.proposal)
-        at = self.now + (verify.every if polled else min(verify.every, 1))
-        at = min(at, progress.deadline) if self.now < progress.deadline else at
-        self.later(at, partial(self._look, unit, step, verify, progress))
-
-    def _look(self, unit: Unit, step: Step, verify: Verify, progress: Progress) -> None:
-        if step.state is not S.VERIFYING:
-            return
-        source = evidence.source_to_verify(self.spec, verify, unit.proposal)
-        finding: Finding
-        if source is None:
-            finding = evidence.judge_alert(self._status(unit.proposal.observation) == "resolved")
-        else:
+    def _check(self, proposal: Proposal, step_id: str) -> None:
+        step = proposal.step(step_id)
+        if source := step.verification["source"]:
             reading = self.latest.get(source) or Reading(source, self.now, error="the test gives no reading")
-            finding = evidence.judge(self.spec, verify, unit.proposal, reading, self._sources())
-        state, reason, progress = evidence.conclude(verify, progress, finding, self.now)
-        if state is S.VERIFYING:
-            self._look_later(unit, step, verify, progress)
-            return
-        if state is S.INEFFECTIVE and verify.rollback and not (step.changes and self.ledger.halt()):
-            state = S.ROLLED_BACK
-        self.move(unit, step, state, reason)
-        self.carry(unit)
+            finding = evidence.judge(self.spec, step, proposal, reading, self._sources())
+        else:
+            finding = evidence.judge_alert(self._is_firing(proposal))
+        self._check_later(
+            self.send(proposal.id, events.Checked(step_id, self.spec, finding, has_undo=True)), step_id
+        )
+        self.carry(proposal.id)
+
+    def _join(self, problem: tuple[str, str], identity: str) -> None:
+        members = self._members.get(problem, {}).items()
+        recent = {member: heard for member, heard in members if heard >= self.now - problems.FORGOTTEN_AFTER}
+        self._members[problem] = recent | {identity: self.now}
+
+    def _is_firing(self, proposal: Proposal) -> bool:
+        if proposal.observation.status == "resolved":
+            return self._fires(proposal.observation)
+        return bool(self._members.get((proposal.rule, proposal.key)))
+
+    def _fires(self, alert: Observation) -> bool:
+        return self._alerts.get(alert.identity, alert).status == "firing"
 
     def _sources(self) -> rules.Sources:
         return rules.sources_of(self.latest.values())
 
-    def _status(self, alert: Observation) -> str:
-        return self._alerts.get(alert.identity, alert).status
+
+def _told(state: S) -> Status:
+    return Status(state, _CODES.get(state), "as the test says")

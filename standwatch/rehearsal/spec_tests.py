@@ -139,7 +139,13 @@ def _check_step(spec: Spec, step: ScriptStep, place: Place, faults: Faults) -> N
             faults.add((*place, key), f"{key}: {error}")
     for key, expected in (("expect", step.expect), ("changed", step.changed)):
         for index, each in enumerate(expected or ()):
-            _known("state", each.get("state"), list(ActionState), (*place, key, index, "state"), faults)
+            _known(
+                "state",
+                each.get("state"),
+                [s for s in ActionState if s.public is s],
+                (*place, key, index, "state"),
+                faults,
+            )
 
 
 def _known(kind: str, name: object, choices: list[str], place: Place, faults: Faults) -> None:

@@ -17,7 +17,8 @@ from standwatch.spec.blocks import PluginBlock, ToolBlock
 from standwatch.spec.document import ActionBlock, Document, SourceBlock
 from standwatch.spec.expressions import ExpressionError
 from standwatch.spec.faults import Faults, without_union_tags
-from standwatch.spec.spec import ActionSpec, SourceSpec, Spec
+from standwatch.spec.llm import Llm
+from standwatch.spec.spec import TOOL_CALL, ActionSpec, SourceSpec, Spec
 
 BLOCKS: dict[plugin.Kind, tuple[Place, type[PluginBlock]]] = {
     "source": (references.SOURCES, SourceBlock),
@@ -79,6 +80,8 @@ class _Loading:
             actions[name] = ActionSpec(
                 name, action, self.plugins[place], self.path.parent, self.templates[place]
             )
+        if llm := document.decide.llm:
+            actions[TOOL_CALL] = _tool_call(llm, self.path.parent)
         stored = variables.for_storing(self.written, self.secret)
         shown = variables.for_showing(self.data, self.secret)
         return Spec(document, sources, actions, self.path, self.written, stored, shown)
@@ -126,6 +129,13 @@ class _Loading:
                 place = (*base, *inner)
                 self.secret.add(place)
                 variables.register_secret(place, text, variables.at(self.written, place), self.environment)
+
+
+def _tool_call(llm: Llm, folder: Path) -> ActionSpec:
+    """Its time covers opening the tools, and the call."""
+    keys = {"type": TOOL_CALL, "llm": llm, "timeout": 2 * llm.tool_timeout, "retries": 0}
+    kind: Any = plugin.load("action", TOOL_CALL)
+    return ActionSpec(TOOL_CALL, ActionBlock.model_validate(keys), kind, folder)
 
 
 def _without_empty_sections(data: dict[str, Any], depth: int = 2) -> dict[str, Any]:

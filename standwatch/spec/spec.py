@@ -17,6 +17,9 @@ from standwatch.spec.document import ActionBlock, ApprovalWhen, Document, Rule, 
 from standwatch.spec.expressions import ExpressionError, compiled
 from standwatch.spec.templates import Template
 
+TOOL_CALL = "tool.call"
+"""The action that every agent with a model has, for the calls of tools that are not read-only."""
+
 
 @dataclass(frozen=True)
 class SourceSpec:
@@ -114,6 +117,12 @@ class Spec:
     @functools.cached_property
     def polled(self) -> list[str]:
         return [name for name, source in self.sources.items() if source.polled]
+
+    @functools.cached_property
+    def proposable(self) -> frozenset[str]:
+        """The actions that a model may propose."""
+        llm = self.document.decide.llm
+        return frozenset((*llm.may_propose, TOOL_CALL) if llm else ())
 
     def sources_read_by(self, rule: Rule) -> frozenset[str]:
         """What the rule and its actions look up in `sources`; "*" stands for any."""

@@ -1,25 +1,19 @@
-"""Actions: one row for each step of each proposal, from `pending` to its outcome."""
+"""Queries over single actions. `store.proposals` loads and saves them with their proposals."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from standwatch.model import ActionState
-from standwatch.store.tables import ACTIONS, StoredAction
+from standwatch.model import ActionState as S
+from standwatch.model import Plan, Step
+from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, StoredAction
 from standwatch.store.transaction import Tx
 
-_ORDERED = ACTIONS.select().order_by(ACTIONS.c.seq)
 _IN_RUN = ACTIONS.c.run_id == sa.bindparam("run")
-_BY_ID = ACTIONS.select().where(ACTIONS.c.id == sa.bindparam("action_id"))
-_OF_RUN = _ORDERED.where(_IN_RUN)
-_OF_UNIT = _ORDERED.where(ACTIONS.c.unit == sa.bindparam("unit"))
-_OF_OPEN_UNITS = _OF_RUN.where(ACTIONS.c.unit.in_(sa.select(ACTIONS.c.unit).where(_IN_RUN, ACTIONS.c.open)))
-_OPEN_STEPS = sa.select(ACTIONS.c.unit, ACTIONS.c.state).where(_IN_RUN, ACTIONS.c.open)
+_OPEN_STEPS = sa.select(ACTIONS.c.proposal_id, ACTIONS.c.state).where(_IN_RUN, ACTIONS.c.open)
 _COUNTS = sa.select(ACTIONS.c.state, sa.func.count()).where(_IN_RUN).group_by(ACTIONS.c.state)
-_SWAP = ACTIONS.update().where(
-    ACTIONS.c.id == sa.bindparam("action_id"), ACTIONS.c.state == sa.bindparam("was")
-)
 _TO_CHECK = (
     ACTIONS.select()
     .where(ACTIONS.c.check_at <= sa.bindparam("now"))
@@ -32,72 +26,126 @@ _BUSY = sa.select(ACTIONS.c.id).where(
 )
 
 
-def add(tx: Tx, found: Sequence[StoredAction]) -> None:
-    tx.insert(ACTIONS, *found)
+@dataclass(frozen=True)
+class Search:
+    """What is None does not narrow it."""
+
+    agent: str | None = None
+    q: str | None = None
+    """Text in the target, the rule, the name, or the observation's name or labels, in any letter case."""
+    target: str | None = None
+    state: S | None = None
+    rule: str | None = None
+    by: str | None = None
+    """Its sender, or someone who approved, rejected, cancelled or settled it."""
+    since: float | None = None
+    until: float | None = None
 
 
-def get(tx: Tx, action_id: str) -> StoredAction | None:
-    return tx.first(StoredAction, _BY_ID, {"action_id": action_id})
+def search(
+    tx: Tx, wanted: Search, *, before: int | None, limit: int
+) -> Sequence[sa.Row[tuple[int, str, str]]]:
+    """The `seq`, `proposal_id` and `id` of each action found, newest first."""
+    query = sa.select(ACTIONS.c.seq, ACTIONS.c.proposal_id, ACTIONS.c.id)
+    query = query.join(PROPOSALS, PROPOSALS.c.id == ACTIONS.c.proposal_id)
+    for name in ("agent", "target", "rule"):
+        if (value := getattr(wanted, name)) is not None:
+            query = query.where(ACTIONS.c[name] + "" == value)  # `+ ""`: scan by `seq`, and stop at the limit
+    if wanted.q is not None:
+        query = query.where(_mentions(tx, wanted.q))
+    if wanted.state is not None:
+        query = query.where(ACTIONS.c.state.in_(shown_as(wanted.state)))
+    if wanted.by is not None:
+        acted = (
+            AUDIT.c.run_id == ACTIONS.c.run_id,
+            AUDIT.c.action_id == ACTIONS.c.id,
+            AUDIT.c.actor == wanted.by,
+        )
+        query = query.where((PROPOSALS.c.sender == wanted.by) | sa.exists().where(*acted))
+    if wanted.since is not None:
+        query = query.where(ACTIONS.c.created >= wanted.since)
+    if wanted.until is not None:
+        query = query.where(ACTIONS.c.created < wanted.until)
+    if before is not None:
+        query = query.where(ACTIONS.c.seq < before)
+    return tx.execute(query.order_by(ACTIONS.c.seq.desc()).limit(limit)).all()
 
 
-def swap(tx: Tx, action: StoredAction, values: dict[str, Any]) -> StoredAction | None:
-    """Compare and set: None, with nothing written, if the action is no longer in the state that it was read in."""
-    if tx.execute(_SWAP, {"action_id": action.id, "was": action.state, **values}).rowcount != 1:
-        return None
-    return action.model_copy(update=values)
-
-
-def of_run(tx: Tx, run_id: str) -> list[StoredAction]:
-    return tx.all(StoredAction, _OF_RUN, {"run": run_id})
-
-
-def of_unit(tx: Tx, unit: str) -> list[StoredAction]:
-    return tx.all(StoredAction, _OF_UNIT, {"unit": unit})
+def shown_as(public: S) -> list[S]:
+    return [state for state in S if state.public is public]
 
 
 def open_steps(tx: Tx, run_id: str) -> list[tuple[str, str]]:
-    """The unit and the state of each open action."""
-    return [(row.unit, row.state) for row in tx.execute(_OPEN_STEPS, {"run": run_id}).all()]
+    """The proposal and the state of each open action."""
+    return [(row.proposal_id, row.state) for row in tx.execute(_OPEN_STEPS, {"run": run_id}).all()]
 
 
-def open_units(tx: Tx, run_id: str) -> list[list[StoredAction]]:
-    """The run's lists that still have an open step, each with all its steps."""
-    units: dict[str, list[StoredAction]] = {}
-    for action in tx.all(StoredAction, _OF_OPEN_UNITS, {"run": run_id}):
-        units.setdefault(action.unit, []).append(action)
-    return list(units.values())
+def counts(tx: Tx, run_id: str) -> Counter[S]:
+    """By public state."""
+    found: Counter[S] = Counter()
+    for state, count in tx.execute(_COUNTS, {"run": run_id}):
+        found[S(state).public] += count
+    return found
 
 
-def counts(tx: Tx, run_id: str) -> dict[ActionState, int]:
-    return {ActionState(state): count for state, count in tx.execute(_COUNTS, {"run": run_id})}
+def proposals_with(tx: Tx, public: S, limit: int) -> list[str]:
+    """The oldest proposals that have an action in this state."""
+    query = sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.state.in_(shown_as(public)))
+    return list(tx.execute(query.order_by(ACTIONS.c.seq).limit(limit)).scalars())
 
 
-def waiting(tx: Tx, run_id: str) -> list[StoredAction]:
-    query = _OF_RUN.where(ACTIONS.c.state + "" == ActionState.AWAITING_APPROVAL.value)
-    return tx.all(StoredAction, query, {"run": run_id})
-
-
-def in_state(tx: Tx, state: ActionState, *, agent: str | None = None, limit: int = 500) -> list[StoredAction]:
-    query = _ORDERED.where(ACTIONS.c.state == state).limit(limit)
-    return tx.all(StoredAction, query if agent is None else query.where(ACTIONS.c.agent + "" == agent))
-
-
-def count_by_agent(tx: Tx, state: str) -> dict[str, int]:
-    query = sa.select(ACTIONS.c.agent, sa.func.count()).where(ACTIONS.c.state == state)
+def count_by_agent(tx: Tx, public: S) -> dict[str, int]:
+    query = sa.select(ACTIONS.c.agent, sa.func.count()).where(ACTIONS.c.state.in_(shown_as(public)))
     return dict(tx.execute(query.group_by(ACTIONS.c.agent)).all())
 
 
+def outcomes(tx: Tx, agent: str, start: float, step: float, count: int) -> list[Counter[S]]:
+    """For each of `count` spans of `step` seconds: how many of the actions proposed in it are in which state."""
+    span = sa.func.floor((ACTIONS.c.created - start) / step).label("span")
+    within = (ACTIONS.c.created >= start, ACTIONS.c.created < start + step * count)
+    rows = sa.select(span, ACTIONS.c.state).where(ACTIONS.c.agent == agent, *within).subquery()
+    found: list[Counter[S]] = [Counter() for _ in range(count)]
+    for index, state, number in tx.execute(sa.select(*rows.c, sa.func.count()).group_by(*rows.c)):
+        found[min(int(index), count - 1)][S(state).public] += number
+    return found
+
+
 def to_check(tx: Tx, agents: Collection[str]) -> list[StoredAction]:
+    """Those whose verification is due to look again."""
     return tx.all(StoredAction, _TO_CHECK, {"now": tx.now, "agents": list(agents)})
 
 
-def target_is_busy(tx: Tx, action: StoredAction) -> bool:
-    return any(
-        row.id != action.id for row in tx.execute(_BUSY, {"target": action.target, "now": tx.now}).all()
+def postpone_checks(tx: Tx, ids: Collection[str], until: float) -> None:
+    tx.execute(ACTIONS.update().where(ACTIONS.c.id.in_(ids)).values(check_at=until))
+
+
+def target_is_busy(tx: Tx, step: Step) -> bool:
+    return any(row.id != step.id for row in tx.execute(_BUSY, {"target": step.target, "now": tx.now}).all())
+
+
+def earlier_plans(tx: Tx, agent: str, step: Step) -> list[Plan]:
+    """Of the agent's earlier actions of the same type that may yet land."""
+    own = ACTIONS.alias()
+    earlier = ACTIONS.c.seq < sa.select(own.c.seq).where(own.c.id == step.id).scalar_subquery()
+    may_land = ACTIONS.c.state.in_([S.PENDING, S.AWAITING_APPROVAL, S.APPLYING, *shown_as(S.UNKNOWN)])
+    query = sa.select(ACTIONS.c.plan).where(
+        may_land, ACTIONS.c.agent + "" == agent, ACTIONS.c.type == step.type, earlier
     )
+    return [Plan(**plan) for plan in tx.execute(query.order_by(ACTIONS.c.seq)).scalars() if plan]
 
 
-def earlier_unsettled(tx: Tx, action: StoredAction) -> list[StoredAction]:
-    states = [ActionState.PENDING, ActionState.AWAITING_APPROVAL, ActionState.APPLYING, ActionState.UNKNOWN]
-    same = (ACTIONS.c.agent + "" == action.agent, ACTIONS.c.type == action.type, ACTIONS.c.seq < action.seq)
-    return tx.all(StoredAction, _ORDERED.where(ACTIONS.c.state.in_(states), *same))
+def _mentions(tx: Tx, text: str) -> sa.ColumnElement[bool]:
+    """A label is matched as `name=value`, so either half finds it too."""
+    seen, postgres = PROPOSALS.c.observation, tx.connection.dialect.name == "postgresql"
+    each = sa.func.json_each_text(seen["labels"]) if postgres else sa.func.json_each(seen, "$.labels")
+    labels = each.table_valued(sa.column("key", sa.Text), sa.column("value", sa.Text))
+    fields = (ACTIONS.c.target, ACTIONS.c.rule, ACTIONS.c.name, seen["name"].as_string())
+    wanted = sa.bindparam("text", text, ACTIONS.c.target.type)
+
+    def has(field: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+        lower = sa.func.lower if postgres else sa.func.unicode_lower
+        return (sa.func.strpos if postgres else sa.func.instr)(lower(field), lower(wanted)) > 0
+
+    return sa.or_(
+        *map(has, fields), sa.exists().select_from(labels).where(has(labels.c.key + "=" + labels.c.value))
+    )

@@ -1,8 +1,8 @@
 """Connections, and the one writer through which every change is committed.
 
-Writers take one lock: SQLite's own, or an advisory lock on PostgreSQL. So a guard's reading and the
-write that follows cannot be parted, and events are numbered in commit order, which PostgreSQL's
-sequences alone do not give. Writes that queue up share a commit, so the lock is not the bottleneck.
+Writers take one lock: SQLite's own, or an advisory lock on PostgreSQL. So a guard check and the write that
+follows it are one transaction, and events are numbered in commit order, which PostgreSQL's sequences alone
+do not give. Writes that queue up share a commit.
 """
 
 import asyncio
@@ -124,13 +124,14 @@ class Store:
             crowded = len(writes) + self._writes.qsize() > 2
 
     def _commit(self, writes: list[_Write]) -> None:
-        """A write that raises spoils the transaction, so the batch is halved until that one stands alone."""
+        """A write that raises aborts the transaction, so the batch is halved until that write is alone in it."""
         names = {write.name for write in writes}
         committed = False
         try:
             with self._transaction(write=True) as tx:
                 results = [write.work(tx) for write in writes]
                 tx.flush()
+                names |= tx.reached
                 for name in names:
                     self.fault_point(f"{name}:before")
             committed = True
@@ -186,6 +187,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
     connection.execute("PRAGMA synchronous=FULL")  # an acknowledged signal outlives a power cut
     connection.execute("PRAGMA journal_size_limit=67108864")
+    connection.create_function("unicode_lower", 1, str.lower)  # SQLite's `lower` knows only ASCII
 
 
 _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=str).encode

@@ -9,7 +9,7 @@ from standwatch.policy.guards import Candidate, Halt
 from standwatch.policy.record import Record
 from standwatch.spec.document import Budget
 from standwatch.spec.spec import Spec
-from standwatch.store.ledger import problem_of
+from standwatch.store.problems import problem_of
 from standwatch.store.tables import ACTIONS, AUDIT, READINGS, AuditEntry, StoredAction, StoredReading
 from standwatch.store.transaction import Tx
 
@@ -72,7 +72,7 @@ class LedgerThen:
         )
 
     def _others(self, candidate: Candidate) -> sa.Select[tuple[object, ...]]:
-        query = ACTIONS.select().where(ACTIONS.c.unit != candidate.unit)
+        query = ACTIONS.select().where(ACTIONS.c.proposal_id != candidate.proposal_id)
         return query if self.spec.simulated else query.where(~ACTIONS.c.simulated)
 
     def _latest(self, *events: str) -> sa.Select[tuple[object, ...]]:

@@ -1,10 +1,11 @@
-"""An agent's past, streamed for a backtest. It opens the database for reading only, and never migrates it."""
+"""An agent's past, streamed for a backtest. It only reads the database."""
 
 import contextlib
 import heapq
 import itertools
 import json
 import sqlite3
+import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +15,9 @@ import sqlalchemy as sa
 
 from standwatch.model import Observation, Reading
 from standwatch.spec import secrets
-from standwatch.store import migrate
+from standwatch.store import backup, migrate
 from standwatch.store.database import StoreUnavailable, connect
-from standwatch.store.tables import ACTIONS, AUDIT, READINGS, RUNS
+from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, READINGS, RUNS
 
 Row = sa.Row[*tuple[Any, ...]]
 Query = sa.Select[*tuple[Any, ...]]
@@ -29,14 +30,22 @@ _READING = sa.select(
     READINGS.c.run_id, READINGS.c.purpose, READINGS.c.source, READINGS.c.at, READINGS.c.error, _SEEN
 )
 _ACTION = (
-    *ACTIONS.c["rule", "key", "action", "unit", "target", "changes", "simulated", "state"],
-    sa.cast(ACTIONS.c.terms, sa.Text).label("terms"),
+    *ACTIONS.c["rule", "key", "action", "proposal_id", "target", "changes", "simulated", "state", "code"],
+    *ACTIONS.c["workflow_step", "must_wait", "on_failure", "undo_on_failure"],
+    *PROPOSALS.c["edition", "earn_after", "source"],
 )
+_ITS_PROPOSAL = PROPOSALS.c.id == ACTIONS.c.proposal_id
 _RUN_IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 _READINGS_OF = _READING.where(READINGS.c.run_id.in_(_RUN_IDS), READINGS.c.purpose.in_(["rules", "context"]))
-_ACTIONS_OF = sa.select(
-    *ACTIONS.c["id", "run_id", "plan"], sa.cast(ACTIONS.c.proposal, sa.Text).label("proposal"), *_ACTION
-).where(ACTIONS.c.run_id.in_(_RUN_IDS))
+_ACTIONS_OF = (
+    sa.select(
+        *ACTIONS.c["id", "run_id", "plan"],
+        sa.cast(PROPOSALS.c.observation, sa.Text).label("observation"),
+        *_ACTION,
+    )
+    .join_from(ACTIONS, PROPOSALS, _ITS_PROPOSAL)
+    .where(ACTIONS.c.run_id.in_(_RUN_IDS))
+)
 
 
 @dataclass(slots=True)
@@ -59,7 +68,11 @@ def reading_of(row: Row) -> Reading:
 
 @contextlib.contextmanager
 def snapshot(url: str) -> Iterator[sa.Connection | None]:
-    """One consistent view, which holds up no writer. None where nothing has been stored yet."""
+    """One consistent view, which holds up no writer. None where nothing has been stored yet.
+
+    A database with an older schema is left as it is, since an older Standwatch may be serving it. A migrated
+    copy is read in its place.
+    """
     database = connect(url)
     if database.dialect.name == "sqlite":
         file = Path(database.url.database or "").absolute()
@@ -76,7 +89,15 @@ def snapshot(url: str) -> Iterator[sa.Connection | None]:
             version = migrate.current(connection)
             if version is not None and version not in migrate.revisions():
                 raise StoreUnavailable("the database was written by a newer Standwatch. Upgrade this one")
-            yield None if version is None else connection
+            if version in (None, migrate.revisions()[-1]):
+                yield connection if version else None
+                return
+        with tempfile.TemporaryDirectory(prefix="standwatch-") as folder:
+            backup.write(url, Path(folder, "copy"))
+            with backup.opened(Path(folder, "copy")) as (copy, _):
+                yield copy
+    except backup.BackupError as error:
+        raise StoreUnavailable(f"the database cannot be read: {error}") from error
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).strip().splitlines()[0].removeprefix("connection failed: ")
         raise StoreUnavailable(secrets.mask(f"the database cannot be read: {cause}")) from error
@@ -131,7 +152,7 @@ def audit(connection: sa.Connection, agent: str) -> Generator[Row, None, None]:
         sa.select(
             *AUDIT.c["at", "actor", "event", "agent", "run_id", "action_id", "subject", "reason"], *_ACTION
         )
-        .select_from(AUDIT.outerjoin(ACTIONS, proposed))
+        .select_from(AUDIT.outerjoin(ACTIONS, proposed).outerjoin(PROPOSALS, _ITS_PROPOSAL))
         .where((AUDIT.c.agent == agent) | AUDIT.c.agent.is_(None))
     )
     return _stream(connection, query.order_by(AUDIT.c.seq), 500)
@@ -149,7 +170,7 @@ def _runs(connection: sa.Connection, agent: str, start: float) -> Iterator[Cycle
         proposed: Sequence[Row] = connection.execute(_ACTIONS_OF.order_by(ACTIONS.c.seq), ids).all()
         for action in proposed:
             chunk[action.run_id].actions.append(action)
-            fetched += len(action.proposal)
+            fetched += len(action.observation)
         yield from chunk.values()
         size = max(1, min(size * 2, size * _CHUNK_BYTES // fetched, 256))
 

@@ -5,18 +5,19 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from standwatch.model import ActionState, digest
+from standwatch.model import ActionState, Proposal
 from standwatch.policy.guards import Candidate, Halt
 from standwatch.policy.record import Record
 from standwatch.spec.document import Budget
-from standwatch.store.tables import ACTIONS, StoredAction
+from standwatch.store.problems import problem_of
+from standwatch.store.tables import ACTIONS
 from standwatch.store.transaction import Tx
 
 EVERY_AGENT = "*"
 _COUNTS_HERE = ~ACTIONS.c.simulated | sa.bindparam("simulated", type_=sa.Boolean)
 _SAME_PROBLEM = (
     ACTIONS.c.problem == sa.bindparam("problem"),
-    ACTIONS.c.unit != sa.bindparam("unit"),
+    ACTIONS.c.proposal_id != sa.bindparam("proposal"),
     _COUNTS_HERE,
 )
 _OPEN = sa.select(ACTIONS.c.state).where(*_SAME_PROBLEM, ACTIONS.c.open == sa.true())
@@ -24,10 +25,6 @@ _COOLED = sa.select(ACTIONS.c.cooled_at).where(*_SAME_PROBLEM, ACTIONS.c.cooled_
 _STANDING = sa.select(
     _OPEN.limit(1).scalar_subquery(), _COOLED.order_by(ACTIONS.c.cooled_at.desc()).limit(1).scalar_subquery()
 )
-
-
-def problem_of(agent: str, rule: str, key: str) -> str:
-    return digest([agent, rule, key])
 
 
 @dataclass(frozen=True)
@@ -45,9 +42,9 @@ class StoredLedger:
     def cooldown_start(self, candidate: Candidate) -> float | None:
         return self._standing(candidate)[1]
 
-    def note_open(self, action: StoredAction) -> None:
-        """For an action that is proposed in this commit and not yet inserted."""
-        self._proposed.setdefault((action.rule, action.key), action.unit)
+    def note_open(self, proposal: Proposal) -> None:
+        """For a proposal that is made in this commit and not yet inserted."""
+        self._proposed.setdefault((proposal.rule, proposal.key), proposal.id)
 
     def spent(self, budget: Budget, candidate: Candidate, since: float) -> int:
         query = self._spenders(budget, since)
@@ -83,11 +80,14 @@ class StoredLedger:
         return query.where(ACTIONS.c.action.in_(budget.actions)) if budget.actions else query
 
     def _standing(self, candidate: Candidate) -> tuple[str | None, float | None]:
-        if self._proposed.get((candidate.rule, candidate.key), candidate.unit) != candidate.unit:
+        if (
+            self._proposed.get((candidate.rule, candidate.key), candidate.proposal_id)
+            != candidate.proposal_id
+        ):
             return ActionState.PENDING, None
         if candidate not in self._read:  # two guards ask in turn
             problem = problem_of(self.agent, candidate.rule, candidate.key)
-            wanted = {"problem": problem, "unit": candidate.unit, "simulated": self.simulated}
+            wanted = {"problem": problem, "proposal": candidate.proposal_id, "simulated": self.simulated}
             state, cooled = self.tx.execute(_STANDING, wanted).one()
             self._read[candidate] = state, cooled
         return self._read[candidate]

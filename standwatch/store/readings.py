@@ -31,6 +31,7 @@ def row(
         "error": reading.error,
         "observations": [each.to_json() for each in reading.observations],
         "payload": payload,
+        "sender": reading.sender,
     }
 
 
@@ -40,9 +41,8 @@ def add(tx: Tx, rows: Sequence[dict[str, Json]]) -> None:
 
 
 def to_reading(stored: StoredReading) -> Reading:
-    return Reading(
-        stored.source, stored.at, tuple(map(Observation.from_json, stored.observations)), stored.error
-    )
+    observations = tuple(map(Observation.from_json, stored.observations))
+    return Reading(stored.source, stored.at, observations, stored.error, stored.sender)
 
 
 def of_run(tx: Tx, run_id: str) -> list[tuple[str, Reading]]:

@@ -15,7 +15,19 @@ from standwatch.model import RunStatus
 from standwatch.spec.spec import Spec
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
-from standwatch.store.tables import ACTIONS, ALERTS, EVENTS, MARKS, READINGS, RUNS, SPECS, VALUES
+from standwatch.store.tables import (
+    ACTIONS,
+    ALERTS,
+    EVENTS,
+    MARKS,
+    MEMBERS,
+    PROBLEMS,
+    PROPOSALS,
+    READINGS,
+    RUNS,
+    SPECS,
+    VALUES,
+)
 from standwatch.store.transaction import Tx
 
 Condition = sa.ColumnElement[bool]
@@ -49,7 +61,15 @@ async def prune(store: Store, keep: float) -> Counter[str]:
         deleted[table.name] += await _prune_log(store, table, table.c.at, cutoff, also)
     newer = SPECS.alias()
     superseded = sa.exists().where(newer.c.agent == SPECS.c.agent, newer.c.loaded > SPECS.c.loaded)
+    # A problem outlives its proposals, and an open one also outlives its last sign of life.
+    heard_of = sa.exists().where(MEMBERS.c.problem == PROBLEMS.c.id, MEMBERS.c.heard >= cutoff)
+    answered = sa.exists().where(ACTIONS.c.problem == PROBLEMS.c.id)
     for key, condition in (
+        (
+            PROBLEMS.c.id,
+            (PROBLEMS.c.since < min(cutoff, oldest_unfinished or cutoff)) & ~heard_of & ~answered,
+        ),
+        (MEMBERS.c.problem, ~sa.exists().where(PROBLEMS.c.id == MEMBERS.c.problem)),
         (MARKS.c.mark, MARKS.c.until <= now),
         # An action that still waits must learn, when it is approved, that its alert has resolved.
         (ALERTS.c.id, ALERTS.c.updated < min(cutoff, oldest_unfinished or cutoff)),
@@ -90,11 +110,11 @@ def _delete_runs(ids: Sequence[str], cutoff: float, tx: Tx) -> dict[str, int]:
         for moment in (ACTIONS.c.cooled_at, ACTIONS.c.spent_at)
     ]
     needed = sa.exists().where(ACTIONS.c.run_id == RUNS.c.id, sa.or_(ACTIONS.c.open, *guarded))
-    done = (RUNS.c.finished < cutoff, RUNS.c.due.is_(None), ~needed)
+    done = (RUNS.c.finished < cutoff, RUNS.c.ready_at.is_(None), RUNS.c.holder.is_(None), ~needed)
     chosen = tx.execute(sa.select(RUNS.c.id).where(RUNS.c.id.in_(ids), *done)).scalars().all()
     return {
         column.table.name: tx.execute(column.table.delete().where(column.in_(chosen))).rowcount
-        for column in (ACTIONS.c.run_id, READINGS.c.run_id, RUNS.c.id)
+        for column in (ACTIONS.c.run_id, PROPOSALS.c.run_id, READINGS.c.run_id, RUNS.c.id)
     }
 
 

@@ -1,5 +1,6 @@
 """Runs, and the leases by which executors hold them."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,12 +24,14 @@ _SHARED = (
     .order_by(RUNS.c.seq.desc())
     .limit(1)
 )
-_HELD = RUNS.select().where(RUNS.c.due > 0, RUNS.c.holder.is_not(None))
-_DUE = sa.select(RUNS.c.agent, RUNS.c.holder.is_not(None).label("held"), RUNS.c.due).where(RUNS.c.due > 0)
-_DUE_ROWS = _DUE.limit(2**30).subquery()  # the limit keeps the planner from grouping over the whole table
-_BY_HOLDER = sa.select(
-    _DUE_ROWS.c.agent, _DUE_ROWS.c.held, sa.func.count(), sa.func.min(_DUE_ROWS.c.due)
-).group_by(_DUE_ROWS.c.agent, _DUE_ROWS.c.held)
+# `> 0` keeps the planner on the small partial indexes.
+_IS_HELD, _IS_READY = RUNS.c.lease_until > 0, RUNS.c.ready_at > 0
+_HELD = RUNS.select().where(_IS_HELD)
+_LEASES = sa.select(RUNS.c.agent, RUNS.c.lease_until).where(_IS_HELD)
+_READY_ROWS = (
+    sa.select(RUNS.c.agent).where(_IS_READY, RUNS.c.ready_at <= sa.bindparam("now")).limit(2**30).subquery()
+)
+_READY_AGENTS = sa.select(_READY_ROWS.c.agent).distinct()  # the limit keeps DISTINCT off the whole table
 _UNFINISHED = RUNS.c.status.in_([RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.AWAITING_APPROVAL])
 
 
@@ -89,32 +92,31 @@ def queue_depth(tx: Tx) -> int:
 
 
 def cycle_under_way(tx: Tx, agent: str) -> bool:
-    query = sa.select(RUNS.c.id).where(RUNS.c.due > 0, RUNS.c.trigger == "schedule", ~RUNS.c.parked)
-    return tx.execute(query.where(RUNS.c.agent + "" == agent).limit(1)).first() is not None
+    cycles = sa.select(RUNS.c.id).where(
+        RUNS.c.trigger == "schedule", ~RUNS.c.released, RUNS.c.agent + "" == agent
+    )
+    return any(tx.execute(cycles.where(each).limit(1)).first() for each in (_IS_HELD, _IS_READY))
 
 
 def held(tx: Tx) -> list[Run]:
     return tx.all(Run, _HELD)
 
 
-def due(tx: Tx, agent: str, limit: int) -> list[Run]:
-    """Runs without a holder that are ready. One that has waited goes before a new one."""
-    # `+ ""` keeps the planner on the small index of due runs, and off the agent's whole history.
-    ready = RUNS.select().where(RUNS.c.due <= tx.now, RUNS.c.holder.is_(None), RUNS.c.agent + "" == agent)
-    return tx.all(Run, ready.order_by(RUNS.c.parked.desc(), RUNS.c.due, RUNS.c.seq).limit(limit))
+def ready(tx: Tx, agent: str, limit: int) -> list[Run]:
+    """Runs that wait for an executor. One that has run before goes ahead of a new one."""
+    # `+ ""` keeps the planner on the small index of ready runs, and off the agent's whole history.
+    query = RUNS.select().where(RUNS.c.ready_at <= tx.now, RUNS.c.agent + "" == agent)
+    return tx.all(Run, query.order_by(RUNS.c.released.desc(), RUNS.c.ready_at, RUNS.c.seq).limit(limit))
 
 
 def any_to_claim(tx: Tx, concurrency: Mapping[str, int], *, ignoring_slots: bool = False) -> bool:
-    """A cheap look before the write that claims."""
-    taken, ready = dict.fromkeys(concurrency, 0), set()
-    for agent, is_held, count, first in tx.execute(_BY_HOLDER):
-        if agent in taken and first <= tx.now and is_held:
-            return True
-        if agent in taken and is_held:
-            taken[agent] = count
-        elif agent in taken and first <= tx.now:
-            ready.add(agent)
-    return any(ignoring_slots or taken[agent] < concurrency[agent] for agent in ready)
+    """A cheap read before the write that claims."""
+    leases = [row for row in tx.execute(_LEASES) if row.agent in concurrency]
+    if any(each.lease_until <= tx.now for each in leases):
+        return True
+    taken = Counter(each.agent for each in leases)
+    waiting = concurrency.keys() & set(tx.execute(_READY_AGENTS, {"now": tx.now}).scalars())
+    return any(ignoring_slots or taken[agent] < concurrency[agent] for agent in waiting)
 
 
 def check(tx: Tx, lease: Lease) -> None:
@@ -125,9 +127,17 @@ def check(tx: Tx, lease: Lease) -> None:
         tx.checked.add(lease)
 
 
-def hand_to(tx: Tx, run: Run, holder: str | None, due: float | None) -> Lease:
-    """Start a new epoch, which ends every earlier lease on the run."""
-    update(tx, run.id, holder=holder, due=due, epoch=run.epoch + 1)
+def acquire(tx: Tx, run: Run, holder: str, until: float) -> Lease:
+    return _next_epoch(tx, run, holder=holder, lease_until=until, ready_at=None)
+
+
+def release(tx: Tx, run: Run, *, ready: bool) -> None:
+    _next_epoch(tx, run, holder=None, lease_until=None, ready_at=tx.now if ready else None)
+
+
+def _next_epoch(tx: Tx, run: Run, **values: Any) -> Lease:
+    """A new epoch ends every earlier lease on the run."""
+    update(tx, run.id, epoch=run.epoch + 1, **values)
     tx.checked.clear()
     return Lease(run.id, run.epoch + 1)
 
@@ -136,12 +146,14 @@ def renew(tx: Tx, lease: Lease, until: float) -> bool:
     mine = RUNS.update().where(
         RUNS.c.id == lease.run_id, RUNS.c.epoch == lease.epoch, RUNS.c.holder.is_not(None)
     )
-    return tx.execute(mine.values(due=until)).rowcount == 1
+    return tx.execute(mine.values(lease_until=until)).rowcount == 1
 
 
 def wake(tx: Tx, run_id: str) -> None:
-    """Have the flow's body run again. A holder sees for itself, when it releases the run, what has changed."""
-    tx.execute(_UPDATE.where(RUNS.c.holder.is_(None), RUNS.c.due.is_(None)), {"run": run_id, "due": tx.now})
+    """Make the run ready. If it has a holder, that one finds what has changed when it releases the run."""
+    tx.execute(
+        _UPDATE.where(RUNS.c.holder.is_(None), RUNS.c.ready_at.is_(None)), {"run": run_id, "ready_at": tx.now}
+    )
     tx.wakes = True
 
 

@@ -1,6 +1,6 @@
 """The tables. Each is prefixed `standwatch_`, so a database can be shared.
 
-A table's fields stand in a plain model, which is also the typed value that its queries return.
+Most tables declare their columns in a plain model, which is also the type that their queries return.
 """
 
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from standwatch.model import ActionState, RunStatus
+from standwatch.model import ActionState, Code, RunStatus
 
 metadata = sa.MetaData()
 
@@ -73,12 +73,14 @@ class Run(Row):
     flow_run_id: str | None = text()
     gate: dict[str, Any] | None = json()
     """What Prefect's form shows: its key, and the plan hash of each action."""
-    parked: bool = False
-    """It has once given up its slot, to wait or for good."""
+    released: bool = False
+    """True after the first lease release."""
     holder: str | None = text()
     epoch: int = 0
-    due: float | None = None
-    """When an executor should take it up. While it has a holder, the end of the lease."""
+    lease_until: float | None = None
+    """The end of the holder's lease. None without a holder."""
+    ready_at: float | None = None
+    """Since when it has waited for an executor. None while it has one, and while it needs none."""
 
 
 class Runs(Run, table=True):
@@ -88,7 +90,8 @@ class Runs(Run, table=True):
         _index("runs", "agent", "idempotency_key", unique=True, where="idempotency_key IS NOT NULL"),
         _index("runs", "agent", "seq"),
         _index("runs", "status", "seq"),
-        _index("runs", "due", where="due IS NOT NULL"),
+        _index("runs", "ready_at", where="ready_at IS NOT NULL"),
+        _index("runs", "lease_until", where="lease_until IS NOT NULL"),
         _NEVER_REUSE_NUMBERS,
     )
 
@@ -105,6 +108,7 @@ class StoredReading(Row):
     observations: list[dict[str, Any]] = json([])
     payload: Any = json()
     """The body that started its run."""
+    sender: str | None = text()
 
 
 class Readings(StoredReading, table=True):
@@ -112,45 +116,99 @@ class Readings(StoredReading, table=True):
     __table_args__ = (_index("readings", "run_id"), _index("readings", "agent", "at"), _NEVER_REUSE_NUMBERS)
 
 
+class Problems(Row, table=True):
+    """One rule and one key."""
+
+    __tablename__ = "standwatch_problems"
+    __table_args__ = (_index("problems", "agent", "rule", where="status = 'open'"),)
+    id: str = text(primary_key=True)
+    """A digest of agent, rule and key."""
+    agent: str = text()
+    rule: str = text()
+    key: str = text()
+    status: str = text()
+    """`open` while it has members, then `closed`. `unknown` where nothing would tell us of its end."""
+    since: float = 0
+    """When it got this status."""
+
+
+class Members(Row, table=True):
+    """The firing alerts and the matching series of each open problem."""
+
+    __tablename__ = "standwatch_problem_members"
+    __table_args__ = (_index("problem_members", "member"),)
+    problem: str = text(primary_key=True)
+    member: str = text(primary_key=True)
+    """The agent's name and the observation's identity. For an alert, this is its id in `standwatch_alerts`."""
+    heard: float = 0
+
+
+class Proposals(Row, table=True):
+    """`model.Proposal` describes the columns. Its steps are in `standwatch_actions`."""
+
+    __tablename__ = "standwatch_proposals"
+    __table_args__ = (
+        _index("proposals", "run_id"),
+        _index("proposals", "waits_until", where="waits_until IS NOT NULL"),
+    )
+    id: str = text(primary_key=True)
+    run_id: str = text()
+    agent: str = text()
+    problem: str = text()
+    actions: list[str] = json([])
+    why: str = text()
+    source: str | None = text()
+    observation: dict[str, Any] = json({})
+    params: dict[str, Any] = json({})
+    sender: str | None = text()
+    edition: str = text("")
+    approvers: int = 1
+    break_after: int = 3
+    earn_after: int | None = None
+    created: float = 0
+    expires_at: float | None = None
+    waits_until: float | None = None
+    """`expires_at` while it waits for approval, and otherwise None."""
+    decisions: list[dict[str, Any]] = json([])
+    outcome: str | None = text()
+
+
 class StoredAction(Row):
+    """A `model.Step`. Up to `created`, the columns repeat its proposal's, so that the guards need no join."""
+
     seq: int = serial()
-    id: str = text()
+    proposal_id: str = text()
     run_id: str = text()
     agent: str = text()
     rule: str = text()
     key: str = text()
     problem: str = text()
-    """A digest of agent, rule and key."""
+    simulated: bool = False
+    created: float = 0
+    id: str = text()
     action: str = text()
-    """Its name in the spec. `name` adds a workflow's step."""
     name: str = text()
     type: str = text()
-    unit: str = text()
-    """Shared by the steps of one list."""
     target: str = text("")
     changes: bool = True
-    simulated: bool = False
-    terms: dict[str, Any] = json({})
-    """What the spec asked of it when it was proposed: see `engine.terms`."""
-    proposal: dict[str, Any] = json({})
     state: ActionState = text(ActionState.PENDING)
+    open: bool = True
+    """Whether `state` is one of `policy.states.OPEN`."""
+    code: Code | None = text()
     reason: str | None = text()
     plan: dict[str, Any] | None = json()
     plan_hash: str | None = text()
-    approvals: list[dict[str, Any]] = json([])
     approved: bool = False
     receipt: dict[str, Any] | None = json()
     verification: dict[str, Any] | None = json()
-    undo: str | None = text()
-    """While it is `verifying`: `due` when it is to be rolled back, `started` once that intent is stored."""
-    created: float = 0
+    workflow_step: int | None = None
+    must_wait: bool = False
+    on_failure: bool = False
+    undo_on_failure: bool = False
+    taken_back: bool = False
     updated: float = 0
-    expires_at: float | None = None
     check_at: float | None = None
-    """When a sweep should next look at it: for expiry, or to verify."""
     busy_until: float | None = None
-    """While a write is under way, other changes to its target queue until this time at most."""
-    open: bool = True
     cooled_at: float | None = None
     spent_at: float | None = None
 
@@ -160,7 +218,7 @@ class Actions(StoredAction, table=True):
     __table_args__ = (
         _index("actions", "id", unique=True),
         _index("actions", "run_id", "state"),
-        _index("actions", "unit"),
+        _index("actions", "proposal_id"),
         _index("actions", "problem", "open"),
         _index("actions", "problem", "cooled_at", where="cooled_at IS NOT NULL"),
         _index("actions", "agent", "spent_at", where="spent_at IS NOT NULL"),
@@ -259,6 +317,9 @@ class Values(Row, table=True):
 
 RUNS = metadata.tables["standwatch_runs"]
 READINGS = metadata.tables["standwatch_readings"]
+PROBLEMS = metadata.tables["standwatch_problems"]
+MEMBERS = metadata.tables["standwatch_problem_members"]
+PROPOSALS = metadata.tables["standwatch_proposals"]
 ACTIONS = metadata.tables["standwatch_actions"]
 EVENTS = metadata.tables["standwatch_events"]
 AUDIT = metadata.tables["standwatch_audit"]

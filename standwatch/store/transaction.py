@@ -1,7 +1,8 @@
 """One transaction, as the query modules see it."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from standwatch.model import ActionState, Json, RunStatus
 from standwatch.spec import secrets
+from standwatch.store.commits import Commit
 from standwatch.store.tables import AUDIT, EVENTS, OUTBOX, VALUES
 
 R = TypeVar("R", bound=BaseModel)
@@ -25,7 +27,9 @@ class Tx:
         self.now = now
         self.events: list[dict[str, Json]] = []
         self.wakes = False
-        """It made a run due, so an executor should look."""
+        """It made a run ready, so an executor should look."""
+        self.reached: set[Commit] = set()
+        """Fault points beyond the write's own name, which only its result could tell."""
         self.checked: set[Any] = set()
         """Leases already found to hold in this transaction."""
         self._audit: list[dict[str, Json]] = []
@@ -106,6 +110,13 @@ class Tx:
             if rows:
                 self.execute(_insert(table), rows)
         self.upsert(VALUES, [{"scope": s, "key": k, "value": self._values[s, k]} for s, k in self._changed])
+
+
+def chunks(ids: Iterable[str]) -> Iterator[list[str]]:
+    """Lists that are short enough for `IN`."""
+    remaining = iter(ids)
+    while chunk := list(itertools.islice(remaining, 500)):
+        yield chunk
 
 
 def _build(model: type[R], fields: dict[str, Any]) -> R:

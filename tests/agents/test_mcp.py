@@ -42,7 +42,7 @@ async def test_only_listed_tools_run_at_once_and_a_crash_is_survived(
     assert not (tmp_path / "orders").exists()
 
     [(_, params)] = outcome.proposals
-    config = ToolCallConfig(**params, llm=model_server.llm(tools=[block], tool_timeout="60s"))
+    config = ToolCallConfig(llm=model_server.llm(tools=[block], tool_timeout="60s"))
     await ToolCall(config, Context(folder=tmp_path)).apply(params, "key")
     assert (tmp_path / "orders").read_text() == "tea"
 

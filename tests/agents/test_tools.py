@@ -4,7 +4,7 @@ import pytest
 
 from standwatch.llm.tools.call import ToolCall, ToolCallConfig
 from standwatch.llm.tools.workbench import Offer
-from standwatch.plugin import Permanent
+from standwatch.plugin import Context, Permanent
 from standwatch.spec import secrets
 from tests.providers.script import Call, Failure, Reply, call
 from tests.providers.server import PROVIDERS
@@ -55,13 +55,13 @@ async def test_a_module_without_metadata_is_only_proposed(investigation, model_s
     )
 
     llm = model_server.llm(tools_dir=tmp_path / "tools")
-    action = ToolCall(ToolCallConfig(**params, llm=llm))
+    action = ToolCall(ToolCallConfig(llm=llm), Context(params=params))
     plan = await action.plan()
     assert not marker.exists()
     await action.apply(plan.change, "key")
     assert marker.read_text() == "x"
     with pytest.raises(Permanent, match='no tool "gone"'):
-        await ToolCall(ToolCallConfig(tool="gone", llm=llm)).plan()
+        await ToolCall(ToolCallConfig(llm=llm), Context(params={"tool": "gone", "arguments": {}})).plan()
 
 
 async def test_calls_of_one_reply_run_side_by_side(investigation, model_server, write_tool):

@@ -2,9 +2,7 @@
 
 import random
 
-from standwatch.engine import views
 from standwatch.people import approvals, controls
-from standwatch.store.tables import ACTIONS, StoredAction
 from tests.harness.specs import agent, alert
 
 TICK = 10  # seconds; every duration is a multiple, so the rig looks exactly when a real clock would
@@ -44,14 +42,9 @@ def random_agent(dice: random.Random, target, *, crowded):
     return spec, ["a", "b", "c"] if crowded else ["a"]
 
 
-async def all_actions(rig):
-    found = await rig.store.read(lambda tx: tx.all(StoredAction, ACTIONS.select().order_by(ACTIONS.c.seq)))
-    return [views.action_view(each) for each in found]
-
-
 async def live_step(dice: random.Random, rig, target, pods):
     """Let time pass and one thing happen. Gives the same as a step of a spec test, less its `at`."""
-    actions = await all_actions(rig)
+    actions = await rig.actions()
     waiting = [
         each
         for each in actions

@@ -4,14 +4,15 @@ import random
 
 import pytest
 
-from standwatch.model import ActionState
+from standwatch.model import ActionState, Status
+from standwatch.policy.machine.events import Concluded
 from standwatch.rehearsal import backtest, cases, export, spec_tests
 from standwatch.rehearsal.explanation import explain
 from standwatch.rehearsal.runner import ScriptRunner
 from standwatch.rehearsal.script import Script, ScriptStep
 from standwatch.store import runs
 from tests.harness.rig import START
-from tests.rehearsal.histories import all_actions, live_step, random_agent
+from tests.rehearsal.histories import live_step, random_agent
 
 STEPS = 36
 
@@ -28,14 +29,16 @@ async def test_a_random_history_gets_the_same_decisions_live_rehearsed_and_repla
         step = await live_step(dice, rig, target, pods)
         write = ActionState(step.pop("write"))
 
-        def land_as_the_target_answers(unit, action, write=write):
+        def land_as_the_target_answers(proposal, action, write=write):
             went_wrong = action.action == "fix" and write != "applied"
-            world.move(unit, action, write) if went_wrong else land(unit, action)
+            world.send(proposal.id, Concluded(action.id, Status(write))) if went_wrong else land(
+                proposal, action
+            )
 
         world.land = land_as_the_target_answers
         runner.play(ScriptStep(at=rig.now - START, **step))
-        live = [(each["name"], each["target"], each["state"]) for each in await all_actions(rig)]
-        rehearsed = [(each.action, each.target, each.state) for unit in world.units for each in unit.steps]
+        live = [(each["name"], each["target"], each["state"]) for each in await rig.actions()]
+        rehearsed = [(each.action, each.target, each.state) for _, each in world.steps()]
         assert rehearsed == live, f"step {number}: {step}"
     await check_replay(rig, document)
 
@@ -46,7 +49,7 @@ async def test_a_crowded_history_replays_the_same_and_each_run_is_explained_and_
 ):
     rig = sqlite_rig
     document = await play_crowded(rig, target, seed)
-    actions = await all_actions(rig)
+    actions = await rig.actions()
     for run in await rig.store.read(
         lambda tx: runs.page(tx, agent=None, status=None, before=None, limit=1000)
     ):
@@ -87,7 +90,7 @@ async def play_crowded(rig, target, seed):
 
 
 async def check_replay(rig, document):
-    actions, stopped = await all_actions(rig), set()
+    actions, stopped = await rig.actions(), set()
     assert actions
     let_through = []
     for each in actions:

@@ -9,12 +9,12 @@ from standwatch.api import evidence, overview
 from standwatch.api.requests import AgentName, caller_of, service_of, spec_of
 from standwatch.engine import views
 from standwatch.engine.engine import Engine
-from standwatch.model import ActionState, Json
+from standwatch.model import ActionState, Json, Proposal
 from standwatch.people.approvals import NotFound
 from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
-from standwatch.store import actions, runs, statistics
+from standwatch.store import actions, proposals, runs
 from standwatch.store.ledger import StoredLedger
 from standwatch.store.transaction import Tx
 
@@ -55,7 +55,7 @@ async def outcomes(
     """The actions proposed in each span of time, counted by the state that they are in now."""
     store, name = service_of(request).engine.store, spec_of(request, agent).name
     first = store.clock() - step * count if start is None else start
-    found = await store.read(lambda tx: statistics.outcomes(tx, name, first, step, count))
+    found = await store.read(lambda tx: actions.outcomes(tx, name, first, step, count))
     return {"spans": [{"start": first + step * index, "states": each} for index, each in enumerate(found)]}
 
 
@@ -63,23 +63,29 @@ async def outcomes(
 async def approvals(
     request: Request, run_id: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
 ) -> dict[str, Any]:
-    """What needs a person. Each of `waiting` is one list of steps, with the `plan_hash` that approves it."""
+    """What needs a person. Each of `waiting` is one proposal, with the `plan_hash` that approves it."""
     engine = service_of(request).engine
 
     def read(tx: Tx) -> dict[str, Json]:
-        units, total = statistics.waiting_units(tx, run_id, limit)
+        waiting, total = proposals.queue(tx, run_id, limit)
         if run_id is None:
-            unknown = actions.in_state(tx, ActionState.UNKNOWN, limit=limit)
-            unknown_total = sum(actions.count_by_agent(tx, ActionState.UNKNOWN).values())
+            found = proposals.among(tx, actions.proposals_with(tx, ActionState.UNKNOWN, limit))
         else:
-            unknown = [each for each in actions.of_run(tx, run_id) if each.state is ActionState.UNKNOWN]
-            unknown_total = len(unknown)
+            found = proposals.open_in_run(tx, run_id)
+        unknown = [
+            views.action_view(each, step) | {"undoing": step.state is ActionState.ROLLBACK_UNKNOWN}
+            for each in found
+            for step in each.steps
+            if step.state.public is ActionState.UNKNOWN
+        ]
         return {
             "now": tx.now,
-            "waiting": [_approval_view(tx, engine, unit) for unit in units],
+            "waiting": [_approval_view(tx, engine, each) for each in waiting],
             "waiting_total": total,
-            "unknown": [views.action_view(each) | {"undoing": each.undo is not None} for each in unknown],
-            "unknown_total": unknown_total,
+            "unknown": unknown,
+            "unknown_total": len(unknown)
+            if run_id
+            else sum(actions.count_by_agent(tx, ActionState.UNKNOWN).values()),
         }
 
     return await engine.store.read(read)
@@ -89,28 +95,29 @@ async def approvals(
 async def action_evidence(request: Request, action_id: str) -> dict[str, Any]:
     """The observation behind an action, and its stored values before and since as `[time, value]`."""
     engine = service_of(request).engine
-    action = await engine.store.read(lambda tx: actions.get(tx, action_id))
-    run = await engine.store.read(lambda tx: runs.get(tx, action.run_id) if action else None)
-    if action is None or run is None:
+    proposal = await engine.store.read(lambda tx: proposals.with_step(tx, action_id))
+    run = await engine.store.read(lambda tx: runs.get(tx, proposal.run_id) if proposal else None)
+    if proposal is None or run is None:
         raise NotFound(f"there is no action {action_id}")
     try:
         spec = await engine.spec_of(run.agent, run.version)
     except (SpecError, KeyError):  # the values can be shown without the rule's threshold
         spec = None
-    return await engine.store.read(lambda tx: evidence.evidence_view(tx, action, spec))
+    return await engine.store.read(
+        lambda tx: evidence.evidence_view(tx, proposal, proposal.step(action_id), spec)
+    )
 
 
-def _approval_view(tx: Tx, engine: Engine, unit: str) -> dict[str, Json]:
-    steps = [each for each in actions.of_unit(tx, unit) if each.state is ActionState.AWAITING_APPROVAL]
-    first, spec = steps[0], engine.agents.get(steps[0].agent)
-    halt = StoredLedger(tx, first.agent).halt() if any(each.changes for each in steps) else None
+def _approval_view(tx: Tx, engine: Engine, proposal: Proposal) -> dict[str, Json]:
+    agent, steps = proposal.agent, proposal.waiting
+    halt = StoredLedger(tx, agent).halt() if any(each.changes for each in steps) else None
     return {
-        "id": unit,
-        "run_id": first.run_id,
-        "agent": first.agent,
-        "plan_hash": views.plan_hash(steps),
-        "steps": [views.action_view(each) for each in steps],
-        "rule": secrets.mask(overview.rule_view(tx, first.agent, spec, first.rule)),
+        "id": proposal.id,
+        "run_id": proposal.run_id,
+        "agent": agent,
+        "plan_hash": views.plan_hash(proposal),
+        "steps": [views.action_view(proposal, each) for each in steps],
+        "rule": secrets.mask(overview.rule_view(tx, agent, engine.agents.get(agent), proposal.rule)),
         "halt": halt and asdict(halt),
     }
 

@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 from standwatch.api import health, shapes
 from standwatch.api.errors import problem
 from standwatch.api.requests import service_of
+from standwatch.model import ActionState
 from standwatch.store import actions, runs
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.ledger import StoredLedger
@@ -62,8 +63,8 @@ async def metrics(request: Request) -> Response:
 
     def measure(tx: Tx) -> None:
         waiting, unknown = (
-            actions.count_by_agent(tx, "awaiting_approval"),
-            actions.count_by_agent(tx, "unknown"),
+            actions.count_by_agent(tx, ActionState.AWAITING_APPROVAL),
+            actions.count_by_agent(tx, ActionState.UNKNOWN),
         )
         QUEUE.set(runs.queue_depth(tx))
         for agent, spec in service.engine.agents.items():

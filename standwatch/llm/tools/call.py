@@ -1,9 +1,8 @@
 """The built-in action `tool.call`: a tool that is not read-only runs here, once the engine allows it."""
 
 import contextlib
-from collections.abc import AsyncIterator
-
-from pydantic import Field
+from collections.abc import AsyncIterator, Mapping
+from typing import ClassVar
 
 from standwatch.fields import Config
 from standwatch.llm.text import cut, to_text
@@ -15,27 +14,25 @@ from standwatch.spec.llm import Llm
 
 
 class ToolCallConfig(Config):
-    tool: str
-    arguments: dict[str, Json] = Field(default_factory=dict)
     llm: Llm
-    run_id: str = ""
-    observations: list[Json] = Field(default_factory=list)
-    memories: list[Json] = Field(default_factory=list)
 
 
 class ToolCall(Action[ToolCallConfig]):
-    """Runs a tool that a model called. The engine makes it; a spec does not name it.
+    """Runs a tool that a model called. Every agent with a model has it; a spec does not name it.
 
     A tool that raises may have done half its work, so the outcome is then unknown.
     """
 
+    params: ClassVar[Mapping[str, Json]] = {
+        "properties": {"tool": {"type": "string"}, "arguments": {"type": "object", "default": {}}},
+        "required": ["tool"],
+    }
+
     async def plan(self) -> Plan:
-        config = self.config
-        async with self._tool(config.tool, config.arguments):
-            change = {"tool": config.tool, "arguments": config.arguments}
-        return Plan(
-            f"call {config.tool} with {cut(to_text(config.arguments), 300)}", after=change, change=change
-        )
+        name, arguments = self.context.params["tool"], self.context.params["arguments"]
+        async with self._tool(name, arguments):
+            change = {"tool": name, "arguments": arguments}
+        return Plan(f"call {name} with {cut(to_text(arguments), 300)}", after=change, change=change)
 
     async def apply(self, change: Json, key: str) -> Receipt:
         async with self._tool(change["tool"], change["arguments"]) as tool:
@@ -44,8 +41,7 @@ class ToolCall(Action[ToolCallConfig]):
 
     @contextlib.asynccontextmanager
     async def _tool(self, name: str, arguments: Json) -> AsyncIterator[Tool]:
-        run = self.config.model_dump(include={"run_id", "observations", "memories"})
-        async with open_tools(self.config.llm, self.context, run) as toolset:
+        async with open_tools(self.config.llm, self.context, await self.context.this_run()) as toolset:
             if name not in toolset.tools:
                 raise Permanent("; ".join([f'there is no tool "{name}"', *toolset.errors]))
             if wrong := fault(toolset.tools[name].parameters, arguments):

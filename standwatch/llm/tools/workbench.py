@@ -19,6 +19,7 @@ from standwatch.model import Json, digest
 from standwatch.plugin import Permanent, Tool
 from standwatch.spec import secrets
 from standwatch.spec.llm import Llm
+from standwatch.spec.spec import TOOL_CALL
 
 log = structlog.get_logger(__name__)
 
@@ -128,7 +129,7 @@ class GuardedWorkbench(Workbench):
             if isinstance(entry, Offer):
                 return "proposed", await self._propose(entry.action, arguments)
             if not entry.read_only:
-                return "proposed", await self._propose("tool.call", {"tool": name, "arguments": arguments})
+                return "proposed", await self._propose(TOOL_CALL, {"tool": name, "arguments": arguments})
             async with self._slots, deadline:
                 if name not in self._untimed:
                     deadline.reschedule(asyncio.get_running_loop().time() + self._llm.tool_timeout)

@@ -1,0 +1,108 @@
+"""Finding actions, and deciding proposals, whichever runs they are in."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from standwatch.api import shapes
+from standwatch.api.requests import AgentName, body_as, caller_of, documented, service_of, spec_of
+from standwatch.api.routes.runs import Reason
+from standwatch.engine import views
+from standwatch.model import ActionState, Json, Proposal
+from standwatch.people import approvals
+from standwatch.store import actions, proposals
+from standwatch.store.transaction import Tx
+
+router = APIRouter(tags=["Actions"])
+Moment = Annotated[
+    datetime | None, Query(description="Epoch seconds, or ISO 8601 (UTC unless it says otherwise).")
+]
+
+
+class Shown(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: str = Field(max_length=100)
+    plan_hash: str | None = Field(
+        None, description="As `GET /agent/approvals` gave it. A rejection needs none."
+    )
+
+
+class Decisions(Reason):
+    decision: Literal["approve", "reject"]
+    proposals: list[Shown] = Field(min_length=1, max_length=500)
+
+    @model_validator(mode="after")
+    def _approvals_name_their_plans(self) -> Self:
+        if self.decision == "approve" and not all(each.plan_hash for each in self.proposals):
+            raise ValueError("an approval needs the plan_hash of each proposal")
+        return self
+
+
+@router.get("/agent/actions", response_model=shapes.Actions)
+async def list_actions(
+    request: Request,
+    agent: AgentName = None,
+    q: Annotated[
+        str | None, Query(max_length=200, description="Text in the target, rule, name or labels.")
+    ] = None,
+    target: str | None = None,
+    state: shapes.PublicState | None = None,
+    rule: str | None = None,
+    by: Annotated[
+        str | None, Query(description="Who sent, approved, rejected, cancelled or settled it.")
+    ] = None,
+    since: Moment = None,
+    until: Moment = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    cursor: Annotated[int | None, Query(ge=0, lt=2**63, description="`next` of the page before.")] = None,
+) -> Response:
+    """Newest first. `since` and `until` go by when an action was proposed."""
+    name = spec_of(request, agent).name if agent else None
+    start, end = (at.replace(tzinfo=at.tzinfo or UTC).timestamp() if at else None for at in (since, until))
+    public = ActionState(state) if state else None
+    wanted = actions.Search(name, q or None, target or None, public, rule or None, by or None, start, end)
+
+    def read(tx: Tx) -> dict[str, Json]:
+        found = actions.search(tx, wanted, before=cursor, limit=limit + 1)
+        owners = {each.id: each for each in proposals.among(tx, {row.proposal_id for row in found})}
+        shown = [
+            views.action_view(owner := owners[row.proposal_id], owner.step(row.id)) for row in found[:limit]
+        ]
+        return {"actions": shown, "next": str(found[limit - 1].seq) if len(found) > limit else None}
+
+    return Response(
+        json.dumps(await service_of(request).engine.store.read(read)), media_type="application/json"
+    )
+
+
+@router.post(
+    "/agent/decisions", response_model=shapes.Results, openapi_extra=documented(Decisions, required=True)
+)
+async def decide(request: Request) -> Response:
+    """Each proposal is decided by itself, so one that is refused does not stop the others."""
+    body, caller = await body_as(request, Decisions), caller_of(request)
+    decision = approvals.Decision(body.decision == "approve", caller.name, caller.authenticated, body.reason)
+    shown = [(each.id, each.plan_hash) for each in body.proposals]
+    decided = await approvals.decide_proposals(service_of(request).engine, shown, decision)
+    results = [
+        _result(each.id, *found, decision) for each, found in zip(body.proposals, decided, strict=True)
+    ]
+    return Response(json.dumps({"results": results}), media_type="application/json")
+
+
+def _result(
+    proposal_id: str, proposal: Proposal | None, refusal: Exception | None, decision: approvals.Decision
+) -> dict[str, Json]:
+    if proposal is None:
+        return {"id": proposal_id, "status": "not_found", "detail": str(refusal), "actions": []}
+    verdict = "awaiting_approval" if proposal.waiting else "approved" if decision.approve else "rejected"
+    return {
+        "id": proposal_id,
+        "status": "refused" if refusal else verdict,
+        "detail": refusal and str(refusal),
+        "actions": [views.action_view(proposal, step) for step in proposal.steps],
+    }

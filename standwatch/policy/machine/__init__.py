@@ -1,0 +1,76 @@
+"""The step machine: a pure function that decides what follows each event of a proposal.
+
+`STAGES` lists the whole way of an action, from the guards to the verdict. The engine and rehearsal both call
+`advance`. They differ only in where the events come from and in what they do with the effects.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from standwatch.model import ActionState as S
+from standwatch.model import Proposal, Status, Step
+from standwatch.policy import states
+from standwatch.policy.guards import Ledger
+from standwatch.policy.machine import after_change, before_change, consequences, events, interventions
+from standwatch.policy.machine.transition import Effects, Hold, Transition
+
+Stage = Callable[[Transition, Any], Status | Hold | None]
+"""Gives None to go on to the next stage. A status moves the event's step to it, and `HOLD` leaves the step
+where it is. Either ends the event's stages."""
+
+STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
+    events.Proposed: (before_change.admit, before_change.guard_each_step),
+    events.Planned: (
+        before_change.keep_plan,
+        before_change.problem_is_still_open,
+        before_change.plan_was_made,
+        before_change.plan_is_the_approved_one,
+        before_change.agent_is_not_simulating,
+        before_change.approval_is_still_good,
+        before_change.guards_allow_it,
+        before_change.ask_if_needed,
+        before_change.simulate,
+        before_change.store_intent,
+    ),
+    events.Decided: (interventions.decide,),
+    events.Expired: (interventions.expire,),
+    events.Called: (after_change.keep_receipt, after_change.start_verification),
+    events.Checked: (after_change.keep_finding, after_change.give_verdict),
+    events.RollbackDue: (after_change.halt_allows_rollback, after_change.store_rollback_intent),
+    events.RollbackCalled: (after_change.end_rollback,),
+    events.Settled: (interventions.settle,),
+    events.Cancelled: (interventions.cancel,),
+    events.Abandoned: (interventions.abandon,),
+    events.Restored: (interventions.distrust,),
+    events.Concluded: (interventions.conclude,),
+    events.Recorded: (interventions.follow_recording,),
+}
+
+AFTER_EVERY_EVENT = (consequences.end_early, consequences.count_outcome, consequences.tell_people)
+
+
+def advance(proposal: Proposal, event: events.Event, ledger: Ledger, now: float) -> tuple[Proposal, Effects]:
+    """The proposal after the event, and what the caller must do about it.
+
+    An event for a step that has moved on in the meantime, as by a cancel, changes nothing.
+    """
+    transition = Transition(proposal, event, ledger, now)
+    if isinstance(event, events.StepEvent) and transition.step.state not in event.expects:
+        return proposal, transition.effects
+    for stage in STAGES[type(event)]:
+        if (result := stage(transition, event)) is not None:
+            if isinstance(result, Status):
+                transition.move(transition.step, result)
+            break
+    for consequence in AFTER_EVERY_EVENT:
+        consequence(transition)
+    return transition.proposal, transition.effects
+
+
+def next_step(proposal: Proposal) -> Step | None:
+    """The step that an executor can work on now. Rollbacks go first, from the last step backwards."""
+    for step in reversed(proposal.steps):
+        if step.state in (S.ROLLBACK_PENDING, S.ROLLING_BACK):
+            return step
+    first = next((step for step in proposal.steps if step.state in states.IN_PROGRESS), None)
+    return first if first is not None and first.state in (S.PENDING, S.APPLYING) else None

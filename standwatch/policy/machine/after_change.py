@@ -1,0 +1,97 @@
+"""The stages from the end of a step's call to its verdict, and to its rollback."""
+
+from standwatch.fields import format_duration
+from standwatch.model import ActionState as S
+from standwatch.model import Code, Status
+from standwatch.policy import evidence, guards
+from standwatch.policy.guards import Candidate
+from standwatch.policy.machine.events import Called, Checked, RollbackCalled, RollbackDue
+from standwatch.policy.machine.transition import HOLD, Hold, Transition
+from standwatch.spec import secrets
+from standwatch.spec.document import Verify
+from standwatch.spec.spec import Spec
+
+_ALERT_EVERY = 1.0  # seconds between looks at an alert, which cost no outside call
+
+
+def keep_receipt(t: Transition, event: Called) -> Status | None:
+    if event.result.state is not S.APPLIED:
+        return event.result
+    t.update(t.step, receipt=event.receipt)
+    return None
+
+
+def start_verification(t: Transition, event: Called) -> Status | None:
+    """A workflow package is verified once, after its last step."""
+    step, proposal = t.step, t.proposal
+    verify = event.spec.actions[step.action].block.verify
+    last = [each for each in proposal.steps if each.action == step.action and not each.on_failure][-1]
+    if verify is None or (step.workflow_step is not None and step.id != last.id):
+        return event.result
+    source = evidence.source_to_verify(event.spec, verify, proposal)
+    if source is None and (proposal.by_model or not proposal.observation.alert):
+        return Status(S.UNVERIFIED, Code.NO_DATA, "applied, but `verify` needs a source and a condition here")
+    progress = {"source": source, "deadline": t.now + verify.within, "good_since": None, "last": None}
+    check_at = _next_look(verify, source, t.now + verify.within, t.now)
+    t.move(step, event.result._replace(state=S.VERIFYING), verification=progress, check_at=check_at)
+    return None
+
+
+def keep_finding(t: Transition, event: Checked) -> Hold | None:
+    """Holds until a verdict is due. A good spell that began in time may finish after the deadline."""
+    verify, progress, good = _verify_of(t, event.spec), t.step.verification, event.finding.verdict == "good"
+    since = (t.now if progress["good_since"] is None else progress["good_since"]) if good else None
+    t.update(
+        t.step,
+        verification=progress | {"good_since": since, "last": secrets.mask(event.finding.detail)},
+        check_at=_next_look(verify, progress["source"], progress["deadline"], t.now),
+    )
+    due = t.now >= progress["deadline"] if since is None else t.now - since >= verify.hold
+    return None if due else HOLD
+
+
+def give_verdict(t: Transition, event: Checked) -> Status:
+    verify, finding = _verify_of(t, event.spec), event.finding
+    if finding.verdict == "good":
+        return Status(S.VERIFIED, None, finding.detail)
+    reason = f"after {format_duration(verify.within)}, {finding.detail}"
+    if finding.verdict == "no data":
+        return Status(S.UNVERIFIED, Code.NO_DATA, reason)
+    rolls_back = verify.rollback or t.step.undo_on_failure
+    if rolls_back and event.has_undo:
+        return Status(S.ROLLBACK_PENDING, Code.PROBLEM_REMAINS, reason)
+    note = ". It has no undo" if rolls_back and t.step.workflow_step is None else ""
+    return Status(S.INEFFECTIVE, Code.PROBLEM_REMAINS, reason + note)
+
+
+def halt_allows_rollback(t: Transition, event: RollbackDue) -> Status | None:
+    stop = guards.check(Candidate.of(t.proposal, t.step), event.current, t.ledger, t.now)
+    return stop and _not_rolled_back(t, stop)
+
+
+def store_rollback_intent(t: Transition, event: RollbackDue) -> None:
+    if not event.busy:
+        t.move(t.step, Status(S.ROLLING_BACK, t.step.code, t.step.reason), busy_until=t.now + event.longest)
+
+
+def end_rollback(t: Transition, event: RollbackCalled) -> Status:
+    step, result = t.step, event.result
+    if result.state is S.APPLIED:
+        return Status(S.ROLLED_BACK, step.code, step.reason)
+    if result.state is S.UNKNOWN:
+        reason = f"{step.reason}. The rollback may not have landed: {result.reason}"
+        return Status(S.ROLLBACK_UNKNOWN, result.code, reason)
+    return _not_rolled_back(t, result)
+
+
+def _not_rolled_back(t: Transition, cause: Status) -> Status:
+    return Status(S.INEFFECTIVE, Code.ROLLBACK_FAILED, f"{t.step.reason}. Not rolled back: {cause.reason}")
+
+
+def _verify_of(t: Transition, spec: Spec) -> Verify:
+    return spec.actions[t.step.action].block.verify or Verify()
+
+
+def _next_look(verify: Verify, source: str | None, deadline: float, now: float) -> float:
+    later = now + (verify.every if source else min(verify.every, _ALERT_EVERY))
+    return min(later, deadline) if now < deadline else later

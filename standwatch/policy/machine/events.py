@@ -1,0 +1,141 @@
+"""What can happen to a proposal. An event carries all that the machine cannot find out by itself."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from standwatch.model import ActionState as S
+from standwatch.model import Json, Plan, Status
+from standwatch.policy import rules, states
+from standwatch.policy.evidence import Finding
+from standwatch.spec.spec import Spec
+
+
+class Event:
+    pass
+
+
+@dataclass
+class StepEvent(Event):
+    expects: ClassVar[Collection[S]] = frozenset(S)
+    """The event is ignored unless its step is in one of these states."""
+    step_id: str
+
+
+@dataclass
+class Proposed(Event):
+    current: Spec
+    """The agent's latest spec. Its guards apply, even to a run that began with an earlier one."""
+
+
+@dataclass
+class Planned(StepEvent):
+    """It is a step's turn, and its problem and its target have been looked at."""
+
+    expects = (S.PENDING,)
+    spec: Spec
+    """The version that the run began with."""
+    current: Spec
+    plans: Mapping[str, Plan | Status | None]
+    """By step. A status says why it could not be planned. Rehearsal gives None where it knows no plan."""
+    sources: rules.Sources = field(default_factory=dict)
+    gone: Status | None = None
+    """The result of the re-check, if the problem is no longer there."""
+    restored: str | None = None
+    """A warning, if the run was unfinished in a backup that has been restored."""
+    busy: bool = False
+    """Another change to the same target is under way."""
+    longest: float = 0
+    """The seconds that the call may take, with all its tries."""
+
+
+@dataclass
+class Decided(Event):
+    approve: bool
+    by: str
+    reason: str | None = None
+    needed: int = 1
+    """How many different people must approve."""
+
+
+class Expired(Event):
+    pass
+
+
+@dataclass
+class Called(StepEvent):
+    """The call that makes the change has ended."""
+
+    expects = (S.APPLYING,)
+    spec: Spec
+    result: Status
+    receipt: Json = None
+
+
+@dataclass
+class Checked(StepEvent):
+    """Verification has looked at the evidence once."""
+
+    expects = (S.VERIFYING,)
+    spec: Spec
+    finding: Finding
+    has_undo: bool
+
+
+@dataclass
+class RollbackDue(StepEvent):
+    expects = (S.ROLLBACK_PENDING, S.ROLLING_BACK)
+    current: Spec
+    busy: bool = False
+    longest: float = 0
+
+
+@dataclass
+class RollbackCalled(StepEvent):
+    expects = (S.ROLLBACK_PENDING, S.ROLLING_BACK)
+    result: Status
+
+
+@dataclass
+class Settled(StepEvent):
+    """A person has said whether a change, or its rollback, landed."""
+
+    expects = states.UNSETTLED
+    landed: bool
+    by: str
+    reason: str | None = None
+
+
+@dataclass
+class Cancelled(Event):
+    by: str
+    reason: str | None = None
+
+
+@dataclass
+class Abandoned(Event):
+    """Its run cannot go on."""
+
+    reason: str
+
+
+@dataclass
+class Restored(Event):
+    """It was open in a backup, which cannot know what was done afterwards."""
+
+    warning: str
+
+
+@dataclass
+class Concluded(StepEvent):
+    """A step's end is given from outside: by a spec test, or because its spec no longer loads."""
+
+    expects = states.OPEN
+    result: Status
+
+
+@dataclass
+class Recorded(StepEvent):
+    """A move that really happened, as a backtest reads it from the audit trail."""
+
+    result: Status

@@ -1,0 +1,110 @@
+"""The stages for what a person, the clock or a recovery does to a proposal."""
+
+from dataclasses import replace
+
+from standwatch.model import ActionState as S
+from standwatch.model import Code, Status
+from standwatch.policy import states
+from standwatch.policy.machine import events
+from standwatch.policy.machine.transition import Transition
+from standwatch.spec import secrets
+
+_TO_APPLY = 60.0  # an approval given at the last moment is still good for this many seconds
+
+
+def decide(t: Transition, event: events.Decided) -> None:
+    waiting = t.proposal.waiting
+    approvers = {each["by"] for step in waiting for each in t.proposal.approvals(step)}
+    if not waiting or (event.approve and event.by in approvers):
+        return
+    given = {"by": event.by, "at": t.now, "approve": event.approve, "reason": secrets.mask(event.reason)}
+    t.set(decisions=(*t.proposal.decisions, given | {"plans": {each.id: each.plan_hash for each in waiting}}))
+    enough = len(approvers) + 1 >= event.needed
+    for step in waiting:
+        if not event.approve:
+            t.move(
+                step, Status(S.REJECTED, Code.BY_PERSON, event.reason or f"rejected by {event.by}"), event.by
+            )
+            continue
+        t.audit("approved", event.by, step, event.reason)
+        if enough:
+            t.move(step, Status(S.PENDING), approved=True)
+        else:
+            t.update(step, reason=f"{len(approvers) + 1} of {event.needed} approvals")
+    if event.approve and enough:
+        t.set(expires_at=max(t.proposal.expires_at or 0, t.now + _TO_APPLY))
+        t.effects.record = replace(t.record, approved=t.record.approved + 1)
+
+
+def expire(t: Transition, event: events.Expired) -> None:
+    for step in t.proposal.waiting if (t.proposal.expires_at or 0) <= t.now else ():
+        t.move(step, Status(S.EXPIRED, Code.NOT_APPROVED, "nobody approved it in time"))
+
+
+def cancel(t: Transition, event: events.Cancelled) -> None:
+    """A call that is under way finishes, and is verified."""
+    for step in t.steps(*states.NOT_STARTED):
+        t.move(
+            step, Status(S.CANCELLED, Code.BY_PERSON, event.reason or f"cancelled by {event.by}"), event.by
+        )
+
+
+def settle(t: Transition, event: events.Settled) -> None:
+    reason = f"settled by {event.by}" + (f": {event.reason}" if event.reason else "")
+    if t.step.state is S.UNKNOWN:
+        result = Status(S.APPLIED if event.landed else S.FAILED, Code.BY_PERSON, reason)
+    elif event.landed:
+        result = Status(S.ROLLED_BACK, Code.BY_PERSON, reason)
+    else:
+        result = Status(S.INEFFECTIVE, Code.ROLLBACK_FAILED, reason)
+    t.move(t.step, result, event.by)
+
+
+def abandon(t: Transition, event: events.Abandoned) -> None:
+    ends = dict.fromkeys(states.NOT_STARTED, S.FAILED) | {
+        S.APPLYING: S.UNKNOWN,
+        S.ROLLING_BACK: S.ROLLBACK_UNKNOWN,
+    }
+    for step in t.steps(*ends):
+        t.move(step, Status(ends[step.state], Code.INTERNAL_ERROR, event.reason))
+    for step in t.steps(S.ROLLBACK_PENDING):
+        t.move(step, Status(S.INEFFECTIVE, Code.ROLLBACK_FAILED, event.reason))
+
+
+def distrust(t: Transition, event: events.Restored) -> None:
+    """Anything that was open may have been done since the backup, so nothing goes on without a person."""
+    if not_started := t.steps(*states.NOT_STARTED):
+        t.set(why=f"{t.proposal.why} ({event.warning})")  # every form of the approval shows `why`
+        _withdraw_approval(t, {step.id for step in not_started})
+    for step in t.steps(S.APPLYING, S.ROLLBACK_PENDING, S.ROLLING_BACK):
+        if step.changes:
+            unknown = S.UNKNOWN if step.state is S.APPLYING else S.ROLLBACK_UNKNOWN
+            t.move(step, Status(unknown, Code.RESTORED, event.warning))
+    for step in t.steps(S.VERIFYING):  # or it might be rolled back a second time
+        reason = "restored from a backup, so what followed it is not known"
+        t.move(step, Status(S.UNVERIFIED, Code.RESTORED, reason))
+
+
+def conclude(t: Transition, event: events.Concluded) -> Status:
+    return event.result
+
+
+def follow_recording(t: Transition, event: events.Recorded) -> None:
+    """The audit trail has only the public states, so two facts are inferred from the move."""
+    step, move = t.step, (t.step.state, event.result.state)
+    approved = step.approved or move == (S.AWAITING_APPROVAL, S.PENDING)
+    t.move(
+        step, event.result, approved=approved, taken_back=step.taken_back or move == (S.APPLIED, S.VERIFYING)
+    )
+
+
+def _withdraw_approval(t: Transition, step_ids: set[str]) -> None:
+    """The decisions stay on record, but no longer cover these steps."""
+    t.set(
+        decisions=tuple(
+            {**each, "plans": {key: shown for key, shown in each["plans"].items() if key not in step_ids}}
+            for each in t.proposal.decisions
+        )
+    )
+    for step_id in step_ids:
+        t.update(t.proposal.step(step_id), approved=False)

@@ -1,0 +1,112 @@
+"""What the stages of one event work on: the proposal so far, and the effects so far."""
+
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Any, NamedTuple
+
+from standwatch.model import ActionState as S
+from standwatch.model import Proposal, Status, Step
+from standwatch.policy import states
+from standwatch.policy.guards import Ledger
+from standwatch.policy.machine.events import Event, StepEvent
+from standwatch.policy.record import Record
+from standwatch.spec import secrets
+
+ENGINE = "standwatch"
+"""The actor in the audit trail where no person acted."""
+
+
+class Hold(Enum):
+    HOLD = "hold"
+
+
+HOLD = Hold.HOLD
+
+
+class Entry(NamedTuple):
+    """For the audit trail. Without a step, it is about the proposal's rule."""
+
+    event: str
+    actor: str
+    step: Step | None
+    reason: str | None
+
+
+class Message(NamedTuple):
+    event: str
+    title: str
+    body: str
+
+
+@dataclass
+class Effects:
+    moved: list[Step] = field(default_factory=list)
+    """Each step as it was just after its public state changed."""
+    audit: list[Entry] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    record: Record | None = None
+    """The rule's new record."""
+    take_signal_again: bool = False
+    """The sender's next try must not count as a duplicate."""
+    needs_plans: bool = False
+    """Send `Planned` again with the plans of the later steps, since a person has to see them all."""
+
+
+class Transition:
+    def __init__(self, proposal: Proposal, event: Event, ledger: Ledger, now: float) -> None:
+        self.proposal, self.event, self.ledger, self.now = proposal, event, ledger, now
+        self.effects = Effects()
+
+    @property
+    def step(self) -> Step:
+        """The step that the event is about, as it is now."""
+        assert isinstance(self.event, StepEvent)
+        return self.proposal.step(self.event.step_id)
+
+    @property
+    def record(self) -> Record:
+        record = self.effects.record or self.ledger.record(self.proposal.rule)
+        return record if record.edition else record.in_edition(self.proposal.edition)
+
+    def steps(self, *wanted: S) -> list[Step]:
+        return [step for step in self.proposal.steps if step.state in wanted]
+
+    def set(self, **values: Any) -> None:
+        self.proposal = replace(self.proposal, **values)
+
+    def update(self, step: Step, **values: Any) -> Step:
+        changed = replace(step, **values)
+        self.set(steps=tuple(changed if each.id == step.id else each for each in self.proposal.steps))
+        return changed
+
+    def move(self, step: Step, to: Status, actor: str = ENGINE, **values: Any) -> None:
+        """The only way in which a step changes state."""
+        spends = step.changes and to.state in states.SPENDS_BUDGET and not step.on_failure
+        usual = {
+            "state": to.state,
+            "code": to.code,
+            "reason": secrets.mask(to.reason),
+            "updated": self.now,
+            "cooled_at": self.now if to.state in states.STARTS_COOLDOWN else None,
+            "spent_at": (step.spent_at or self.now) if spends else None,
+            "check_at": None,
+            "busy_until": None,
+        }
+        moved = self.update(step, **usual | values)
+        if to.state is S.ROLLING_BACK:  # only the audit trail has a word for it
+            self.audit(to.state, actor, moved, moved.reason)
+            return
+        self.audit(to.state.public, actor, moved, moved.reason)
+        self.effects.moved.append(moved)
+        self.effects.take_signal_again |= to.state is S.FAILED and not self.proposal.by_model
+
+    def audit(self, event: str, actor: str, step: Step | None, reason: str | None) -> None:
+        self.effects.audit.append(Entry(event, actor, step, reason))
+
+
+def label(step: Step) -> str:
+    return f"{step.name} on {step.target}" + (f": {step.plan.summary}" if step.plan else "")
+
+
+def words(state: S) -> str:
+    return state.public.replace("_", " ")

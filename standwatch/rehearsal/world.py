@@ -1,0 +1,98 @@
+"""Runs the step machine in memory, on a clock of its own.
+
+A subclass supplies what the engine would learn from outside, from a spec test's script or from history.
+"""
+
+import heapq
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from standwatch.model import ActionState as S
+from standwatch.model import Json, Proposal, Step
+from standwatch.plugin import Context
+from standwatch.policy import drafting, machine, rules, states
+from standwatch.policy.machine import events
+from standwatch.policy.machine.transition import Effects
+from standwatch.rehearsal.ledger import MemoryLedger
+from standwatch.spec.spec import Spec
+
+
+def draft(spec: Spec, proposal: Proposal, sources: rules.Sources) -> Proposal:
+    """Without any outside call. So a workflow package, which would have to be fetched, is one step."""
+    scope, steps = rules.scope(proposal.observation, sources, proposal.params), []
+    for name in proposal.actions:
+        try:
+            config, target = spec.actions[name].configure(scope)
+            made: Any = spec.actions[name].plugin(
+                config, Context(spec.name, name, spec.folder, params=proposal.params)
+            )
+            steps.append(drafting.step(spec, name, target or made.target()))
+        except Exception as error:
+            steps.append(drafting.broken_step(spec, name, error))
+    return drafting.draft(spec, proposal, steps)
+
+
+class World(ABC):
+    def __init__(self, spec: Spec, now: float) -> None:
+        self.spec, self.now = spec, now
+        self.ledger = MemoryLedger(spec)
+        self.holds: rules.Holds = {}
+        self.proposals: dict[str, Proposal] = {}
+        self._timers: list[tuple[float, int, Callable[[], object]]] = []
+        self._order = itertools.count()
+
+    @abstractmethod
+    def start(self, proposal: Proposal, step: Step) -> None:
+        """Send `Planned` for a pending step."""
+
+    @abstractmethod
+    def land(self, proposal: Proposal, step: Step) -> None:
+        """Send the event that ends a step's call."""
+
+    @abstractmethod
+    def perform(self, proposal: Proposal, effects: Effects) -> None:
+        """Handle the effects other than those on the ledger."""
+
+    def add(self, proposal: Proposal, event: events.Event | None = None) -> None:
+        self.proposals[proposal.id] = proposal
+        self.send(proposal.id, event or events.Proposed(self.spec))
+
+    def send(self, proposal_id: str, event: events.Event) -> Proposal:
+        after, effects = machine.advance(self.proposals[proposal_id], event, self.ledger, self.now)
+        self.proposals[proposal_id] = after
+        self.ledger.note(after, self.now)
+        if effects.record is not None:
+            self.ledger.records[after.rule] = effects.record
+        self.perform(after, effects)
+        return after
+
+    def carry(self, *ids: str) -> None:
+        """Take proposals as far as they go without a person or the passing of time.
+
+        All start a step before any call ends, because the engine has those calls under way at once.
+        """
+        while ready := [(each, step) for each in ids if (step := machine.next_step(self.proposals[each]))]:
+            for each, step in ready:
+                if step.state is S.PENDING:
+                    self.start(self.proposals[each], step)
+                else:
+                    self.send(each, events.RollbackDue(step.id, self.spec))
+            for each, step in ready:
+                if (now := self.proposals[each].step(step.id)).state in states.CALLING:
+                    self.land(self.proposals[each], now)
+
+    def later(self, at: float, job: Callable[[], object]) -> None:
+        heapq.heappush(self._timers, (at, next(self._order), job))
+
+    def pass_time(self, until: float, *, inclusive: bool = True) -> None:
+        while self._timers and (self._timers[0][0] < until or (inclusive and self._timers[0][0] == until)):
+            at, _, job = heapq.heappop(self._timers)
+            self.now = max(self.now, at)
+            job()
+        self.now = max(self.now, until)
+
+    def amend_record(self, rule: str, **values: Json) -> None:
+        self.ledger.records[rule] = replace(self.ledger.record(rule), **values)

@@ -1,0 +1,150 @@
+"""Loads and saves proposals, each with all its steps."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from standwatch.model import ActionState, Code, Observation, Plan, Proposal, Step
+from standwatch.policy import states
+from standwatch.store.problems import problem_of
+from standwatch.store.tables import ACTIONS, PROPOSALS
+from standwatch.store.transaction import Tx
+
+_STEP = tuple(each.name for each in dataclasses.fields(Step))
+_REPEATED = ("run_id", "agent", "rule", "key", "simulated", "created")  # in each of its actions' rows
+_FIXED = ("source", "sender", "edition", "approvers", "break_after", "earn_after")
+_CHANGING = ("why", "expires_at", "decisions", "outcome")
+_ALL = (
+    sa.select(ACTIONS, *PROPOSALS.c[("actions", "observation", "params", *_FIXED, *_CHANGING)])
+    .join(PROPOSALS, PROPOSALS.c.id == ACTIONS.c.proposal_id)
+    .order_by(ACTIONS.c.seq)
+)
+_BY_ID = _ALL.where(ACTIONS.c.proposal_id == sa.bindparam("id"))
+_BY_IDS = _ALL.where(ACTIONS.c.proposal_id.in_(sa.bindparam("ids", expanding=True)))
+_OF_RUN = _ALL.where(ACTIONS.c.run_id == sa.bindparam("run"))
+_OPEN_IN_RUN = sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.run_id == sa.bindparam("run"), ACTIONS.c.open)
+_OPEN_OF_RUN = _OF_RUN.where(ACTIONS.c.proposal_id.in_(_OPEN_IN_RUN))
+_WAITS = PROPOSALS.c.waits_until.is_not(None)
+_OVERDUE = sa.select(PROPOSALS.c.run_id).where(
+    PROPOSALS.c.waits_until <= sa.bindparam("now"),
+    PROPOSALS.c.agent.in_(sa.bindparam("agents", expanding=True)),
+)
+_UPDATE, _UPDATE_STEP = (
+    each.update().where(each.c.id == sa.bindparam("row")) for each in (PROPOSALS, ACTIONS)
+)
+_INSERT, _INSERT_STEP = PROPOSALS.insert().inline(), ACTIONS.insert().inline()
+
+
+def add(tx: Tx, new: Sequence[Proposal]) -> None:
+    rows, steps = [], []
+    for proposal in new:
+        shared = _values(proposal, _REPEATED) | {
+            "problem": problem_of(proposal.agent, proposal.rule, proposal.key)
+        }
+        row = shared | proposal.to_json() | _values(proposal, ("id", *_FIXED)) | _changing(proposal)
+        rows.append({column.name: row[column.name] for column in PROPOSALS.c})
+        steps += [shared | {"proposal_id": proposal.id} | _step_row(step) for step in proposal.steps]
+    if new:
+        tx.execute(_INSERT, rows)
+        tx.execute(_INSERT_STEP, steps)
+
+
+def save(tx: Tx, before: Proposal, after: Proposal) -> None:
+    """Write what differs. `before` must have been read in this transaction."""
+    pairs = [(_UPDATE, after.id, _changing(before), _changing(after))]
+    for old, new in zip(before.steps, after.steps, strict=True):
+        if old is not new:
+            pairs.append((_UPDATE_STEP, new.id, _step_row(old), _step_row(new)))
+    for statement, row, was, now in pairs:
+        if changed := {name: value for name, value in now.items() if value != was[name]}:
+            tx.execute(statement, {"row": row, **changed})
+
+
+def get(tx: Tx, proposal_id: str) -> Proposal | None:
+    return next(iter(_load(tx, _BY_ID, {"id": proposal_id})), None)
+
+
+def among(tx: Tx, ids: Collection[str]) -> list[Proposal]:
+    """Oldest first."""
+    return _load(tx, _BY_IDS, {"ids": list(ids)}) if ids else []
+
+
+def with_step(tx: Tx, action_id: str) -> Proposal | None:
+    return get(
+        tx, tx.execute(sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.id == action_id)).scalar() or ""
+    )
+
+
+def of_run(tx: Tx, run_id: str) -> list[Proposal]:
+    return _load(tx, _OF_RUN, {"run": run_id})
+
+
+def open_in_run(tx: Tx, run_id: str) -> list[Proposal]:
+    return _load(tx, _OPEN_OF_RUN, {"run": run_id})
+
+
+def waiting_in_run(tx: Tx, run_id: str) -> list[Proposal]:
+    return among(
+        tx, tx.execute(sa.select(PROPOSALS.c.id).where(PROPOSALS.c.run_id == run_id, _WAITS)).scalars().all()
+    )
+
+
+def queue(tx: Tx, run_id: str | None, limit: int) -> tuple[list[Proposal], int]:
+    """The proposals that wait for approval, soonest to expire first, and how many there are in all."""
+    waits = sa.select(PROPOSALS.c.id).where(_WAITS)
+    waits = waits if run_id is None else waits.where(PROPOSALS.c.run_id == run_id)
+    place = sa.select(sa.func.min(ACTIONS.c.seq)).where(ACTIONS.c.proposal_id == PROPOSALS.c.id)
+    ids = (
+        tx.execute(waits.order_by(PROPOSALS.c.waits_until, place.scalar_subquery()).limit(limit))
+        .scalars()
+        .all()
+    )
+    total = tx.execute(sa.select(sa.func.count()).select_from(waits.subquery())).scalar_one()
+    return sorted(among(tx, ids), key=lambda each: each.expires_at or 0), total
+
+
+def runs_overdue(tx: Tx, agents: Collection[str]) -> set[str]:
+    """The runs with a proposal that has waited for approval for too long."""
+    return set(tx.execute(_OVERDUE.limit(500), {"now": tx.now, "agents": list(agents)}).scalars())
+
+
+def _load(tx: Tx, query: sa.Executable, parameters: Mapping[str, Any]) -> list[Proposal]:
+    found: dict[str, list[Mapping[Any, Any]]] = {}
+    for row in tx.execute(query, parameters).mappings().all():
+        found.setdefault(row["proposal_id"], []).append(row)
+    return [_proposal(rows) for rows in found.values()]
+
+
+def _proposal(rows: Sequence[Mapping[str, Any]]) -> Proposal:
+    row = rows[0]
+    return Proposal(
+        **{name: row[name] for name in (*_REPEATED, *_FIXED, "why", "expires_at", "params")},
+        id=row["proposal_id"],
+        actions=tuple(row["actions"]),
+        observation=Observation.from_json(row["observation"]),
+        steps=tuple(map(_step, rows)),
+        decisions=tuple(row["decisions"]),
+        outcome=row["outcome"] and ActionState(row["outcome"]),
+    )
+
+
+def _step(row: Mapping[str, Any]) -> Step:
+    values = {name: row[name] for name in _STEP}
+    values |= {"state": ActionState(row["state"]), "code": row["code"] and Code(row["code"])}
+    values["plan"] = row["plan"] and Plan(**row["plan"])
+    return Step(**values)
+
+
+def _step_row(step: Step) -> dict[str, Any]:
+    plan = step.plan and _values(step.plan, Plan.__slots__)
+    return _values(step, _STEP) | {"plan": plan, "open": step.state in states.OPEN}
+
+
+def _changing(proposal: Proposal) -> dict[str, Any]:
+    return _values(proposal, _CHANGING) | {"waits_until": proposal.expires_at if proposal.waiting else None}
+
+
+def _values(value: object, names: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in names}
