@@ -33,7 +33,7 @@ WORD_QUERIES = ["disk logs", "HighLatency on service-17", "restart verified serv
 ALERTS = ["HighCPU", "HighLatency", "CrashLoop", "ErrorRate", "QueueDepth"]
 
 
-async def fill(store, shelf, space):
+async def fill(store, storage, space):
     random = np.random.default_rng(1)
     for start in range(0, COUNT - len(PLANTED), BATCH):
         numbers = range(start, min(start + BATCH, COUNT - len(PLANTED)))
@@ -50,7 +50,7 @@ async def fill(store, shelf, space):
 
         ids = await store.write(Commit.STATE, insert)
         vectors = random.standard_normal((len(ids), 384), np.float32)
-        await shelf.set_vectors(space, ids, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+        await storage.set_vectors(space, ids, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
     if store.postgres:  # what autovacuum does within a minute
         with store.database.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.execute(sa.text("VACUUM ANALYZE"))
@@ -70,10 +70,10 @@ async def timed(memory, queries, kind):
 
 async def measure(name, url):
     store, model = Store(url), Local(LOCAL_MODEL, None)
-    shelf, met = StoredMemories(store, "bench"), True
+    storage, met = StoredMemories(store, "bench"), True
     try:
-        await fill(store, shelf, f"{model.name}:384")
-        by_vector, by_text = Memory(shelf, model, MemorySettings()), Memory(shelf, None, MemorySettings())
+        await fill(store, storage, f"{model.name}:384")
+        by_vector, by_text = Memory(storage, model, MemorySettings()), Memory(storage, None, MemorySettings())
         for text in PLANTED.values():
             await by_vector.add(text)
         for kind, memory, queries in (("vector", by_vector, PLANTED), ("text", by_text, WORD_QUERIES)):

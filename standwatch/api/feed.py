@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from standwatch.engine import announcements
-from standwatch.engine.loops import Bell, forever
+from standwatch.engine.loops import Wakeup, forever
 from standwatch.store import journal
 from standwatch.store.database import Store, StoreUnavailable
 
@@ -70,13 +70,13 @@ class Feed:
         return frames, frames[-1].seq if frames else floor  # retention may have removed them
 
     async def _watch(self) -> None:
-        with announcements.rung_by_events(self._store) as bell:
+        with announcements.woken_by_events(self._store) as wakeup:
             async with asyncio.TaskGroup() as tasks:
                 if self._redis_url:
-                    tasks.create_task(announcements.listen(self._redis_url, bell.ring))
-                await forever("the live stream", lambda: self._take_news(bell))
+                    tasks.create_task(announcements.listen(self._redis_url, wakeup.set))
+                await forever("the live stream", lambda: self._take_news(wakeup))
 
-    async def _take_news(self, bell: Bell) -> None:
+    async def _take_news(self, wakeup: Wakeup) -> None:
         if frames := await self._read(self._head):
             self._recent += frames
             self._head = frames[-1].seq
@@ -86,7 +86,7 @@ class Feed:
             grown, self._grown = self._grown, asyncio.Event()
             grown.set()
         if len(frames) < _PAGE:
-            await bell.wait(POLL_SECONDS)
+            await wakeup.wait(POLL_SECONDS)
 
     async def _read(self, seq: int) -> list[Frame]:
         events = await self._store.read(lambda tx: journal.events_after(tx, seq, _PAGE))

@@ -1,4 +1,4 @@
-"""Gives a chat turn the scheduled agent's model, tools, memory and budget. It loads AutoGen."""
+"""Produces the model's answer in a chat turn, with the agent's own tools, memory and budget. It loads AutoGen."""
 
 import asyncio
 from typing import Protocol
@@ -44,7 +44,7 @@ class Turn(Audience, Protocol):
 
 
 class Answer:
-    """The model's side of one turn."""
+    """Runs the model for one turn."""
 
     def __init__(self, engine: Engine, spec: Spec, llm: Llm, turn: Turn) -> None:
         self._engine, self._spec, self._llm, self._turn = engine, spec, llm, turn
@@ -56,12 +56,12 @@ class Answer:
         self._opening = turn.entries[history.turn_start(turn.entries)].get("text", "")
         remembers = llm.memory.enabled and spec.document.chat.remember
         self._past_chats = (
-            memory_of(spec, engine.store, engine.clients, turn.session.shelf) if remembers else None
+            memory_of(spec, engine.store, engine.clients, turn.session.namespace) if remembers else None
         )
         self._preparing: asyncio.Task[object] | None = None
 
     def stop(self) -> None:
-        """Hang up at the provider and cancel the tools. `give` then raises CancelledError."""
+        """Close the provider's connection and cancel the tools. `give` then raises CancelledError."""
         self._token.cancel()
         if self._preparing:
             self._preparing.cancel()
@@ -85,14 +85,16 @@ class Answer:
         return None
 
     async def remember(self) -> None:
-        """After the turn has ended, so that nobody waits for an embedding."""
+        """Called after the turn has ended, so that the user does not wait for an embedding."""
         if self._past_chats:
             note = f"The user: {cut(self._opening, 1500)}\nThe reply: {self._turn.text}"
             await self._past_chats.add(note, "conversation", run_id=self._turn.session.id)
 
     async def _converse(self) -> None:
         llm, chat, turn = self._llm, self._spec.document.chat, self._turn
-        self._preparing = asyncio.current_task()  # the token does not reach a slow embedder or MCP server
+        self._preparing = (
+            asyncio.current_task()
+        )  # the cancellation token does not reach a slow embedder or MCP server
         client = ModelClient(llm, self.budget, self._context.clients)
         memory = (
             memory_of(self._spec, self._engine.store, self._engine.clients) if llm.memory.enabled else None
@@ -100,7 +102,7 @@ class Answer:
         memories: list[Json] = []
         if (
             memory and (await memory.search("", 1)).memories
-        ):  # or a plain chatbot would load an embedding model
+        ):  # otherwise a chatbot without memories would load an embedding model
             memories = (await memory.recall(self._opening)).memories
         background = [prompt.memory_block(llm, memories)] if memories else []
         if proposals := await self._earlier_proposals():
@@ -127,7 +129,7 @@ class Answer:
             await (GroupChat(chat.team, conversation).run() if chat.team else conversation.speak())
 
     async def _earlier_proposals(self) -> list[Json]:
-        """So that the model can answer "did it work?"."""
+        """Recent runs, so that the model can answer "did it work?"."""
         made = [entry["run_id"] for entry in self._turn.entries if entry["type"] == "proposal"]
         views = [await self._engine.view(run_id) for run_id in made[-_PROPOSALS_TOLD:]]
         return [
@@ -142,7 +144,8 @@ class Answer:
             return "You have already proposed this."
         self._wishes.append((action, params))
         self._proposing.append(asyncio.create_task(self._start_run(action, params)))
-        return await asyncio.shield(self._proposing[-1])  # a cancel must not leave a run that nobody saw
+        # shielded, so that a cancel cannot start a run without showing it in the chat
+        return await asyncio.shield(self._proposing[-1])
 
     async def _start_run(self, action: str, params: dict[str, Json]) -> str:
         turn = self._turn

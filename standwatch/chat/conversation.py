@@ -1,4 +1,4 @@
-"""Lets an AssistantAgent speak: it streams its reply and calls tools."""
+"""Runs an AssistantAgent for one speaker: it streams its reply and calls tools."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -21,7 +21,7 @@ _CHAT = "You are in a chat with a person. Answer in Markdown."
 
 
 class Audience(Protocol):
-    """Where a turn goes. All text is masked."""
+    """Receives a turn's output. All text is masked."""
 
     speaker: str
     entries: list[history.Entry]
@@ -30,7 +30,7 @@ class Audience(Protocol):
     def stream(self, text: str) -> None: ...
 
     async def pause(self) -> None:
-        """What was streamed since the last pause is one finished reply."""
+        """End the current reply: the text streamed since the last call becomes one transcript entry."""
 
 
 class Conversation:
@@ -66,7 +66,8 @@ class Conversation:
             system_message=self._system_message(member),
             model_context=UnboundedChatCompletionContext(told),
             model_client_stream=True,
-            max_tool_iterations=self._llm.budget.max_api_calls + 1,  # so that the budget is what stops it
+            max_tool_iterations=self._llm.budget.max_api_calls
+            + 1,  # no limit of its own, so that the budget stops it
         )
         async for event in agent.on_messages_stream([], self.token):
             if isinstance(event, ModelClientStreamingChunkEvent):

@@ -1,4 +1,4 @@
-"""The two directions of a chat's socket: frames that queue to go out, and frames that are checked coming in."""
+"""A chat socket's frames: the queue of outgoing ones, and the validation of incoming ones."""
 
 import asyncio
 import contextlib
@@ -78,7 +78,7 @@ class BadFrame(Exception):
 
 
 def read_frame(text: str | None) -> Message | None:
-    """None is a cancel."""
+    """The message in a frame, or None if the frame cancels the turn."""
     too_large = f"a message holds at most {limits.CHAT_CHARS:,} characters"
     if text is None:
         raise BadFrame("bad_message", f"the frame is binary. As text, {_SHAPES}")

@@ -53,7 +53,7 @@ def turn_start(entries: Sequence[Entry]) -> int:
 
 
 def messages(entries: Sequence[Entry], member: str | None, background: str) -> list[LLMMessage]:
-    """As `member` sees it, or the only speaker. `background` goes before the message that opened the turn."""
+    """The messages for one team `member`, or for the only speaker. `background` precedes the turn's first message."""
     told: list[LLMMessage] = []
     start = turn_start(entries)
     for index, entry in enumerate(entries):
@@ -65,7 +65,7 @@ def messages(entries: Sequence[Entry], member: str | None, background: str) -> l
         elif kind in ("reply", "question") and own:
             _say(told, AssistantMessage, entry["text"].strip())
         elif kind in ("reply", "question"):
-            # Another member may repeat what a tool told it, so its words must not pass for the user's.
+            # Another member may repeat a tool's output, so its text must not be presented as the user's.
             said = {"speaker": entry["speaker"], "text": entry["text"].strip()}
             _say(told, UserMessage, data_block("teammate", [said], 6 * len(entry["text"]) + 400))
         elif kind == "tool" and own:

@@ -5,11 +5,12 @@ import re
 from standwatch.llm.text import clean
 from standwatch.spec import secrets
 
-_OPEN_URL = re.compile(r":(?:/|//[^/\s:@]{0,200}(?::[^/\s]{0,501})?)?\Z")  # it may yet get a password
+# the start of a URL, whose password may follow
+_OPEN_URL = re.compile(r":(?:/|//[^/\s:@]{0,200}(?::[^/\s]{0,501})?)?\Z")
 
 
 class StreamMask:
-    """Holds back an ending for as long as it could be the start of a secret."""
+    """Withholds the end of the text for as long as it could be the start of a secret."""
 
     def __init__(self) -> None:
         self._held = ""
@@ -17,19 +18,20 @@ class StreamMask:
     def feed(self, piece: str) -> str:
         text = self._held + piece
         end = len(text)
-        while (start := _unfinished(text[:end])) < end:  # again, or the cut could fall inside a whole secret
+        # masked again, so that the cut cannot fall inside a complete secret
+        while (start := _unfinished(text[:end])) < end:
             end = start
         self._held = text[end:]
         return clean(text[:end])
 
     def flush(self) -> str:
-        """Only when the text is complete. After a break, what is held may be half a secret."""
+        """Call it only when the text is complete. After an interruption, the withheld text may be half a secret."""
         held, self._held = self._held, ""
         return clean(held)
 
 
 def _unfinished(text: str) -> int:
-    """Where the longest ending starts that more text could make into a secret."""
+    """The index of the longest suffix that more text could turn into a secret."""
     blanked = text
     for secret in secrets.known():  # as in `mask`, a secret inside a URL's password does not end it
         blanked = blanked.replace(secret, "*" * len(secret))

@@ -1,7 +1,7 @@
 """One chat session in this process: its sockets, and the turn that this process answers, if any.
 
-The store decides everything, and sockets are told what it committed, in its order. So a second
-socket, another process and a restart all see the same transcript.
+Every change is committed first and then sent to the sockets, in commit order. So a second socket, another process
+and a restart all see the same transcript.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ _DRAFT_EVERY = 1.0
 
 
 class Listener(Protocol):
-    """A socket. Neither call waits, so a slow one holds nobody up."""
+    """A socket. Neither method blocks, so a slow client delays no other."""
 
     def send(self, frame: Entry) -> None: ...
 
@@ -39,7 +39,7 @@ class _Update:
     session: Session
     added: list[Entry]
     unseen: list[Entry]
-    """What this room has not told its sockets, whoever wrote it."""
+    """The entries that this room has not yet sent to its sockets, whichever process wrote them."""
     claimed: list[Entry] | None
     page: list[Entry]
 
@@ -48,7 +48,7 @@ class Room:
     def __init__(self, engine: Engine, chat_id: str) -> None:
         self.engine, self.id = engine, chat_id
         self.draft: Entry | None = None
-        """The reply in progress, as far as the sockets have it."""
+        """The part of the current reply that has been sent to the sockets."""
         self._listeners: list[Listener] = []
         self._turn: Turn | None = None
         self._seq: int | None = None
@@ -81,7 +81,7 @@ class Room:
             await self._write(Edit.cancel)
 
     async def close(self) -> None:
-        """The process stops. An open question stays open."""
+        """Called when the process stops. An open question stays open."""
         self._closing = True
         if self._turn:
             self._turn.stop("dropped" if self._turn.question else "interrupted")
@@ -93,7 +93,7 @@ class Room:
         await self._write(lambda _: None)
 
     def is_behind(self, session: Session | None, now: float) -> bool:
-        """Whether `refresh` has anything to do, by a recent look at the session."""
+        """Whether `refresh` has anything to do, judged by a recently read `session`."""
         if self._lock.locked() or self._seq is None:
             return False
         if session is None or session.last > self._seq:
@@ -112,7 +112,7 @@ class Room:
         self._tell({"type": "token", "text": text, "speaker": speaker, "part": part})
 
     async def write_for(self, turn: Turn, change: Change) -> list[Entry]:
-        """Only while the turn is still this process's. It outlasts a short outage of the database."""
+        """Write only while this process still holds the turn. It retries through a short outage of the database."""
         give_up = time.monotonic() + self.engine.lease_seconds
         while turn.stopped != "dropped":
             try:
@@ -145,7 +145,7 @@ class Room:
         joiner: Listener | None = None,
         new: tuple[str, str] | None = None,
     ) -> asyncio.Future[list[Entry]]:
-        """Shielded: a commit may claim a turn, which must then be started whatever became of the caller."""
+        """Shielded, because a commit may claim a turn, which must then be started even if the caller was cancelled."""
 
         async def write() -> list[Entry]:
             async with self._lock:
@@ -157,7 +157,7 @@ class Room:
     def _work(
         self, change: Change, by: Turn | None, joins: bool, new: tuple[str, str] | None
     ) -> Callable[[Tx], _Update | None]:
-        """It runs on the store's thread, so it takes what it needs of this room beforehand."""
+        """The write runs on the store's thread, so the room's state is copied beforehand."""
         me, seconds, seen, draft = self.engine.holder, self.engine.lease_seconds, self._seq, self.draft
         answering, may_claim = self._answering, not (self._closing or self.engine.draining)
         outdated = by is not None and by is not self._turn

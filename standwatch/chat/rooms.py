@@ -12,11 +12,11 @@ from standwatch.engine.loops import forever
 from standwatch.people.approvals import NotFound
 from standwatch.store.commits import Commit
 
-_LOOK_EVERY = 0.5  # seconds; for what other processes did to the open sessions
+_LOOK_EVERY = 0.5  # seconds between checks for other processes' changes to the open sessions
 
 
 class Chats:
-    """It lives on the API's event loop."""
+    """Used only on the API's event loop."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -32,14 +32,14 @@ class Chats:
         return await self._join(session.id, session.agent, listener, None)
 
     async def find(self, chat_id: str, owner: str) -> Session:
-        """Another's session is refused in the same words as one that does not exist."""
+        """Another user's session gives the same error as one that does not exist."""
         session = await self._engine.store.read(lambda tx: transcripts.get(tx, chat_id))
         if session is None or session.owner != owner:
             raise NotFound(f'you have no chat "{chat_id[:100]}"')
         return session
 
     async def delete(self, session: Session) -> None:
-        """With what the agent remembers of it. The runs that it proposed stay."""
+        """Delete a session and its memories. The runs that it proposed stay."""
         await self._engine.store.write(Commit.STATE, lambda tx: transcripts.delete(tx, [session.id]))
         if room := self._rooms.get(session.id):
             await room.refresh()

@@ -1,4 +1,4 @@
-"""The tables of chat sessions. `store.chats.Session` explains the columns."""
+"""The tables of chat sessions. `chat.transcripts.Session` explains the columns."""
 
 import sqlalchemy as sa
 

@@ -1,7 +1,7 @@
-"""A group chat: AutoGen's teams pass the word, and each member speaks through the one conversation.
+"""A group chat: AutoGen picks the next speaker, and every member writes to the same conversation.
 
-Nothing raises inside the team, which would log a traceback and hand on only its text, and its own
-selector would not be cancelled. So a failure is kept here, ends the team, and is raised afterwards.
+No error is raised inside the team, because AutoGen would log a traceback, pass on only its text, and leave its
+selector running. A failure is stored here instead, ends the team, and is raised afterwards.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ class GroupChat:
         self._failure: BaseException | None = None
         self._over = False
         self._spoken = 0
-        # After a restart, the member whose question was open goes on.
+        # After a restart, the member whose question was open speaks first.
         entries, names = conversation.entries, [member.name for member in team.members]
         asked = [e["speaker"] for e in entries[history.turn_start(entries) :] if e["type"] == "question"]
         self._asker = names.index(asked[-1]) if asked and asked[-1] in names else None
@@ -108,7 +108,7 @@ def _seat_name(index: int) -> str:
 
 
 class _Seat(BaseChatAgent):
-    """It ignores the messages that the team hands it: the transcript has them, and the user's answers too."""
+    """A team member. It ignores the messages that AutoGen passes it, and reads the transcript instead."""
 
     def __init__(self, index: int, member: Member, group: GroupChat) -> None:
         super().__init__(_seat_name(index), member.name)
@@ -125,4 +125,4 @@ class _Seat(BaseChatAgent):
         return Response(chat_message=TextMessage(content=text, source=self.name))
 
     async def on_reset(self, cancellation_token: CancellationToken) -> None:
-        """It keeps nothing."""
+        """It has no state to reset."""

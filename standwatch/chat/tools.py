@@ -16,7 +16,7 @@ ASK_USER = "ask_user"
 
 
 def question_tool(ask: Callable[[str], Awaitable[str]]) -> Tool:
-    """A UserProxyAgent brings the answer in. Its prompt is fixed, so a tool has to carry the question."""
+    """The tool that asks the user. A UserProxyAgent reads the answer, but cannot show a question of its own."""
     one_at_a_time = asyncio.Lock()
 
     async def call(arguments: Mapping[str, Json]) -> str:
@@ -32,7 +32,7 @@ def question_tool(ask: Callable[[str], Awaitable[str]]) -> Tool:
 
 
 def search_tool(past_chats: Memory) -> Tool:
-    """A tool, and not part of every prompt, so that a new session starts clean."""
+    """Memory is a tool, and not part of every prompt, so that a new session starts without earlier context."""
 
     async def call(arguments: Mapping[str, Json]) -> Json:
         found = await past_chats.search(arguments["query"])

@@ -71,8 +71,8 @@ class Session:
     """The reply so far, for other processes and for after a crash."""
 
     @property
-    def shelf(self) -> str:
-        """Where its memories are kept: with its owner's other chats, and apart from the agent's own."""
+    def namespace(self) -> str:
+        """The name under which its memories are stored: shared by its owner's chats, and apart from the agent's."""
         return f"{self.agent}/chats/{self.owner}"
 
     @property
@@ -105,9 +105,9 @@ def of_owner(tx: Tx, owner: str, agent: str | None, before: float | None, limit:
 
 
 def delete(tx: Tx, ids: Collection[str]) -> None:
-    """With what is remembered of them. A memory's `run_id` is its session's id."""
+    """Delete sessions and their memories. A memory's `run_id` is its session's id."""
     for session in among(tx, ids).values():
-        while forget_some(tx, (MEMORIES.c.agent == session.shelf) & (MEMORIES.c.run_id == session.id)):
+        while forget_some(tx, (MEMORIES.c.agent == session.namespace) & (MEMORIES.c.run_id == session.id)):
             pass
     tx.execute(ENTRIES.delete().where(ENTRIES.c.chat.in_(ids)))
     tx.execute(CHATS.delete().where(CHATS.c.id.in_(ids)))
@@ -147,7 +147,7 @@ class Edit:
         self._loaded = dict(vars(session))
 
     def post(self, text: str, key: str | None) -> None:
-        """The user's message. It answers the open question, or waits its turn."""
+        """Add the user's message. It answers the open question, or is queued as a new turn."""
         session = self.session
         if key is not None and self.tx.execute(_BY_KEY, {"i": session.id, "k": key}).first():
             return
@@ -161,7 +161,7 @@ class Edit:
         session.title = session.title or " ".join(entry["text"].split())[:_TITLE]
 
     def claim(self, holder: str, seconds: float) -> list[Entry] | None:
-        """Take the turn that is due. Gives the conversation up to it, turn by turn."""
+        """Acquire the next turn's lease. Gives the conversation up to that turn, or None if there is none to take."""
         session = self.session
         if not session.busy or session.lease is not None:
             return None

@@ -1,4 +1,4 @@
-"""One turn that this process answers: its reply so far, its clock, its open question and how it ends."""
+"""One turn that this process answers: its reply so far, its time limit, its open question and how it ends."""
 
 import asyncio
 import functools
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 Stop = Literal["cancelled", "timeout", "interrupted", "dropped"]
-"""`dropped` records nothing: the turn is another's now, or its question stays open in the store."""
+"""`dropped` records nothing, because another process now has the turn, or its question stays open."""
 
 NO_MODEL = """\
 This agent has no model. Add one to its agentspec:
@@ -38,7 +38,7 @@ decide:
 ```
 
 Then set `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`, and start Standwatch again."""
-_ANSWER_WITHIN = 900  # then its tools are closed, and an answer goes on from the transcript
+_ANSWER_WITHIN = 900  # after this its tools are closed, and a later answer resumes from the transcript
 _loads: dict[str, Future[None]] = {}
 
 
@@ -47,7 +47,7 @@ def load_model(llm: Llm) -> Future[None]:
 
     def load() -> None:
         importlib.import_module("standwatch.chat.answer").provider_class(llm)
-        gc.freeze()  # or each full collection would walk the SDK's thousands of classes, and stall every chat
+        gc.freeze()  # otherwise each full collection would walk the SDK's thousands of classes, and stall every chat
 
     if llm.provider not in _loads:
         _loads[llm.provider] = _importer().submit(load)
@@ -94,7 +94,7 @@ class Turn:
             self._answer.stop()
 
     def hear(self, entries: list[Entry]) -> bool:
-        """Go on with the answer, unless this is not the turn's question or the turn has stopped."""
+        """Resume with the user's answer. Does nothing if this is not the turn's question or the turn has stopped."""
         asked = [entry["seq"] for entry in entries if entry["type"] == "question"]
         if self.stopped or self._heard is None or self._heard.done() or asked[-1:] != [self.question]:
             return False

@@ -1,1 +1,1 @@
-"""Intake, planning, applying, verifying and recovery. It knows no framework and no adapter."""
+"""Observes, decides, plans, applies, verifies and recovers. It imports no framework and no adapter."""

@@ -1,6 +1,6 @@
 """Tells other processes, through Redis, that there are new events. Every process announces; the API listens.
 
-Only the news travels. The events themselves are read from the store, so a lost announcement merely delays them.
+An announcement has no content. The events are read from the store, so a lost announcement only delays them.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from standwatch.engine.loops import Bell
+from standwatch.engine.loops import Wakeup
 from standwatch.spec import secrets
 from standwatch.store.database import Store
 from standwatch.store.transaction import Tx
@@ -24,29 +24,29 @@ log = structlog.get_logger()
 
 
 @contextlib.contextmanager
-def rung_by_events(store: Store) -> Iterator[Bell]:
-    """A bell on the running loop, for each commit of this process that holds an event."""
-    bell = Bell(asyncio.get_running_loop())
+def woken_by_events(store: Store) -> Iterator[Wakeup]:
+    """A wake-up on the running loop, set by each commit of this process that holds an event."""
+    wakeup = Wakeup(asyncio.get_running_loop())
 
-    def ring(tx: Tx) -> None:
+    def on_commit(tx: Tx) -> None:
         if tx.events:
-            bell.ring()
+            wakeup.set()
 
-    store.listeners.append(ring)
+    store.listeners.append(on_commit)
     try:
-        yield bell
+        yield wakeup
     finally:  # a new list, since the writer's thread may be going through the old one
-        store.listeners = [each for each in store.listeners if each is not ring]
+        store.listeners = [each for each in store.listeners if each is not on_commit]
 
 
 async def announce(store: Store, redis_url: str) -> None:
     """Runs until it is cancelled. Commits that come while one is being announced share the next message."""
-    with rung_by_events(store) as bell:
+    with woken_by_events(store) as wakeup:
 
         async def publish(client: "Redis") -> None:
             while True:
                 await client.publish(CHANNEL, b"")
-                await bell.wait(60)
+                await wakeup.wait(60)
 
         await _through_outages(redis_url, publish)
 
@@ -65,7 +65,7 @@ async def listen(redis_url: str, on_news: Callable[[], None]) -> None:
 
 
 async def _through_outages(url: str, work: Callable[["Redis"], Awaitable[None]]) -> None:
-    from redis import RedisError  # 7 MB, which a process without Redis is spared
+    from redis import RedisError  # imported here, since it costs 7 MB
     from redis.asyncio import Redis
 
     warned = False

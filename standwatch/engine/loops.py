@@ -43,13 +43,13 @@ class LoopThread:
         self._thread.join(1)
 
 
-class Bell:
-    """Rung from any thread, and waited for on one loop."""
+class Wakeup:
+    """An event that any thread can set, and that one event loop waits for."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop, self._event = loop, asyncio.Event()
 
-    def ring(self) -> None:
+    def set(self) -> None:
         if not self._event.is_set() and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._event.set)
 

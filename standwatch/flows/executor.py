@@ -16,7 +16,7 @@ from prefect.exceptions import ObjectNotFound
 
 from standwatch.engine import leases
 from standwatch.engine.engine import Engine
-from standwatch.engine.loops import Bell, forever
+from standwatch.engine.loops import Wakeup, forever
 from standwatch.engine.work import Work
 from standwatch.flows import deployments, in_process, prefect_internals
 from standwatch.flows.poller import Poller
@@ -33,12 +33,14 @@ _BURST_FIRST = 2.0  # seconds at most
 class Executor:
     STARTING = "Prefect is starting"
 
-    def __init__(self, engine: Engine, bell: Bell, *, work_pool: str | None, one_run: bool = False) -> None:
+    def __init__(
+        self, engine: Engine, wakeup: Wakeup, *, work_pool: str | None, one_run: bool = False
+    ) -> None:
         self.problem: str | None = self.STARTING
         """Why no run can execute now."""
         self.only: str | None = None
         """With `one_run`, the run to execute. Schedules and other runs are left alone."""
-        self._engine, self._bell, self._work_pool, self._one_run = engine, bell, work_pool, one_run
+        self._engine, self._wakeup, self._work_pool, self._one_run = engine, wakeup, work_pool, one_run
         self._deployments: dict[str, uuid.UUID] = {}
         self._looked = 0.0
         self._registered: dict[str, str] = {}
@@ -92,11 +94,11 @@ class Executor:
         else:
             if known and self.problem is known:  # this round says nothing about a stop that came during it
                 self.problem = None
-                self._bell.ring()
+                self._wakeup.set()
         await asyncio.sleep(pause)
 
     async def _dispatch(self, client: PrefectClient) -> None:
-        await self._bell.wait(_LOOK_AGAIN)
+        await self._wakeup.wait(_LOOK_AGAIN)
         engine = self._engine
         if self.problem or engine.draining or (self._one_run and self.only is None):
             return
@@ -128,4 +130,4 @@ class Executor:
                 await leases.retry_later(work, 1)
         finally:
             del self._passes[run.id]
-            self._bell.ring()
+            self._wakeup.set()

@@ -20,7 +20,7 @@ class BudgetExhausted(PluginError):
 
 @dataclass(frozen=True, slots=True)
 class Grant:
-    """Leave to make one request."""
+    """Permission to make one request."""
 
     max_output: int
     last: str | None
@@ -30,7 +30,7 @@ class Grant:
 
 
 class Budget:
-    """One run's, or one chat turn's. The day's counters are in `state`, which all workers share."""
+    """The budget of one run or one chat turn. The daily counters are in `state`, which all workers share."""
 
     def __init__(self, limits: LlmBudget, state: State, clock: Callable[[], float] = time.time) -> None:
         self.limits = limits
@@ -54,7 +54,7 @@ class Budget:
     async def grant(self, prompt: int, max_output: int) -> Grant:
         """`prompt` is an estimate in tokens. Raises BudgetExhausted."""
         limits, day = self.limits, self._day()
-        # Until the provider has counted one prompt, the estimate alone is no ground to refuse a run.
+        # The first request is never refused on an estimate alone, since the provider has counted nothing yet.
         left = max(limits.max_tokens - self.tokens, 0 if self.tokens else prompt + _SHORTEST_REPLY)
         grant = run = Grant(max_output, None, day, 0)
 
@@ -98,7 +98,7 @@ class Budget:
 
 
 def _counters(stored: Json, day: str) -> dict[str, Json]:
-    # A later day stands, so that a worker whose clock is behind cannot reset it at midnight.
+    # The later day wins, so that a worker whose clock is behind cannot reset the counters at midnight.
     return dict(stored) if stored and stored["day"] >= day else {"day": day, "api_calls": 0, "tokens": 0}
 
 
@@ -110,7 +110,7 @@ def _narrow(grant: Grant, prompt: int, suffix: str, calls_left: int, tokens_left
     last = grant.last
     if calls_left == 1:
         last = f"max_api_calls{suffix}"
-    elif tokens_left < 2 * (prompt + _SHORTEST_REPLY):  # the next prompt holds this one
+    elif tokens_left < 2 * (prompt + _SHORTEST_REPLY):  # the next prompt includes this one
         last = f"max_tokens{suffix}"
     max_output = min(grant.max_output, tokens_left - prompt)
     return Grant(max_output, last, grant.day, prompt + max_output)

@@ -5,7 +5,6 @@ AutoGen's own token limit is checked only between turns, and misses a team's sel
 
 import asyncio
 import json
-import random
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -29,6 +28,7 @@ from standwatch.llm.providers.model_info import MODEL_INFO
 from standwatch.llm.providers.provider import OnText, Provider, Request, TooLong, parse_arguments
 from standwatch.llm.text import clean
 from standwatch.plugin import Clients, Permanent, PluginError, Transient, describe
+from standwatch.policy import retry
 from standwatch.spec.llm import Llm
 
 log = structlog.get_logger(__name__)
@@ -59,9 +59,9 @@ class ModelClient(ChatCompletionClient):
 
     def __init__(self, llm: Llm, budget: Budget, clients: Clients) -> None:
         self.budget = budget
-        """A chat puts a new one here for each turn."""
+        """A chat replaces it for each turn."""
         self.error: PluginError | None = None
-        """What the latest request raised. A team hands on only a traceback's text."""
+        """What the latest request raised. It is kept because an AutoGen team passes on only a traceback's text."""
         self._llm = llm
         self._provider = provider_class(llm)(llm, clients)
         self._longest = history.UNCUT
@@ -108,7 +108,7 @@ class ModelClient(ChatCompletionClient):
         on_text: OnText | None,
         token: CancellationToken | None,
     ) -> asyncio.Task[CreateResult]:
-        """In a task of its own, so that a cancel always lands in the SDK, which then hangs up."""
+        """Run the request in a task of its own, so that a cancel reaches the SDK, which then closes the connection."""
 
         async def answer() -> CreateResult:
             self.error = None
@@ -135,7 +135,7 @@ class ModelClient(ChatCompletionClient):
                 if failures:
                     raise Permanent(f"{failures[-1]} ({limit} allows no further try)") from None
                 raise
-            # Until the model has had one chance to call a tool, it has nothing to wrap up.
+            # The model is not told to finish before it has had one chance to call a tool.
             wrap_up = bool(grant.last and tools and may_call and self.budget.tokens)
             if wrap_up:
                 self.budget.exhausted = grant.last
@@ -164,10 +164,8 @@ class ModelClient(ChatCompletionClient):
         return (self._longest, self._max_output) != before
 
     async def _back_off(self, error: Transient, tries: int) -> None:
-        wait = error.retry_after
-        if wait is None:
-            wait = min(0.25 * 2**tries, 30) * random.uniform(0.5, 1)
-        elif wait >= self._llm.timeout:
+        wait = retry.delay(tries, longest=30) if error.retry_after is None else error.retry_after
+        if (error.retry_after or 0) >= self._llm.timeout:
             raise Permanent(f"{error} (it asks for a wait of {format_duration(wait)})") from error
         log.warning("model request failed", error=str(error), retry_in=round(wait, 2))
         await asyncio.sleep(wait)
@@ -184,7 +182,7 @@ class ModelClient(ChatCompletionClient):
         try:
             result = await self._provider.complete(request, relay if on_text else None)
         except BaseException as error:
-            # A reply that was cancelled or broke off is billed, and nobody says for how much.
+            # A reply that was cancelled or broke off is billed, but its usage is not reported, so it is estimated.
             billed = streamed or isinstance(error, asyncio.CancelledError)
             await self.budget.settle(
                 grant, estimate if billed else 0, len("".join(streamed)) // _BYTES_PER_TOKEN
@@ -200,7 +198,7 @@ class ModelClient(ChatCompletionClient):
         usage = result.usage
         if usage.prompt_tokens:
             self._counted = (_size(request.messages, request.tools), usage.prompt_tokens)
-        else:  # a server that reports no usage must not be free
+        else:  # estimated, so that a server that reports no usage still spends the budget
             usage = result.usage = RequestUsage(estimate, len(str(result.content)) // _BYTES_PER_TOKEN + 1)
         await self.budget.settle(grant, usage.prompt_tokens, usage.completion_tokens or 0)
         if result.finish_reason == "length" and grant.max_output < self._max_output:

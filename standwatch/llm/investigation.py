@@ -22,7 +22,7 @@ from standwatch.spec.llm import Llm
 class Findings:
     text: str
     error: str | None = None
-    """Why the model failed. A budget that ran out is no failure."""
+    """Why the model failed. A budget that ran out is not a failure."""
 
 
 async def investigate(
@@ -37,7 +37,7 @@ async def investigate(
         client,
         workbench=workbench,
         system_message=system_message(llm),
-        max_tool_iterations=llm.budget.max_api_calls + 1,  # so that the budget is what stops it
+        max_tool_iterations=llm.budget.max_api_calls + 1,  # no limit of its own, so that the budget stops it
     )
     token, deadline = CancellationToken(), asyncio.timeout(llm.timeout)
     said: list[str] = []

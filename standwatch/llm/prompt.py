@@ -25,7 +25,7 @@ def system_message(llm: Llm) -> str:
 def data_block(kind: str, items: Sequence[Json], limit: int) -> str:
     """One JSON object a line, in about `limit` characters. `<` is escaped, so no item can close the tag."""
     lines = [to_text(item).replace("<", "\\u003c") for item in items]
-    # Long items give way first, so that one huge annotation does not crowd out the other alerts.
+    # Long items are cut first, so that one huge annotation does not crowd out the other alerts.
     share, left = limit, limit
     for rank, length in enumerate(sorted(map(len, lines))):
         share = left // (len(lines) - rank)

@@ -1,4 +1,4 @@
-"""Makes outside text fit for a prompt or a record: masked, well-formed and bounded."""
+"""Prepares outside text for a prompt or a record: masked, well-formed and bounded."""
 
 import json
 

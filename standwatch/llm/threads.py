@@ -1,4 +1,4 @@
-"""Runs code that may never return. A pool's thread would be lost to it, and would block the exit."""
+"""Runs code that may never return on a daemon thread. A pool would lose a thread to it, and block the exit."""
 
 import asyncio
 import threading

@@ -17,7 +17,7 @@ _TURNS: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDict
 
 
 class Blocked(PluginError):
-    """EDGAR turned us away. Asking again within ten minutes makes that last longer."""
+    """EDGAR is rate-limiting us. A further request within ten minutes extends the block."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,7 +59,7 @@ class MonitorAgent(Agent[MonitorConfig]):
         exchange = await connect(self.config, self.context)
         with plugin_errors():
             tapes = {symbol: await self._tape(exchange, symbol) for symbol in self.config.symbols}
-        # Readers only fill the queue: CCXT wakes nobody for a trade that arrives between two calls.
+        # The readers do nothing but fill the queue, because CCXT drops a trade that arrives between two calls.
         batches: asyncio.Queue[tuple[str, Sequence[Json]]] = asyncio.Queue(_BATCHES_QUEUED)
         async with asyncio.TaskGroup() as readers:
             for symbol in tapes:

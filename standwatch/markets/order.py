@@ -114,7 +114,7 @@ class Order(Action[OrderConfig]):
         return ticket
 
     async def _limits(self, desk: Desk) -> tuple[Limits, float]:
-        """With the time that a price's age is counted to."""
+        """The quote, and the time against which its age is measured."""
         config, now, age = self.config, time.time(), self.config.max_price_age
         if age is None:
             age = desk.feed.fresh_for
@@ -124,7 +124,7 @@ class Order(Action[OrderConfig]):
 
 
 def _still_waiting(plans: Sequence[Plan], account: Account) -> list[Waiting]:
-    """Less those that the broker already has, whose receipts the engine has yet to store."""
+    """The pending orders, without those that the broker already has but whose receipts are not yet stored."""
     latest = {order.symbol: order for order in account.orders}
     waiting = []
     for plan in plans:

@@ -22,7 +22,7 @@ LONGEST = 4000  # characters of one memory or one query
 _BATCH = 32
 
 
-class Shelf(Protocol):
+class Storage(Protocol):
     """One agent's stored memories. Each is `{id, kind, text, run_id, ts}`, with a `score` if ranked."""
 
     async def put(self, key: str, kind: str, text: str, run_id: str | None, ts: float, keep: int) -> int: ...
@@ -44,8 +44,8 @@ class Found:
 
 
 class Memory:
-    def __init__(self, shelf: Shelf, embedder: Embedder | None, settings: MemorySettings) -> None:
-        self._shelf, self._embedder, self._settings = shelf, embedder, settings
+    def __init__(self, storage: Storage, embedder: Embedder | None, settings: MemorySettings) -> None:
+        self._storage, self._embedder, self._settings = storage, embedder, settings
         self._backlog: asyncio.Task[None] | None = None
 
     async def add(
@@ -55,13 +55,13 @@ class Memory:
         if not text.strip():
             raise Permanent("a memory needs some text")
         text = cut(clean(text), LONGEST)
-        stored = await self._shelf.put(
+        stored = await self._storage.put(
             key or uuid.uuid4().hex, kind, text, run_id, time.time(), self._settings.keep
         )
         if self._embedder:
             try:
                 space, vectors = await _embed(self._embedder, [text])
-                await self._shelf.set_vectors(space, [stored], vectors)
+                await self._storage.set_vectors(space, [stored], vectors)
             except Exception as error:
                 log.warning("memory stored without a vector for now", error=clean(describe(error)))
         return stored
@@ -70,7 +70,7 @@ class Memory:
         """The most similar first. With no query, the newest first."""
         query = clean(query)[:LONGEST]
         if not query.strip():
-            return Found(await self._shelf.recent(limit), "recent")
+            return Found(await self._storage.recent(limit), "recent")
         why = 'no embedding model is set (install the extra "memory", or set memory.embeddings)'
         if embedder := self._embedder:
             try:
@@ -81,14 +81,14 @@ class Memory:
             else:
                 note = "older memories are still being embedded with this model" if behind else None
                 return Found(
-                    await self._shelf.nearest(space, vectors[0], limit), "vector", embedder.name, note
+                    await self._storage.nearest(space, vectors[0], limit), "vector", embedder.name, note
                 )
-        return Found(await self._shelf.matching(query, limit), "text", note=f"Searched by text: {why}")
+        return Found(await self._storage.matching(query, limit), "text", note=f"Searched by text: {why}")
 
     async def recall(self, situation: str) -> Found:
         """What a decision gets: the newest memories and the most similar ones, oldest first."""
         settings = self._settings
-        chosen = {memory["id"]: memory for memory in await self._shelf.recent(settings.recent)}
+        chosen = {memory["id"]: memory for memory in await self._storage.recent(settings.recent)}
         found = await self.search(situation if settings.similar else "", settings.recent + settings.similar)
         similar = [memory for memory in found.memories if memory["id"] not in chosen][: settings.similar]
         memories = sorted([*chosen.values(), *similar], key=lambda memory: memory["ts"])
@@ -105,7 +105,7 @@ class Memory:
         """Deletes the memories that meet every condition given, and says how many there were."""
         if ids is None and run_id is None and before is None and not everything:
             raise Permanent("say what to forget: ids, a run, a time, or everything")
-        return await self._shelf.forget(ids, run_id, before)
+        return await self._storage.forget(ids, run_id, before)
 
     async def close(self) -> None:
         if self._backlog:
@@ -113,7 +113,7 @@ class Memory:
             await asyncio.wait([self._backlog])
 
     async def _catch_up(self, embedder: Embedder, space: str) -> bool:
-        """Embeds what another model embedded, or none did: a batch now, the rest later. True if any wait."""
+        """Embed the memories that lack a vector of this model: one batch now, the rest later. True if any remain."""
         if self._backlog and not self._backlog.done():
             return True
         if behind := await self._embed_batch(embedder, space):
@@ -124,20 +124,20 @@ class Memory:
         try:
             while await self._embed_batch(embedder, space):
                 pass
-        except Exception as error:  # the next search takes it up again
+        except Exception as error:  # the next search retries it
             log.warning("older memories not embedded", error=clean(describe(error)))
 
     async def _embed_batch(self, embedder: Embedder, space: str) -> bool:
-        waiting = await self._shelf.unembedded(space, _BATCH + 1)
+        waiting = await self._storage.unembedded(space, _BATCH + 1)
         if batch := waiting[:_BATCH]:
             given, vectors = await _embed(embedder, [memory["text"] for memory in batch])
             if given != space:
                 raise Permanent("its vectors have changed in length")
-            await self._shelf.set_vectors(space, [memory["id"] for memory in batch], vectors)
+            await self._storage.set_vectors(space, [memory["id"] for memory in batch], vectors)
         return len(waiting) > _BATCH
 
 
 async def _embed(embedder: Embedder, texts: Sequence[str]) -> tuple[str, Vectors]:
-    """With their space's name. It holds the length, since a server may swap a model and keep its name."""
+    """The vectors, and their space's name. That includes their length, since a server may swap a named model."""
     vectors = await embedder.embed(texts)
     return f"{embedder.name}:{vectors.shape[1]}", vectors

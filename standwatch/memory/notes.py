@@ -1,4 +1,4 @@
-"""Words what is remembered of a run, and the situation that memories are recalled for."""
+"""Writes the text that is remembered of a run, and the query by which memories are recalled."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -21,7 +21,7 @@ _MEANING = {
 
 
 def situation(readings: Sequence[Reading]) -> str:
-    """What was observed, in bare words: signals first, and each source's from its last backwards."""
+    """The names and labels that were observed: signals first, and each source's newest first."""
     ordered = sorted(readings, key=lambda reading: reading.source != SIGNAL)
     seen = [each for reading in ordered for each in reading.observations[:-21:-1]]
     return "; ".join(dict.fromkeys(map(_in_words, seen)))[:_SITUATION]
@@ -36,7 +36,7 @@ def report_note(run: Mapping[str, Json], observed: str) -> str | None:
 
 
 def outcome_note(run: Mapping[str, Json], observed: str) -> str | None:
-    """A rule's repeat that a guard blocked is no news. To the model, its own blocked proposal is."""
+    """A rule's blocked repeat is left out. The model's own blocked proposal is kept, since it can learn from that."""
     tried = [each for each in run["actions"] if each["state"] != S.BLOCKED or each["rule"].startswith("llm:")]
     return _with("\n".join(map(_outcome, tried[:_MOST_ACTIONS])), observed) if tried else None
 

@@ -1,4 +1,4 @@
-"""Opens an agent's memory, and lends it to the model's runs. Import it only when needed: it loads NumPy."""
+"""Opens an agent's memory, and connects it to the model's runs. Import it only when needed: it loads NumPy."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -14,18 +14,20 @@ from standwatch.store import readings as stored_readings
 from standwatch.store.database import Store
 from standwatch.store.memories import StoredMemories
 
-_shelf = functools.lru_cache(maxsize=256)(StoredMemories)  # one for all event loops: it keeps vectors in RAM
+_storage = functools.lru_cache(maxsize=256)(
+    StoredMemories
+)  # one for all event loops: it keeps vectors in RAM
 
 
-def memory_of(spec: Spec, store: Store, clients: Clients, shelf: str | None = None) -> Memory:
-    """`shelf` names other memories than the agent's own, kept with its settings: one user's chats."""
+def memory_of(spec: Spec, store: Store, clients: Clients, namespace: str | None = None) -> Memory:
+    """`namespace` selects other memories than the agent's own, such as those of one user's chats."""
     llm = spec.document.decide.llm
     if llm is None:
         raise Permanent(f'the agent "{spec.name}" has no memory, since its spec has no decide.llm')
     settings = llm.model_dump_json(include={"memory", "provider", "base_url", "api_key"})
     return clients.get(
-        ("memory", shelf or spec.name, settings),
-        lambda: Memory(_shelf(store, shelf or spec.name), embedder(llm, clients), llm.memory),
+        ("memory", namespace or spec.name, settings),
+        lambda: Memory(_storage(store, namespace or spec.name), embedder(llm, clients), llm.memory),
     )
 
 

@@ -23,7 +23,7 @@ LOCAL_USER = Caller("local", "approver", authenticated=False)
 
 
 def fingerprint(secret: str) -> str:
-    """Tokens are looked up by this, so that the time a look-up takes tells nothing about them."""
+    """Tokens are looked up by this hash, so that the time that a look-up takes reveals nothing about them."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 

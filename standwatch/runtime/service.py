@@ -17,7 +17,7 @@ from prometheus_client import start_http_server
 from standwatch.engine import leases
 from standwatch.engine.announcements import announce
 from standwatch.engine.leader import while_leader
-from standwatch.engine.loops import Bell, LoopThread, forever
+from standwatch.engine.loops import LoopThread, Wakeup, forever
 from standwatch.engine.sweep import Sweeper
 from standwatch.flows import embedded
 from standwatch.flows.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
@@ -151,12 +151,12 @@ class Service:
         threading.Thread(target=return_freed_memory, name="heap", daemon=True).start()
         self.main = LoopThread("executor")
         cleanup.callback(self.main.stop, lambda: engine.clients.close())
-        bell = Bell(self.main.loop)
-        engine.store.listeners.append(lambda tx: bell.ring() if tx.wakes else None)
+        wakeup = Wakeup(self.main.loop)
+        engine.store.listeners.append(lambda tx: wakeup.set() if tx.wakes else None)
         for spec in self._specs:
             self.main.submit(self._serve(spec)).result()
         self.main.submit(leases.reclaim_from_the_dead(engine)).result()
-        self.executor = Executor(engine, bell, work_pool=self.settings.work_pool, one_run=self._one_run)
+        self.executor = Executor(engine, wakeup, work_pool=self.settings.work_pool, one_run=self._one_run)
         if self._embedded is not None:
             self._embedded.on_exit = self.executor.prefect_stopped
         self._sweeper, self._messenger = Sweeper(engine), Messenger(engine)

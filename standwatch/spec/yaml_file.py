@@ -4,7 +4,7 @@ PyYAML follows YAML 1.1, where `NO` and `off` are booleans and `15:00` is 900. S
 nodes here, and plain scalars are resolved by the rules of YAML 1.2.
 """
 
-import codecs
+import json
 import re
 from pathlib import Path
 from typing import Any, Self
@@ -58,7 +58,7 @@ def read(path: Path) -> Faults:
     if len(raw) > limits.SPEC_BYTES:
         raise SpecError([Fault(str(path), 1, 1, f"is larger than {limits.SPEC_BYTES // 2**20} MB")])
     try:
-        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text = raw.decode(json.detect_encoding(raw))  # YAML allows the same encodings as JSON
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise SpecError([Fault(str(path), line, 1, "is not UTF-8. Save it with that encoding")]) from None

@@ -19,6 +19,7 @@ import structlog
 from standwatch.background import Agent, Finding, require_json
 from standwatch.model import Json
 from standwatch.plugin import Context, PluginError, Refused, describe
+from standwatch.policy import retry
 from standwatch.spec.secrets import mask
 from standwatch.watchers.file_state import FileState
 
@@ -109,14 +110,14 @@ class Sandbox:
         async with self._emitting:
             if any((old.agent, old.id) == (finding.agent, finding.id) for old in await self.findings()):
                 return
-            # Delivery comes first: after a crash between the two, the engine knows the id again.
+            # Delivery comes first: if a crash makes it happen twice, intake recognises the id.
             if self._on_signal and isinstance(delivery := self._on_signal(finding), Awaitable):
                 await delivery
             await self.context.state.update(_FINDINGS, append)
 
 
 class _Seat:
-    """One agent's place in the sandbox, and its `Host`."""
+    """Supervises one agent, and is its `Host`."""
 
     def __init__(
         self, sandbox: Sandbox, agent: Agent[Any], name: str, depth: int, inherited: dict[str, Json]
@@ -128,7 +129,7 @@ class _Seat:
         self._key = f"agents:memory:{name}"
 
     async def supervise(self) -> None:
-        loop, pause = asyncio.get_running_loop(), self.sandbox.backoff
+        loop, failures = asyncio.get_running_loop(), 0
         while True:
             began = time.monotonic()
             recovery = loop.call_later(_HEALTHY_AFTER, self.sandbox.on_health, self.name, None)
@@ -138,10 +139,10 @@ class _Seat:
                 # A CancelledError that leaked from the agent's own tasks is a crash like any other.
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise asyncio.CancelledError from error
-                if time.monotonic() - began > _HEALTHY_AFTER:
-                    pause = self.sandbox.backoff
+                failures = 1 if time.monotonic() - began > _HEALTHY_AFTER else failures + 1
+                pause = retry.delay(failures, first=self.sandbox.backoff, longest=self.sandbox.max_backoff)
                 cause = mask(describe(_first_cause(error)))
-                log.error("background agent crashed", name=self.name, error=cause, restart_in=pause)
+                log.error("background agent crashed", name=self.name, error=cause, restart_in=round(pause, 2))
                 self.sandbox.on_health(self.name, cause)
             else:
                 self.sandbox.on_health(self.name, None)
@@ -149,7 +150,6 @@ class _Seat:
             finally:
                 recovery.cancel()
             await asyncio.sleep(pause)
-            pause = min(pause * 2, self.sandbox.max_backoff)
 
     async def _live(self) -> None:
         if self._saved is None:
@@ -172,10 +172,10 @@ class _Seat:
             raise PluginError(f"it called exit({error.code})") from error
 
     async def _keep_saving(self) -> None:
-        pause = _SAVE_EVERY
+        failures = 0
         while True:
-            await asyncio.sleep(pause)
-            pause = _SAVE_EVERY if await self._try_save() else min(pause * 2, _HEALTHY_AFTER)
+            await asyncio.sleep(retry.delay(failures + 1, first=_SAVE_EVERY, longest=_HEALTHY_AFTER))
+            failures = 0 if await self._try_save() else failures + 1
 
     async def _try_save(self) -> bool:
         try:

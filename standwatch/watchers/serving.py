@@ -19,11 +19,11 @@ _CHILDREN = 50
 
 
 async def run_agents(engine: Engine, spec: Spec) -> None:
-    """Until it is cancelled. It never returns, since agents that are done would then be started again."""
+    """Runs until it is cancelled. If it returned, agents that have finished would be started again."""
 
     async def submit(finding: Finding) -> None:
         plain(finding.body)  # a body that intake cannot read is the agent's error
-        # As a stream's entry, so that one which is sent again after a crash is known by its id.
+        # Submitted as a stream's entry, so that a repeat after a crash is recognised by its id.
         entry = Entry(f"{finding.agent}\n{finding.id}", finding.body)
         await engine.intake.take_entries(spec, SIGNAL, [entry], by=f"agent:{finding.agent}")
 
@@ -33,7 +33,8 @@ async def run_agents(engine: Engine, spec: Spec) -> None:
 
     blocks = spec.document.agents
     sandbox = Sandbox(
-        context=replace(engine.context(spec, ""), clients=Clients()),  # its own, to close when it stops
+        # each agent has its own clients, which close when it stops
+        context=replace(engine.context(spec, ""), clients=Clients()),
         on_signal=submit,
         on_health=report,
         max_agents=len(blocks) + _CHILDREN,

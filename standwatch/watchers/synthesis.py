@@ -48,7 +48,7 @@ class SynthesisAgent(Agent[SynthesisConfig]):
             await asyncio.sleep(self.config.every)
 
     async def _news(self) -> list[Finding]:
-        # No summary counts as news, or two of these agents would keep each other busy for ever.
+        # Summaries are not summarised, or two of these agents would trigger each other for ever.
         found = await self.findings(self.memory.get("read_up_to", 0))
         return [finding for finding in found if finding.body["signal"] != SIGNAL]
 

@@ -80,6 +80,17 @@ def test_a_real_run_has_every_field_that_the_api_page_shows(approved, shown):
         assert stage.keys() <= approved["stages"][name].keys()
 
 
+@runs(script=("docs/api.md", "standwatch actions"), body=("docs/api.md", '"proposals"'))
+def test_a_proposal_is_decided_and_then_found(clone, script, body):
+    run_id = clone.served.run({"signal": "disk-check", "labels": {"host": "db-7"}})
+    [action] = clone.served.wait(run_id, "awaiting_approval")["actions"]
+    body = body.replace("…", action["proposal_id"], 1).replace("…", action["plan_hash"], 1)
+    assert clone.served.post("/agent/decisions", content=body).json()["results"][0]["status"] == "approved"
+    clone.served.wait(run_id)
+    [_, listed] = clone.run(script).splitlines()
+    assert run_id in listed and "applied" in listed
+
+
 @runs(program=("docs/console.md", "/ws/agent"))
 def test_the_socket_client_prints_earlier_events(clone, approved, program, tmp_path):
     log = tmp_path / "client.log"

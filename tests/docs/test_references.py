@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.docs.pages import PAGES, ROOT, defined_tests, prose
+from standwatch.policy import machine
+from tests.docs.pages import PAGES, ROOT, defined_tests, prose, runs
 
 
 def anchors(page):
@@ -34,6 +35,15 @@ def test_the_files_that_a_page_names_exist(page):
         r"`((?:standwatch|tests|docs|examples|deployments|benchmarks)/[\w/-]*(?:/|\.\w+))`", prose(page)
     )
     assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+@runs(diagram=("docs/architecture.md", "flowchart"))
+def test_the_architecture_page_names_real_modules_and_events(diagram):
+    paths = re.findall(
+        r"(?<![\w/])(?!tests|standwatch/|agent/)(\w+/[\w/]*\.py)", PAGES["docs/architecture.md"]
+    )
+    assert paths and [path for path in paths if not (ROOT / "standwatch" / path).exists()] == []
+    assert set(re.findall(r"-- ([A-Z]\w+) -->", diagram)) <= {event.__name__ for event in machine.STAGES}
 
 
 def test_every_test_that_a_promise_names_exists():

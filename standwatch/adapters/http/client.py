@@ -5,13 +5,10 @@ Its main job is to sort failures: only a request that certainly had no effect is
 
 import asyncio
 import base64
-import math
 import re
 import ssl
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
 import httpx
@@ -21,6 +18,7 @@ from standwatch.adapters.http.lanes import Lanes
 from standwatch.fields import Config, Fixed, Headers, Secret, SpecPath
 from standwatch.model import Json
 from standwatch.plugin import Context, Permanent, PluginError, Transient, describe
+from standwatch.policy import retry
 from standwatch.spec import jsonvalues, limits, secrets
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -104,14 +102,7 @@ class Reply:
         return f"{self.request} answered {status}" + (f": {said}" if said else "")
 
     def retry_after(self) -> float | None:
-        header = self.headers.get("retry-after", "")
-        seconds = jsonvalues.as_number(header)
-        if seconds is None:
-            try:
-                seconds = parsedate_to_datetime(header).timestamp() - time.time()
-            except (ValueError, OverflowError):
-                return None
-        return max(seconds, 0.0) if math.isfinite(seconds) else None
+        return retry.retry_after(self.headers)
 
     def check_read(self) -> Self:
         if self.status in (408, 429) or self.status >= 500:

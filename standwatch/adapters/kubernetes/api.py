@@ -14,6 +14,7 @@ from standwatch.adapters.kubernetes.config import ClusterConfig
 from standwatch.adapters.kubernetes.credentials import kubeconfig_files, open_client
 from standwatch.model import Json
 from standwatch.plugin import Context, Permanent, PluginError, Transient, describe
+from standwatch.policy.retry import retry_after
 from standwatch.spec import limits
 
 PAGE = 250
@@ -109,8 +110,7 @@ def _failure(response: httpx2.Response, content: bytes, reading: bool) -> Plugin
     if code == 409:
         return Conflict(message)
     if code == 429:
-        wait = response.headers.get("Retry-After", "")
-        return Transient(message, float(wait) if wait.isdecimal() else None)
+        return Transient(message, retry_after(response.headers))
     if code >= 500 or code == 410:  # 410: the list changed too much between two pages
         return Transient(message) if reading else PluginError(message)
     return Permanent(message)

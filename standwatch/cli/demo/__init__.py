@@ -1,4 +1,4 @@
-"""`standwatch demo`: the whole arc, told as it happens."""
+"""`standwatch demo`: a fault, a proposal, an approval and a verdict, narrated as they happen."""
 
 import select
 import sys

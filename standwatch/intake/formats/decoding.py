@@ -1,12 +1,13 @@
 """From a request's bytes to JSON, however the sender compressed, encoded and laid them out."""
 
-import codecs
 import gzip
 import io
 import json
 import re
 import zlib
 from collections.abc import Mapping
+
+from bs4 import UnicodeDammit
 
 from standwatch.intake.formats.errors import BadSignal
 from standwatch.model import Json
@@ -16,9 +17,13 @@ MOST_SIGNALS = 10 * limits.QUEUE_DEPTH
 
 # Between documents: joined files bring their BOMs, RFC 7464 its separator, and DOS its end-of-file mark.
 _GAP = re.compile("[ \t\r\n\ufeff\x1e\x1a]*")
-_CHARSET = re.compile(r'charset\s*=\s*"?([\w-]+)', re.IGNORECASE)
 _FORM = re.compile(r"[\w.%-]{1,100}=")
-_LEGACY_CHARSETS = re.compile(r"ascii|iso8859-\d+|cp125\d|shift_jis|euc_\w+|gb\w+|big5")
+# Only these are used, because some of Python's other codecs take minutes for a large body.
+_LEGACY_CHARSET = re.compile(
+    r'(?i)charset\s*=\s*"?((?:iso[-_]?8859|latin|windows-125|cp125|s(?:hift.)?jis|euc|gb|big5)[\w-]*)'
+)
+_OTHER_CHARSET = re.compile(r'(?i)charset\s*=\s*"?((?!utf)[\w-]+)')
+_ANY_BYTES = "cp437"  # it decodes anything, so the library never goes on to guess
 
 
 def inflate(body: bytes, headers: Mapping[str, str]) -> bytes:
@@ -41,23 +46,17 @@ def inflate(body: bytes, headers: Mapping[str, str]) -> bytes:
 
 
 def text(body: bytes, content_type: str) -> str:
-    encoding = json.detect_encoding(body)
-    try:
-        return body.decode(encoding)
-    except UnicodeDecodeError as error:
-        place = error.start
-    # Only now is the declared charset believed: some clients say ISO-8859-1 whatever they send.
-    if declared := _CHARSET.search(content_type):
-        try:
-            if _LEGACY_CHARSETS.fullmatch(codecs.lookup(declared[1]).name):
-                return body.decode(declared[1])
-        except (LookupError, ValueError):
-            raise BadSignal(
-                f'the body cannot be read as charset "{declared[1][:40]}". Send UTF-8', 415
-            ) from None
-    line, name = body.count(b"\n", 0, place) + 1, encoding.removesuffix("-sig").upper()
+    """Unicode comes before the declared charset, since some clients say ISO-8859-1 whatever they send."""
+    tried = [json.detect_encoding(body), *_LEGACY_CHARSET.findall(content_type)[:1], _ANY_BYTES]
+    read = UnicodeDammit(body, user_encodings=tried)
+    if read.original_encoding != _ANY_BYTES:
+        return read.unicode_markup or ""
+    if declared := _OTHER_CHARSET.search(content_type):
+        raise BadSignal(f'the body cannot be read as charset "{declared[1][:40]}". Send UTF-8', 415)
+    place = len(body.decode(errors="replace").partition("\ufffd")[0].encode())
+    line = body.count(b"\n", 0, place) + 1
     raise BadSignal(
-        f"the body is not valid {name}: byte 0x{body[place]:02x} on line {line}. "
+        f"the body is not valid UTF-8: byte 0x{body[place : place + 1].hex()} on line {line}. "
         "Send UTF-8, or name the charset in Content-Type",
         400,
     )

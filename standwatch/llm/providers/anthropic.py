@@ -44,7 +44,8 @@ class AnthropicMessages(Provider):
             async with sdk.messages.stream(**body, timeout=llm.request_timeout) as stream:
                 async for text in stream.text_stream:
                     on_text(text)
-                    await asyncio.sleep(0)  # or a backlog would starve the other chats
+                    # yield to the event loop, or a backlog of chunks would stall the other chats
+                    await asyncio.sleep(0)
                 message = await stream.get_final_message()
         except anthropic.APIError as error:
             raise failure("anthropic", error) from error

@@ -22,7 +22,7 @@ warnings.filterwarnings("ignore", module=__name__)
 
 
 class _ClosesItsStream(OpenAIChatCompletionClient):
-    """The stock client reads each chunk in a task of its own. Cancelled between two, it would not hang up."""
+    """AutoGen's client reads each chunk in its own task, so a cancel between two would leave the connection open."""
 
     async def _create_stream_chunks(
         self,

@@ -37,7 +37,8 @@ class OpenAIResponses(Provider):
                 async for event in events:
                     if event.type in ("response.output_text.delta", "response.refusal.delta"):
                         on_text(event.delta)
-                        await asyncio.sleep(0)  # or a backlog would starve the other chats
+                        # yield to the event loop, or a backlog of chunks would stall the other chats
+                        await asyncio.sleep(0)
                     elif event.type in ("response.completed", "response.incomplete", "response.failed"):
                         response = event.response
                     elif event.type == "error":

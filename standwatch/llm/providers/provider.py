@@ -1,18 +1,16 @@
 """What the budgeted client needs from a vendor: one request, with no retry, and errors of our kinds."""
 
-import email.utils
 import json
-import math
 import os
 import re
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from standwatch.model import Json
 from standwatch.plugin import Clients, Permanent, PluginError, Transient
+from standwatch.policy import retry
 from standwatch.spec import jsonvalues, limits, secrets
 from standwatch.spec.llm import Llm
 
@@ -80,7 +78,7 @@ def parse_arguments(text: str) -> dict[str, Json] | None:
 
 
 def failure(provider: str, error: Any) -> PluginError:
-    """Our kind for an `APIError`, which has the same shape in both SDKs."""
+    """Translate an `APIError`, which has the same shape in both SDKs, to Transient or Permanent."""
     status = getattr(error, "status_code", 200)
     if status == 200 and error.body is None:
         url = error.request.url
@@ -89,7 +87,7 @@ def failure(provider: str, error: Any) -> PluginError:
             f"{provider} at {url.netloc.decode()} {'timed out' if late else 'cannot be reached'}"
         )
     headers = error.response.headers if hasattr(error, "response") else {}
-    return refusal(provider, status, error.body, _retry_after(headers))
+    return refusal(provider, status, error.body, retry.retry_after(headers))
 
 
 def refusal(provider: str, status: int, body: Json, retry_after: float | None = None) -> PluginError:
@@ -108,13 +106,3 @@ def refusal(provider: str, status: int, body: Json, retry_after: float | None = 
     if status in (408, 409, 429) or status >= 500 or (status == 200 and _PASSING.search(kind)):
         return Transient(line, retry_after)
     return Permanent(line)
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    text = headers.get("retry-after", "")
-    try:
-        seconds = float(text)
-    except ValueError:
-        date = email.utils.parsedate_tz(text)
-        seconds = email.utils.mktime_tz(date) - time.time() if date else math.nan
-    return max(seconds, 0) if math.isfinite(seconds) else None

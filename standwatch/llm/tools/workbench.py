@@ -1,4 +1,4 @@
-"""The AutoGen workbench: a model's only way to anything. It runs reads, and turns the rest into proposals."""
+"""The AutoGen workbench, through which a model makes every call. Reads run, and the rest become proposals."""
 
 import asyncio
 import time
@@ -87,7 +87,7 @@ class GuardedWorkbench(Workbench):
         return self._schemas
 
     async def notice(self, calls: Sequence[FunctionCall]) -> None:
-        """Give it each ToolCallRequestEvent. AutoGen refuses these calls itself, and leaves no record."""
+        """Record calls to unknown tools or with broken JSON, which AutoGen refuses itself without a record."""
         for call in calls:
             arguments = parse_arguments(call.arguments)
             if call.name not in self._entries:
@@ -167,7 +167,7 @@ class GuardedWorkbench(Workbench):
         return {}
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
-        """There is none."""
+        """It has no state."""
 
 
 def _offered(name: str, entry: Tool | Offer) -> ToolSchema:

@@ -42,7 +42,7 @@ class Ticket(Config):
     limit_price: Amount | None = None
     """The worst price to accept."""
     stop_price: Amount | None = None
-    """The price that sets the order off."""
+    """The price that triggers the order."""
     time_in_force: TimeInForce = "day"
     """For the day, until cancelled (gtc), or now or never (ioc, fok)."""
 
@@ -159,4 +159,4 @@ class Broker(ABC):
     async def find(self, key: str) -> Placed | None: ...
 
     async def advance(self) -> None:  # noqa: B027
-        """Let a simulated market fill the orders that rest in it. A real one needs no help."""
+        """Fill the open orders that a simulated market now allows. A real broker does that by itself."""

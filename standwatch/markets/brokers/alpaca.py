@@ -80,7 +80,8 @@ class AlpacaBroker(Broker):
         self, ticket: Ticket, key: str, ahead: Sequence[Placed], check: Callable[[Account], None]
     ) -> Placed:
         account = await self.account()
-        if earlier := await self.find(key):  # asked second, so the check never counts this very order
+        # checked after the account is read, so that the limits never count this order itself
+        if earlier := await self.find(key):
             return earlier
         arrived = {order.key for order in account.orders}
         check(replace(account, orders=[*account.orders, *(o for o in ahead if o.key not in arrived)]))
@@ -89,7 +90,7 @@ class AlpacaBroker(Broker):
         reply = await self._http.write(f"{self._url}/orders", json=body, check=False)
         if reply.status >= 500:
             raise OutcomeUnknown(reply.problem())
-        if reply.status in (403, 422):  # perhaps only because an earlier try has just arrived
+        if reply.status in (403, 422):  # the refusal may only mean that an earlier try has just arrived
             try:
                 earlier = await self.find(key)
             except Permanent as error:

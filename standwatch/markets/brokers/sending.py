@@ -21,7 +21,7 @@ class Sending:
         self._state, self._key = state, f"orders-sending:{account}"
 
     async def enter(self, ticket: Ticket, key: str, price: Decimal) -> list[Placed]:
-        """Returns those ahead of it."""
+        """Add an order to the list. Gives the orders that were already in it."""
         now, value = time.time(), plain(ticket.qty * ticket.unit_price(price))
         mine = {"key": key, "at": now, "value": value, **ticket.to_json()}
 
@@ -31,7 +31,8 @@ class Sending:
         return [_as_open_order(entry) for entry in (await self._state.update(self._key, add))[:-1]]
 
     async def leave(self, key: str) -> None:
-        with contextlib.suppress(Exception):  # the order's outcome must be told; the entry will expire
+        # the order's outcome must still be reported, and the entry expires by itself
+        with contextlib.suppress(Exception):
             await self._state.update(self._key, lambda stored: [e for e in stored if e["key"] != key])
 
 

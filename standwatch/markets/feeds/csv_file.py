@@ -1,13 +1,15 @@
 """Reads one file of prices as people export it, into daily bars."""
 
-import codecs
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
+
+from bs4 import UnicodeDammit
 
 from standwatch.markets.feeds import csv_values as values
 from standwatch.markets.feeds.csv_values import Cell, DateOrder, DecimalMark, Unreadable
@@ -49,17 +51,16 @@ def read_bars(
 def _decode(raw: bytes) -> str:
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise Unreadable(1, "this is a workbook or an archive. Save it as CSV")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if b"\0" in raw[:2]:
-        return raw.decode("utf-16-le" if raw[0] else "utf-16-be", errors="replace")
-    try:
-        return raw.decode("utf-8-sig").replace("\ufeff", "").rstrip("\x1a")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+    return (
+        UnicodeDammit(
+            raw, user_encodings=[json.detect_encoding(raw), "windows-1252", "latin-1"]
+        ).unicode_markup
+        or ""
+    )
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    text = text.replace("\ufeff", "").rstrip("\x1a")  # the BOMs of joined files, and DOS's end-of-file mark
     text = unicodedata.normalize("NFKC", text)  # full-width digits, no-break spaces
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:

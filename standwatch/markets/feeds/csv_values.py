@@ -47,7 +47,7 @@ _ENGLISH = {name: english for english, names in _MONTHS.items() for name in name
 
 
 def read_dates(cells: Sequence[Cell], order: DateOrder | None) -> list[datetime]:
-    """Each as the clock on its writer's wall showed it, so that a bar keeps its day."""
+    """In the writer's local time, so that a bar keeps its day."""
     matches = [_NUMERIC_DATE.fullmatch(cell.text) for cell in cells]
     unsure = [
         (cell, found) for cell, found in zip(cells, matches, strict=True) if found and len(found[1]) < 3
@@ -150,7 +150,7 @@ def is_number(text: str) -> bool:
 
 
 def decimal_mark(cells: Sequence[Cell]) -> DecimalMark | None:
-    """From the first number that can be read one way only."""
+    """The decimal mark, taken from the first number that is unambiguous."""
     for cell in cells:
         if found := _digits(cell.text):
             marks: list[DecimalMark] = [".", ","]

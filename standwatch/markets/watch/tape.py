@@ -18,7 +18,7 @@ class Candle:
 
 
 class Tape:
-    """`memory` holds what an exchange cannot give again after a restart: who took each trade."""
+    """`memory` keeps the buy and sell volumes, which an exchange cannot give again after a restart."""
 
     def __init__(self, period: float, history: Sequence[Sequence[float]], memory: dict[str, Json]) -> None:
         self.period = period
