@@ -102,6 +102,10 @@ async def _no_plans() -> Sequence[Plan]:
     return ()
 
 
+async def _send_at_once() -> Callable[[], None]:
+    return lambda: None
+
+
 async def _no_run() -> Mapping[str, Json]:
     return {"run_id": "", "observations": [], "memories": []}
 
@@ -137,6 +141,8 @@ class Context:
     """Given a time and a limit: the signals submitted since, less duplicates, newest first."""
     this_run: Callable[[], Awaitable[Mapping[str, Json]]] = _no_run
     """In an action: its run's `run_id`, `observations` and recalled `memories`."""
+    sending: Callable[[], Awaitable[Callable[[], None]]] = _send_at_once
+    """See `Action.announces_sending`."""
 
 
 class Plugin(Generic[C]):
@@ -157,7 +163,12 @@ class Plugin(Generic[C]):
 
 
 class Source(Plugin[C], ABC):
-    """Something that is polled."""
+    """Something that is polled. Each read has a new object, on which `observe` may set these two."""
+
+    warnings: Sequence[str] = ()
+    """What the service said about an answer that is complete all the same. The run shows it."""
+    restarted: float | None = None
+    """For a source that `lists`: when the service last lost its list. For a while after, absence proves nothing."""
 
     @property
     def lists(self) -> bool:
@@ -203,11 +214,19 @@ class Action(Plugin[C], ABC):
     """JSON Schema of the arguments that a model fills in, where they are built in."""
     tool_name: ClassVar[str | None] = None
     """A further name under which a model is offered this action."""
+    announces_sending: ClassVar[bool] = False
+    """True if `apply` awaits `context.sending()` just before the change leaves, as after connecting, and calls
+    its result once the change has left. The intent is stored then, so an earlier crash leaves no doubt."""
 
     @property
     def idempotent(self) -> bool:
         """True if applying again with the same key does no harm."""
         return False
+
+    @property
+    def lands_within(self) -> float:
+        """The seconds after its start for which a call may still land. `lookup`'s False counts only after them."""
+        return 0
 
     def target(self) -> str | None:
         """The outside object, without asking anyone. None makes it the rule's key."""
@@ -228,7 +247,7 @@ class Action(Plugin[C], ABC):
         """Whether the change landed (a receipt means that it did); None if the target cannot tell.
 
         False leads to another `apply`. Return it only if the target would refuse the second of the
-        two (by a precondition or by the key), since the first may still be on its way.
+        two (by a precondition or by the key), or set `lands_within`, since the first may still be on its way.
         """
         return None
 
