@@ -35,6 +35,10 @@ class Observation:
     """Its sender will also say when it has resolved."""
     started: float | None = None
     """Orders an alert's messages, which can arrive out of turn."""
+    ended: float | None = None
+    """When a resolved alert stopped firing."""
+    no_data: bool = False
+    """Its sender could not measure, so its status says nothing about the problem."""
 
     def to_json(self) -> dict[str, Json]:
         value = self.value
@@ -49,6 +53,8 @@ class Observation:
             "episode": self.episode,
             "alert": self.alert,
             "started": self.started,
+            **({} if self.ended is None else {"ended": self.ended}),
+            **({"no_data": True} if self.no_data else {}),
         }
 
     @classmethod
@@ -68,6 +74,11 @@ class Reading:
     error: str | None = None
     sender: str | None = None
     """Who submitted it. None for a polled source."""
+    seq: int | None = None
+    """Its number in the store."""
+    warnings: tuple[str, ...] = ()
+    restarted: float | None = None
+    """This and `warnings` are as in `plugin.Source`, and are not stored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,6 +175,7 @@ class Code(StrEnum):
     INTERRUPTED = auto()
 
     PROBLEM_REMAINS = auto()
+    RECURRED = auto()
     OTHER_STEP = auto()
     ROLLBACK_FAILED = auto()
     RESTORED = auto()
@@ -205,6 +217,8 @@ class Step:
     """With any secret masked."""
     plan_hash: str | None = None
     approved: bool = False
+    sent: bool = True
+    """False while it is applying and its call has certainly not left."""
     receipt: Json = None
     verification: Json = None
     workflow_step: int | None = None
@@ -216,6 +230,8 @@ class Step:
     undo_on_failure: bool = False
     taken_back: bool = False
     """Its rollback began because a later step went badly, and not because of its own verification."""
+    left_in_place: bool = False
+    """Its change stands, although its rollback failed or its proposal ended early."""
     updated: float = 0
     check_at: float | None = None
     """When its verification next looks at the evidence."""
@@ -231,7 +247,7 @@ class Step:
 class Proposal:
     """One answer to one problem: its steps, what was shown, who decided and how it ended.
 
-    A rule or a model gives the fields up to `sender`, and `policy.drafting` the steps and their terms.
+    A rule or a model gives the fields up to `seen_at`, and `policy.drafting` the steps and their terms.
     From then on only `policy.machine` changes it.
     """
 
@@ -244,6 +260,10 @@ class Proposal:
     observation: Observation = field(default_factory=Observation)
     params: Mapping[str, Json] = field(default_factory=dict)
     sender: str | None = None
+    reading: int | None = None
+    """The `seq` of the reading that it came from."""
+    seen_at: float = 0
+    """When that reading was taken. It is not stored."""
     id: str = ""
     agent: str = ""
     run_id: str = ""
@@ -262,6 +282,8 @@ class Proposal:
     """Each has `by`, `at`, `approve`, `reason` and `plans`: the plan hash of each step that it covers."""
     outcome: ActionState | None = None
     """How it ended, as its rule's record counts it."""
+    problem_status: str = "unknown"
+    """That of its problem, when it was loaded. `policy.problems` lists them."""
 
     @property
     def by_model(self) -> bool:
@@ -270,6 +292,11 @@ class Proposal:
     @property
     def waiting(self) -> list[Step]:
         return [step for step in self.steps if step.state is ActionState.AWAITING_APPROVAL]
+
+    @property
+    def waits_in_vain(self) -> bool:
+        """Its problem has gone while it waits, so it needs nobody, unless the problem comes back."""
+        return self.problem_status == "closed" and self.steps[0].state is ActionState.AWAITING_APPROVAL
 
     def step(self, step_id: str) -> Step:
         return next(step for step in self.steps if step.id == step_id)

@@ -46,6 +46,10 @@ class AlertmanagerSource(Source[AlertmanagerConfig]):
 
     async def observe(self) -> Sequence[Observation]:
         wanted = self.config.model_dump(include={"filter", "silenced", "inhibited"})
+        alerts = await _list(self.config, self.context, "alerts", **wanted)
+        # It keeps its alerts in memory only. Asked second, so that a restart between the two reads is noticed.
+        status = await Http(self.config, self.context).read(self.config.route("status"))
+        self.restarted = datetime.fromisoformat(status.json()["uptime"]).timestamp()
         return [
             Observation(
                 name=alert["labels"].get("alertname", ""),
@@ -56,7 +60,7 @@ class AlertmanagerSource(Source[AlertmanagerConfig]):
                 episode=alert["startsAt"],
                 started=datetime.fromisoformat(alert["startsAt"]).timestamp(),
             )
-            for alert in await _list(self.config, self.context, "alerts", **wanted)
+            for alert in alerts
         ]
 
 

@@ -36,6 +36,8 @@ def evidence_view(tx: Tx, proposal: Proposal, step: Step, spec: Spec | None) -> 
         )
     return {
         "observation": seen.to_json() if seen != Observation() else None,
+        "sender": proposal.sender,
+        "payload": readings.payload_of(tx, proposal.reading),
         "proposed_at": proposal.created,
         "applied_at": step.spent_at,
         "series": [each for each in series if each],

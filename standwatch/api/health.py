@@ -44,7 +44,9 @@ async def check(service: Service) -> Health:
             prefix = f"{agent}/" if len(engine.agents) > 1 else ""
             for part, seen in tx.values(f"health:{agent}").items():
                 kind, _, name = part.partition(":")
-                if name in {"source": spec.sources, "agent": spec.document.agents}.get(kind, spec.actions):
+                if name in {"source": spec.all_sources, "agent": spec.document.agents}.get(
+                    kind, spec.actions
+                ):
                     found[prefix + part] = "ok" if seen["ok"] else seen["error"]
         return found
 

@@ -6,7 +6,7 @@ from standwatch.model import Json
 from standwatch.policy import guards, schedule
 from standwatch.spec.document import Budget
 from standwatch.spec.spec import Spec
-from standwatch.store.ledger import EVERY_AGENT, StoredLedger
+from standwatch.store.ledger import EVERY_AGENT, StoredLedger, halts
 from standwatch.store.transaction import Tx
 
 _SPENDERS = 10
@@ -23,6 +23,7 @@ def agent_view(tx: Tx, spec: Spec) -> dict[str, Json]:
         "mode": document.agent.mode,
         "safety_mode": spec.safety.mode,
         "halt": halt and asdict(halt) | {"every_agent": bool(tx.get("halt", EVERY_AGENT))},
+        "halts": [each for each in halts(tx) if each["agent"] in (None, spec.name)],
         "next_run": min(filter(None, ticks), default=None),
         "sources": [
             {"name": name, "type": source.block.type, **health.get(f"source:{name}", unread)}
@@ -50,7 +51,8 @@ def rule_view(tx: Tx, agent: str, spec: Spec | None, name: str) -> dict[str, Jso
         "source": rule and rule.source,
         "condition": rule and rule.condition,
         "actions": actions,
-        "record": counts | {"confidence": record.confidence, "time_to_recover": record.time_to_recover},
+        "record": counts
+        | {"other": record.other, "confidence": record.confidence, "time_to_recover": record.time_to_recover},
         "breaker_open": spec is not None and record.bad_in_a_row >= spec.safety.break_after,
         "autonomy": None,
     }

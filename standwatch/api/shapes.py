@@ -36,6 +36,7 @@ class Action(Shape):
     summary: str
     state: PublicState
     code: Code | None
+    left_in_place: bool
     reason: str | None
     why: str
     before: Any
@@ -58,6 +59,7 @@ class Run(Shape):
     actions: list[Action]
     plan_hash: str | None
     report: dict[str, Any] | None
+    continued_in: str | None
 
 
 class Runs(Shape):

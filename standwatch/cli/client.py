@@ -1,6 +1,7 @@
 """Talks to a running Standwatch: `STANDWATCH_URL`, with `STANDWATCH_TOKEN`."""
 
 import os
+import time
 from urllib.parse import quote
 
 from standwatch.cli import CommandError
@@ -34,6 +35,22 @@ def call(method: str, path: str, body: Json = None, **query: object) -> Json:
     if not reply.is_success:
         raise CommandError(str(answer.get("detail", answer)))
     return answer
+
+
+def outcome(run: Json, *, patience: bool = False) -> Json:
+    """Most changes take a moment, and whoever asked for one wants to see how it went.
+
+    With `patience`, it also waits through `verifying`, which a rollback is shown as.
+    """
+    deadline = time.monotonic() + 3
+    while (
+        run["status"] == "running"
+        and (patience or run["result"] != "verifying")
+        and time.monotonic() < deadline
+    ):
+        time.sleep(0.15)
+        run = call("GET", f"/agent/status/{run['id']}")
+    return run
 
 
 def segment(text: str) -> str:

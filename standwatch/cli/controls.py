@@ -27,12 +27,20 @@ def halt(
     """Stop every change from starting, on every worker.
 
     Args:
-        off: Lift the halt.
+        off: Lift the halt. Without --agent, lift every halt.
         status: Only say whether it is on.
         agent: Only this agent.
     """
     method = "GET" if status else "DELETE" if off else "PUT"
     now = client.call(method, "/agent/halt", None if status else {"reason": reason}, agent=agent)
+    for verb, key in (("Lifted", "lifted"), ("On", "halts")):
+        for each in now.get(key, ()) if status or off else ():
+            why = f": {each['reason']}" if each["reason"] else ""
+            print(
+                output.text(
+                    f"{verb}: the halt of {each['agent'] or 'every agent'} by {each['by']}{why}"
+                ).plain
+            )
     halted = f"Halted: {', '.join(now['agents'])}. To go on: standwatch halt --off"
     print(halted if now["agents"] else "Not halted.")
 
@@ -46,6 +54,16 @@ def settle(action: str, outcome: Literal["applied", "failed"], /, *, reason: str
     """
     body = {"outcome": outcome, "reason": reason}
     output.show_run(client.call("POST", f"/agent/settle/{client.segment(action)}", body))
+
+
+def rollback(action: str, /, *, reason: str | None = None) -> None:
+    """Try again to take back a change whose rollback failed or was halted.
+
+    Args:
+        action: Its id.
+    """
+    run = client.call("POST", f"/agent/rollback/{client.segment(action)}", {"reason": reason})
+    output.show_run(client.outcome(run, patience=True))
 
 
 def reset(rule: str, /, *, agent: str | None = None, reason: str | None = None) -> None:
@@ -109,4 +127,4 @@ def _cell(value: Json) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-COMMANDS = (halt, settle, reset, revoke, reload, audit)
+COMMANDS = (halt, settle, rollback, reset, revoke, reload, audit)

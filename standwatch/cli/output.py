@@ -1,6 +1,7 @@
 """Runs on a terminal. Text from signals is never read as markup, and cannot move the cursor."""
 
 import json
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -82,6 +83,11 @@ def show_run(run: Mapping[str, Json]) -> None:
     started = datetime.fromtimestamp(run["ts"], UTC).astimezone()
     out.print(text(f"run {run['id']}, started {started:%Y-%m-%d %H:%M:%S %Z}", "dim"), end="\n\n")
     errors = [f"{name}: {error}" for name, error in stages["observe"].get("errors", {}).items()]
+    errors += [
+        f"{name} warns: {each}"
+        for name, all_ in stages["observe"].get("warnings", {}).items()
+        for each in all_
+    ]
     details = {
         "observe": "\n".join([", ".join(stages["observe"]["data_sources"]), *errors]).strip(),
         "decide": "\n".join(filter(None, (stages["decide"]["decision"], stages["decide"]["reasoning"]))),
@@ -95,6 +101,8 @@ def show_run(run: Mapping[str, Json]) -> None:
         _show_details(out, action)
     if run["report"] and run["report"].get("text"):
         out.print(Text.assemble(("\nReport\n", "bold"), text(run["report"]["text"])))
+    if run["continued_in"]:
+        out.print(f"\nProposals that were planned later are in the run {run['continued_in']}")
     if run["status"] == "awaiting_approval":
         out.print(f"\nTo decide: standwatch approve {run['id'][:8]}, or standwatch reject {run['id'][:8]}")
 
@@ -104,6 +112,11 @@ def show_request(steps: Sequence[Mapping[str, Json]]) -> None:
     for action in steps:
         out.print(Text.assemble("\n", _headline(action)))
         _show_details(out, action)
+
+
+def confirm(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _headline(action: Mapping[str, Json]) -> Text:
@@ -122,6 +135,8 @@ def _show_details(out: Console, action: Mapping[str, Json]) -> None:
         },
         "why": action["why"],
         "note": action["reason"],
+        "in place": action["left_in_place"] and "this change still stands",
+        "to undo": action["code"] == "rollback_failed" and f"standwatch rollback {action['id']}",
         "approved by": ", ".join(each["by"] for each in action["approvals"]),
         "expires": left,
         "receipt": (action["receipt"] or {}).get("summary"),

@@ -79,8 +79,7 @@ def _follow(service: "Service", run_id: str) -> dict[str, Json]:
         waiting = [each for each in view["actions"] if each["state"] == "awaiting_approval"]
         steps = [each for each in waiting if each["proposal_id"] == waiting[0]["proposal_id"]]
         output.show_request(steps)
-        print("Approve? [y/N] ", end="", file=sys.stderr, flush=True)
-        approve = sys.stdin.readline().strip().lower() in ("y", "yes")
+        approve = output.confirm("Approve?")
         try:
             asyncio.run(
                 approvals.decide(engine, run_id, approvals.Decision(approve, user, only=[steps[0]["id"]]))

@@ -1,11 +1,11 @@
 """Looking at runs and deciding them, through the API."""
 
-import time
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from standwatch.cli import client, output
+from standwatch.cli import CommandError, client, output
 from standwatch.model import Json
 
 Only = Annotated[list[str] | None, Parameter(consume_multiple=True)]
@@ -37,17 +37,28 @@ def approve(
     reason: str | None = None,
     only: Only = None,
     plan_hash: str | None = None,
+    yes: bool = False,
     json: bool = False,
 ) -> None:
-    """Approve what a run waits for.
+    """Print the plans that a run waits with, and approve exactly those.
 
     Args:
         run: Its id, or the start of it.
         only: Action ids. The others keep waiting.
         plan_hash: Refuse if what waits is not this.
+        yes: Do not ask, even on a terminal.
     """
-    body = {"reason": reason, "only": only, "plan_hash": plan_hash}
-    _print(_outcome(client.call("POST", f"/agent/approve/{client.run_id(run)}", body)), json=json)
+    run_id = client.run_id(run)
+    seen = client.call("GET", f"/agent/status/{run_id}")
+    waiting = [each for each in seen["actions"] if each["state"] == "awaiting_approval"]
+    chosen = {each["proposal_id"] for each in waiting if only is None or each["id"] in only}
+    shown = [each for each in waiting if each["proposal_id"] in chosen]
+    output.show_request(shown)
+    if shown and sys.stdin.isatty() and not (yes or plan_hash) and not output.confirm("Approve?"):
+        raise CommandError("nothing was approved")
+    ids = [each["id"] for each in shown] if only is None else only
+    body = {"reason": reason, "only": ids, "plan_hash": plan_hash or seen["plan_hash"] or "nothing waited"}
+    _print(client.outcome(client.call("POST", f"/agent/approve/{run_id}", body)), json=json)
 
 
 def reject(run: str, /, *, reason: str | None = None, only: Only = None, json: bool = False) -> None:
@@ -70,15 +81,6 @@ def cancel(run: str, /, *, reason: str | None = None, json: bool = False) -> Non
         run: Its id, or the start of it.
     """
     _print(client.call("POST", f"/agent/cancel/{client.run_id(run)}", {"reason": reason}), json=json)
-
-
-def _outcome(run: Json) -> Json:
-    """Most changes take a moment, and the person who approved one wants to see how it went."""
-    deadline = time.monotonic() + 3
-    while run["status"] == "running" and run["result"] != "verifying" and time.monotonic() < deadline:
-        time.sleep(0.15)
-        run = client.call("GET", f"/agent/status/{run['id']}")
-    return run
 
 
 def _print(run: Json, *, json: bool) -> None:

@@ -1,6 +1,7 @@
 """Writing an agentspec: `init`, `validate` and `schema`."""
 
 import shutil
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def validate(*specs: Path, json: bool = False) -> int:
         specs: Agentspec files. Default: agentspec.yaml.
         json: Print each spec as it was read, with its secrets masked.
     """
-    from standwatch.spec import loader
+    from standwatch.spec import loader, warnings
     from standwatch.spec.faults import SpecError
 
     loaded, faults = [], []
@@ -53,6 +54,9 @@ def validate(*specs: Path, json: bool = False) -> int:
         if json:
             output.show_json({"faults": [asdict(fault) for fault in faults]})
         raise SpecError(faults)
+    for path, spec in loaded:
+        for warning in warnings.of(spec):
+            print(f"{path}: warning: {warning}", file=sys.stderr)
     if json:
         output.show_json(loaded[0][1].shown if len(loaded) == 1 else [spec.shown for _, spec in loaded])
     for path, spec in () if json else loaded:

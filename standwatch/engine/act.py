@@ -3,11 +3,12 @@
 import asyncio
 import functools
 import time
+from collections.abc import Callable
 
 from standwatch.engine import apply, views
 from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
-from standwatch.model import Proposal, RunStatus
+from standwatch.model import Proposal, RunStatus, Step
 from standwatch.policy.machine import next_step
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
@@ -16,19 +17,25 @@ from standwatch.store.transaction import Tx
 _LOOK_AGAIN = 0.5  # seconds, so that an approval need not wait for a slow action of the same run
 
 
-async def act(work: Work) -> None:
+async def act(work: Work, only: Callable[[Step | None], bool] = bool) -> None:
+    """`only` picks the steps to work on."""
     started, store = time.monotonic(), work.engine.store
+    waiting, changed = 0, started
     running: dict[str, asyncio.Task[None]] = {}
     try:
         while True:
             busy = frozenset(running)
             waits, idle = await store.read(lambda tx, busy=busy: _look(tx, work.run.id, busy))  # type: ignore[misc]
             for proposal in idle:
-                if next_step(proposal) and not work.engine.draining:
-                    running[proposal.id] = asyncio.create_task(_advance(work, proposal))
+                if only(next_step(proposal)) and not work.engine.draining:
+                    running[proposal.id] = asyncio.create_task(_advance(work, proposal, only))
             if not running:
                 break
-            if waits and time.monotonic() - started > 2 * _LOOK_AGAIN:
+            if waits != waiting:
+                waiting, changed = waits, time.monotonic()
+            elif (
+                waits and time.monotonic() - changed > _LOOK_AGAIN
+            ):  # the other proposals are slow: do not wait for them
                 await work.write(Commit.UPKEEP, lambda tx: _show_waiting(tx, work.run.id))
             await asyncio.wait(running.values(), timeout=_LOOK_AGAIN)
             for name in [name for name, task in running.items() if task.done()]:
@@ -43,31 +50,32 @@ async def act(work: Work) -> None:
 
     def note(tx: Tx) -> None:
         run = runs.need(tx, work.run.id)
-        status = views.act_stage(run, actions.counts(tx, run.id))["status"]
+        status = views.act_stage(run, actions.counts(tx, run.id), actions.left_in_place(tx, run.id))["status"]
         timing = {"duration": round(time.monotonic() - started, 4)}
         tx.emit(run.agent, run.id, "stage", {"stage": "act", "status": status, **timing})
 
     store.submit(Commit.UPKEEP, note)
 
 
-async def _advance(work: Work, proposal: Proposal | None) -> None:
-    while proposal and (step := next_step(proposal)) and not work.engine.draining:
+async def _advance(work: Work, proposal: Proposal | None, only: Callable[[Step | None], bool]) -> None:
+    while proposal and proposal.run_id == work.run.id and (step := next_step(proposal)) and only(step):
         lock = asyncio.Lock()
         if step.changes:  # changes to one target queue; the store makes other processes' queue too
             lock = work.engine.target_locks.setdefault(step.target, lock)
         async with lock, work.engine.call_slots[proposal.agent, step.action]:
-            if not work.engine.draining:
-                task = {S.PENDING: apply.start, S.APPLYING: apply.recover}.get(step.state, apply.roll_back)
-                await task(work, proposal, step)
+            if work.engine.draining:
+                return
+            task = {S.PENDING: apply.start, S.APPLYING: apply.recover}.get(step.state, apply.roll_back)
+            await task(work, proposal, step)
         if len(proposal.steps) == 1:
             return
         proposal = await work.engine.store.read(functools.partial(proposals.get, proposal_id=proposal.id))
 
 
-def _look(tx: Tx, run_id: str, busy: frozenset[str]) -> tuple[bool, list[Proposal]]:
-    """Whether an action waits, and the open proposals that no task has. Mostly there are none to load."""
+def _look(tx: Tx, run_id: str, busy: frozenset[str]) -> tuple[int, list[Proposal]]:
+    """How many actions wait, and the open proposals that no task has. Mostly there are none to load."""
     open_steps = actions.open_steps(tx, run_id)
-    waits = any(state == S.AWAITING_APPROVAL for _, state in open_steps)
+    waits = sum(state == S.AWAITING_APPROVAL for _, state in open_steps)
     idle = {proposal for proposal, state in open_steps if state != S.AWAITING_APPROVAL} - busy
     return waits, [each for each in proposals.open_in_run(tx, run_id) if each.id in idle] if idle else []
 

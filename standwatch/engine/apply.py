@@ -13,7 +13,7 @@ from standwatch.model import ActionState as S
 from standwatch.model import Code, Proposal, Status, Step
 from standwatch.plugin import describe
 from standwatch.policy.machine import events
-from standwatch.store import actions, runs
+from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.health import note_health
@@ -25,7 +25,7 @@ _TARGET_BUSY = (
 
 
 async def start(work: Work, proposal: Proposal, step: Step) -> None:
-    gone = await recheck.polled_problem_has_gone(work, proposal, step)
+    gone = await recheck.ask_outside(work, proposal, step)
     shown, bound, change = planning.Prepared(gone) if gone else await planning.plan(work, proposal, step)
     planned = events.Planned(
         step.id,
@@ -35,17 +35,14 @@ async def start(work: Work, proposal: Proposal, step: Step) -> None:
         await work.sources() if any(work.spec.actions[name].sources for name in proposal.actions) else {},
         restored=work.run.stages.get("restored", {}).get("reason"),
         longest=bound.longest if bound else 0,
+        sent=not (bound and bound.plugin.announces_sending),
     )
 
     def report(tx: Tx) -> tuple[S, bool]:
-        stale, busy = (
-            gone or recheck.alert_has_gone(tx, work, proposal, step),
-            actions.target_is_busy(tx, step),
-        )
-        after, effects = send(
-            tx, proposal.id, replace(planned, current=work.current_spec, gone=stale, busy=busy)
-        )
-        if (state := after.step(step.id).state) is S.APPLYING:
+        latest = proposals.get(tx, proposal.id) or proposal
+        stale, busy = recheck.ask_store(tx, work, latest, step) or gone, actions.target_is_busy(tx, step)
+        after, effects = send(tx, latest, replace(planned, current=work.current_spec, gone=stale, busy=busy))
+        if (state := after.step(step.id).state) is S.APPLYING and planned.sent:
             tx.reached.add(Commit.INTENT)
         return state, effects.needs_plans
 
@@ -57,19 +54,23 @@ async def start(work: Work, proposal: Proposal, step: Step) -> None:
     if state is S.APPLYING and bound:
         if time.monotonic() - asked > work.engine.lease_seconds / 4:  # frozen, and perhaps taken over
             await work.engine.store.read(lambda tx: runs.check(tx, work.lease))
-        await _finish(work, proposal, step, await calls.write(Call(work, step, bound, change, step.id)))
+        await _finish(
+            work, proposal, step, await calls.write(Call(work, proposal, step, bound, change, step.id))
+        )
     elif state is S.PENDING:
         await asyncio.sleep(_TARGET_BUSY)
 
 
 async def recover(work: Work, proposal: Proposal, step: Step) -> None:
-    """Settle a step that a dead process left between its intent and its receipt."""
+    """Settle a step that a dead process left applying."""
     assert step.plan is not None
     outcome: Outcome | None
-    if isinstance(bound := await _bind(work, proposal, step), str):
+    if not step.sent:
+        outcome = None
+    elif isinstance(bound := await _bind(work, proposal, step), str):
         outcome = Outcome(Status(S.UNKNOWN, Code.INTERRUPTED, f"the target could not be asked: {bound}"))
     else:
-        outcome = await calls.after_crash(Call(work, step, bound, step.plan.change, step.id))
+        outcome = await calls.after_crash(Call(work, proposal, step, bound, step.plan.change, step.id))
     if outcome is not None:
         await _finish(work, proposal, step, outcome)
         return
@@ -93,7 +94,7 @@ async def roll_back(work: Work, proposal: Proposal, step: Step) -> None:
 
     if isinstance(bound := await _bind(work, proposal, step), str):
         return await finish(Status(S.UNKNOWN if interrupted else S.FAILED, Code.INTERRUPTED, bound))
-    call = Call(work, step, bound, step.plan.undo, f"{step.id}-undo")
+    call = Call(work, proposal, step, bound, step.plan.undo, f"{step.id}-undo")
     if interrupted and (outcome := await calls.after_crash(call)):
         return await finish(outcome.result)
 

@@ -4,7 +4,7 @@ Evaluated arguments may hold secrets, so they are never stored. They are evaluat
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,15 @@ from standwatch.model import Json, Plan, Proposal, Step
 from standwatch.plugin import Action, Permanent, Steps, Workflow
 from standwatch.policy import retry, rules
 from standwatch.store import actions
+
+
+class SendingHook:
+    """`Context.sending`. The plug-in is made before its call, which then sets `before`."""
+
+    before: Callable[[], Awaitable[Callable[[], None]]] | None = None
+
+    async def __call__(self) -> Callable[[], None]:
+        return await self.before() if self.before else lambda: None
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,7 @@ class Bound:
     @property
     def longest(self) -> float:
         """An upper bound on all tries, with their look-ups and pauses."""
-        return (2 * self.timeout + 60) * (self.retries + 1)
+        return (2 * self.timeout + self.plugin.lands_within + 60) * (self.retries + 1)
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ async def expand(work: Work, proposal: Proposal, name: str, step: Step | None = 
 
     def make(kind: type[plugin.Plugin[Any]], config: Config, timeout: float) -> Any:
         lent = {"params": proposal.params, "earlier_plans": earlier_plans, "this_run": work.describe}
-        return kind(config, work.engine.context(spec, name, timeout=timeout, **lent))
+        return kind(config, work.engine.context(spec, name, timeout=timeout, sending=SendingHook(), **lent))
 
     sources = await work.sources() if action.sources else {}
     config, target = action.configure(rules.scope(proposal.observation, sources, proposal.params))

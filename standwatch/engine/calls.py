@@ -1,26 +1,37 @@
 """Calls a target, and tells what came of it. A write is repeated only where that is known to be safe."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from standwatch.engine.binding import Bound
+import structlog
+
+from standwatch.engine.binding import Bound, SendingHook
+from standwatch.engine.transitions import send
 from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
-from standwatch.model import Code, Json, Receipt, Status, Step
+from standwatch.model import Code, Json, Proposal, Receipt, Status, Step
 from standwatch.plugin import Permanent, Refused, Stale, Transient, describe
+from standwatch.policy.machine import events
 from standwatch.spec import jsonvalues, secrets
 from standwatch.store import runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.ledger import StoredLedger
+from standwatch.store.runs import LeaseLost
 from standwatch.store.transaction import Tx
+
+_SLOW_SEND = 0.05  # seconds after which a call that is still being written lets the next one go
+log = structlog.get_logger()
 
 
 class Call(NamedTuple):
     work: Work
+    proposal: Proposal
     step: Step
+    """As it was before the call: pending for a first try."""
     bound: Bound
     change: Json
     key: str
@@ -32,16 +43,69 @@ class Outcome(NamedTuple):
     target_down: bool = False
 
 
+class _Try:
+    """One try of a call. If the plug-in announces its sending, this stores the intent at that moment."""
+
+    def __init__(self, call: Call, *, has_intent: bool) -> None:
+        self._call, self._holds_slot, self._needs_intent = call, False, not has_intent
+        self.left = not call.bound.plugin.announces_sending
+        self.began = time.monotonic()
+
+    async def run(self) -> Receipt:
+        call, hook = self._call, self._call.bound.plugin.context.sending
+        if isinstance(hook, SendingHook):
+            hook.before = self._before_sending
+        try:
+            async with asyncio.timeout(call.bound.timeout):
+                return await call.bound.plugin.apply(call.change, call.key)
+        except (StoreUnavailable, LeaseLost, Permanent, Stale, Transient):
+            raise
+        except Exception as error:
+            raise error if self.left else Transient(describe(error)) from None
+        finally:
+            self._free_slot()
+
+    async def take_back_intent(self) -> None:
+        """After a try that certainly had no effect, so that a crash before the next leaves no doubt."""
+        if self._needs_intent and self.left:
+            await self._store(sent=False)
+
+    async def _before_sending(self) -> Callable[[], None]:
+        """Only a few calls at once are between their intent and the wire, so a kill finds only those there."""
+        if self._needs_intent:
+            await self._call.work.engine.send_slots.acquire()
+            self._holds_slot = True
+            if (await self._store(sent=True)).state is not S.APPLYING:
+                raise Refused("it was stopped before it was sent")
+            asyncio.get_running_loop().call_later(_SLOW_SEND, self._free_slot)
+        self.left = True
+        return self._free_slot
+
+    async def _store(self, *, sent: bool) -> Step:
+        work, step_id = self._call.work, self._call.step.id
+        event = events.Sending(step_id, work.current_spec, sent)
+        name = Commit.INTENT if sent else Commit.UPKEEP
+        return await work.write(name, lambda tx: send(tx, self._call.proposal.id, event)[0].step(step_id))
+
+    def _free_slot(self) -> None:
+        if self._holds_slot:
+            self._holds_slot = False
+            self._call.work.engine.send_slots.release()
+
+
 async def write(call: Call, *, unsure: bool = False) -> Outcome:
     """`unsure`: an earlier try may have landed."""
     bound = call.bound
+    at_once = call.step.state is not S.PENDING or not bound.plugin.announces_sending
     for attempt in range(bound.retries + 1):
-        asked = None
+        asked, one = None, _Try(call, has_intent=at_once or unsure)
         try:
-            async with asyncio.timeout(bound.timeout):
-                return Outcome(Status(S.APPLIED), _stored(await bound.plugin.apply(call.change, call.key)))
+            return Outcome(Status(S.APPLIED), _stored(await one.run()))
+        except (StoreUnavailable, LeaseLost):
+            raise
         except Transient as error:
             reason, asked = describe(error), error.retry_after
+            await one.take_back_intent()
         except (Permanent, Stale) as error:
             landed = await _look_up(call) if unsure else False
             if landed is not False:
@@ -49,7 +113,7 @@ async def write(call: Call, *, unsure: bool = False) -> Outcome:
             return Outcome(_refusal(error))
         except (Exception, SystemExit) as error:
             reason, unsure = describe(error), True
-            if landed := await _look_up(call):
+            if landed := await _look_up(call, time.monotonic() - one.began):
                 return _confirmed(landed)
             if landed is None and not bound.plugin.idempotent:
                 break
@@ -64,7 +128,7 @@ async def write(call: Call, *, unsure: bool = False) -> Outcome:
 
 async def after_crash(call: Call) -> Outcome | None:
     """What became of a write whose receipt was never stored. None if the target says that it did not land."""
-    landed = await _look_up(call)
+    landed = await _look_up(call, call.work.engine.store.clock() - call.step.updated)
     if landed is not None:
         return _confirmed(landed) if landed else None
     if call.bound.plugin.idempotent and not await _reason_to_stop(call):
@@ -86,15 +150,26 @@ async def store_outcome(work: Work, name: Commit, record: Callable[[Tx], object]
             await asyncio.sleep(0.5)
 
 
-async def _look_up(call: Call) -> Receipt | bool | None:
+async def _look_up(call: Call, age: float = math.inf) -> Receipt | bool | None:
+    """`age`: the seconds since the call began. While it may still land, a no is not believed."""
+    landed, wait = await _ask_target(call), call.bound.plugin.lands_within - max(age, 0)
+    if landed is False and wait > 0:
+        await asyncio.sleep(wait)
+        return await _ask_target(call)
+    return landed
+
+
+async def _ask_target(call: Call) -> Receipt | bool | None:
     for attempt in range(call.bound.retries + 1):
         try:
             async with asyncio.timeout(call.bound.timeout):
                 return await call.bound.plugin.lookup(call.change, call.key)
-        except (Transient, TimeoutError):
-            await asyncio.sleep(call.bound.delay(attempt))
-        except Exception:
-            break
+        except Exception as error:
+            cause = secrets.mask(describe(error))
+            log.warning("a lookup failed", agent=call.proposal.agent, action_id=call.step.id, error=cause)
+            if not isinstance(error, Transient | TimeoutError):
+                break
+        await asyncio.sleep(call.bound.delay(attempt))
     return None
 
 

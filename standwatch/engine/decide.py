@@ -183,17 +183,17 @@ def _note_problems(
     alerts: list[Membership] = []
     others: list[Membership] = []
     for each in drafts:
-        firing = evidence.goes_by_alerts(spec, each) and each.observation.status == "firing"
+        firing = evidence.goes_by_signals(spec, each) and each.observation.status == "firing"
         group = polled if each.source in spec.polled else alerts if firing else others
-        group.append(
-            Membership(spec.name, each.rule, each.key, signals.alert_id(spec.name, each.observation))
-        )
+        member = signals.alert_id(spec.name, each.observation) if firing else None
+        member = member or f"{spec.name}/{each.observation.identity}"
+        group.append(Membership(spec.name, each.rule, each.key, member))
     read = [each.source for each in evaluated if each.source in spec.polled and each.error is None]
     judged = {rule.name for source in read for rule in spec.rules_by_source.get(source, ())} - set(
         evaluation.errors
     )
     problems.set_members(tx, spec.name, judged, polled)
-    latest = signals.alerts(tx, [each.member for each in alerts])
+    latest = signals.Alerts(tx, [each.member for each in alerts]).known
     problems.join(
         tx, [each for each in alerts if each.member not in latest or latest[each.member].status == "firing"]
     )

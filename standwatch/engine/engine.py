@@ -38,6 +38,7 @@ class Engine:
         make_advisor: "Callable[[Engine], Advisor] | None" = None,
     ) -> None:
         self.store = store
+        self.started = store.clock()
         self.public_url = public_url
         self.prefect_ui_url = prefect_ui_url
         self.runs_dir = runs_dir
@@ -53,6 +54,7 @@ class Engine:
             lambda: asyncio.Semaphore(limits.CALLS_AT_ONCE)
         )
         """By agent and action, so that one slow target holds up no other."""
+        self.send_slots = asyncio.Semaphore(limits.SENDING_AT_ONCE)
         self._make_advisor = make_advisor
         self._versions: dict[str, Spec] = {}
         self._clients: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Clients] = (

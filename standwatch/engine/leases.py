@@ -21,8 +21,9 @@ from standwatch.engine.transitions import send
 from standwatch.engine.work import Work
 from standwatch.model import Json, RunStatus
 from standwatch.plugin import describe
-from standwatch.policy import states
+from standwatch.policy import retry, states
 from standwatch.policy.machine import events, next_step
+from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
@@ -31,6 +32,7 @@ from standwatch.store.runs import Lease
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
+_MOST_FAILURES = 10  # about three minutes of tries
 log = structlog.get_logger()
 
 
@@ -118,21 +120,37 @@ async def keeping(work: Work) -> AsyncIterator[None]:
         renewing.cancel()
 
 
-async def retry_later(work: Work, seconds: float) -> None:
-    """After an outage in mid-run. If the store is down too, the lease runs out by itself."""
-    with contextlib.suppress(StoreUnavailable):
-        await work.engine.store.write(Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + seconds))
+async def retry_later(work: Work, error: Exception) -> None:
+    """After a pass that raised. A run that keeps raising backs off, and then fails without Prefect."""
+
+    def back_off(tx: Tx) -> bool:
+        run = runs.need(tx, work.run.id)
+        runs.update(tx, run.id, failures=run.failures + 1)
+        if tries_left := run.failures + 1 < _MOST_FAILURES:
+            runs.release(tx, run, ready=True, after=retry.delay(run.failures + 1, first=1))
+        return tries_left
+
+    with contextlib.suppress(StoreUnavailable):  # then the lease runs out by itself
+        if isinstance(error, StoreUnavailable):  # it keeps its slot, since it may have a call to recover
+            await work.engine.store.write(Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + 1))
+        elif not await work.write(Commit.UPKEEP, back_off):
+            await abandon(
+                work, secrets.mask(f"it failed {_MOST_FAILURES} times, last with: {describe(error)}")
+            )
+            await release(work, await look_ahead(work))
 
 
 def outlook(tx: Tx, run: Run) -> Outlook:
     failed = any(stage["status"] == "failed" for stage in run.stages.values())
     if "decide" not in run.stages and not (run.cancelled_by or "act" in run.stages):
         return Outlook(RunStatus.RUNNING, "running", workable=True)
-    counts = actions.counts(tx, run.id)
-    status = states.run_status(counts.keys(), cancelled=run.cancelled_by is not None, stage_failed=failed)
+    counts, left = actions.counts(tx, run.id), actions.left_in_place(tx, run.id)
+    status = states.run_status(
+        counts.keys(), cancelled=run.cancelled_by is not None, failed=failed or left > 0
+    )
     unfinished = [] if status in states.FINISHED_RUN else proposals.open_in_run(tx, run.id)
     waiting = tuple(step.id for each in unfinished for step in each.waiting)
-    result = views.result(run.model_copy(update={"status": status}), counts)
+    result = views.result(run.model_copy(update={"status": status}), counts, left)
     return Outlook(status, result, waiting, any(map(next_step, unfinished)))
 
 
@@ -156,6 +174,7 @@ async def release(work: Work, reached: Outlook) -> None:
             tx,
             run.id,
             released=True,
+            failures=0,
             result=now.result,
             finished=(run.finished or tx.now) if finished else None,
         )
@@ -163,7 +182,6 @@ async def release(work: Work, reached: Outlook) -> None:
         runs.set_status(
             tx, run, status, {"result": now.result} | ({"duration": _age(tx, run)} if first_end else {})
         )
-        tx.wakes = True
 
     await work.write(Commit.RELEASE, store)
 
@@ -175,6 +193,8 @@ async def abandon(work: Work, reason: str) -> None:
         run = runs.need(tx, work.run.id)
         for proposal in proposals.open_in_run(tx, run.id):
             send(tx, proposal, events.Abandoned(reason))
+        if "act" not in run.stages:
+            tx.tell(run.agent, run.id, f"{run.agent}: a run could not go on", reason)
         runs.set_stage(tx, run, "act", {"status": "failed", "reason": reason})
         return run
 

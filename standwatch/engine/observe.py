@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 
 from standwatch.engine.engine import Engine
@@ -20,27 +20,29 @@ from standwatch.store.health import note_health
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
-Fetch = Callable[[Engine, Spec, str], Awaitable[Sequence[Observation]]]
+Fetch = Callable[[Engine, Spec, str], Awaitable[Reading]]
 retry_delay = functools.partial(retry.delay, first=0.25, longest=10)
 
 
-async def fetch_once(engine: Engine, spec: Spec, name: str) -> Sequence[Observation]:
+async def fetch_once(engine: Engine, spec: Spec, name: str) -> Reading:
     """Raises Permanent or Transient, with a message that holds no secret."""
-    source = spec.sources[name]
+    source = spec.all_sources[name]
     try:
         plugin = source.plugin(source.config, engine.context(spec, name, timeout=source.block.timeout))
         assert isinstance(plugin, Source)
         async with asyncio.timeout(source.block.timeout):
             found = await plugin.observe()
-        return [masked(rules.identified(name, _storable(each))) for each in found]
+        seen = tuple(masked(rules.identified(name, _storable(each))) for each in found)
+        warnings = tuple(secrets.mask(jsonvalues.clean(str(each)))[:500] for each in plugin.warnings[:10])
+        return Reading(name, engine.store.clock(), seen, warnings=warnings, restarted=plugin.restarted)
     except (Exception, SystemExit) as error:
         kind = Permanent if isinstance(error, Permanent) else Transient
         raise kind(secrets.mask(describe(error))) from None
 
 
-async def fetch(engine: Engine, spec: Spec, name: str) -> Sequence[Observation]:
+async def fetch(engine: Engine, spec: Spec, name: str) -> Reading:
     """With the source's retries, for reads outside a flow's tasks."""
-    for failures in range(1, spec.sources[name].block.retries + 1):
+    for failures in range(1, spec.all_sources[name].block.retries + 1):
         try:
             return await fetch_once(engine, spec, name)
         except Transient:
@@ -50,10 +52,18 @@ async def fetch(engine: Engine, spec: Spec, name: str) -> Sequence[Observation]:
 
 async def read(engine: Engine, spec: Spec, name: str, fetch: Fetch = fetch) -> Reading:
     try:
-        observations = tuple(await fetch(engine, spec, name))
+        return await fetch(engine, spec, name)
     except (Permanent, Transient) as error:
         return Reading(name, engine.store.clock(), error=str(error))
-    return Reading(name, engine.store.clock(), observations)
+
+
+def keep(tx: Tx, spec: Spec, run_id: str, purpose: str, found: Collection[Reading]) -> None:
+    """Note each source's health, and store its reading. Alertmanager's whole list would be too much to store."""
+    readings.add(
+        tx, [readings.row(spec.name, run_id, purpose, each) for each in found if each.source in spec.sources]
+    )
+    for reading in found:
+        note_health(tx, spec.name, f"source:{reading.source}", reading.error)
 
 
 async def observe(work: Work, fetch: Fetch = fetch) -> None:
@@ -66,17 +76,15 @@ async def observe(work: Work, fetch: Fetch = fetch) -> None:
     found = await asyncio.gather(*(read(work.engine, spec, name, fetch) for name in names))
     errors = {each.source: each.error for each in found if each.error is not None}
     stage: dict[str, Json] = {"status": "completed", "data_sources": [*names, *delivered], "errors": errors}
+    if warnings := {each.source: list(each.warnings) for each in found if each.warnings}:
+        stage["warnings"] = warnings
     if whole_cycle and names and len(errors) == len(names):
         told = "; ".join(f"{name}: {error}" for name, error in errors.items())
         stage |= {"status": "failed", "reason": f"every source failed ({told})"}
 
     def store(tx: Tx) -> Run:
         run = runs.need(tx, work.run.id)
-        readings.add(
-            tx, [readings.row(run.agent, run.id, "rules" if whole_cycle else "context", r) for r in found]
-        )
-        for reading in found:
-            note_health(tx, run.agent, f"source:{reading.source}", reading.error)
+        keep(tx, spec, run.id, "rules" if whole_cycle else "context", found)
         for name, error in errors.items():
             tx.emit(run.agent, run.id, "source", {"source": name, "error": error})
         runs.set_stage(tx, run, "observe", stage | {"at": tx.now}, time.monotonic() - started)

@@ -6,32 +6,53 @@ import time
 
 from standwatch.engine import observe
 from standwatch.engine.work import Work
+from standwatch.intake.formats.delivery import is_from_alertmanager
 from standwatch.model import Proposal, Reading, Status, Step
 from standwatch.policy import evidence, rules
-from standwatch.store import readings, signals
+from standwatch.spec.spec import Spec
+from standwatch.store import problems, signals
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
 
 _FRESH = 5.0  # seconds for which a reading needs no second look, unless a person was waited for
 
 
-async def polled_problem_has_gone(work: Work, proposal: Proposal, step: Step) -> Status | None:
-    source = proposal.source or ""
-    if step is not proposal.steps[0] or source not in work.spec.polled or proposal.simulated:
+async def ask_outside(work: Work, proposal: Proposal, step: Step) -> Status | None:
+    """Read a polled source again, or ask Alertmanager. Gives a status if the problem is no longer there."""
+    source, spec = proposal.source or "", work.spec
+    if step is not proposal.steps[0] or proposal.simulated:
+        return None
+    if alertmanager := to_ask(spec, proposal):
+        reading = await _reread(work, alertmanager)
+        members = await work.engine.store.read(lambda tx: problems.members(tx, proposal))
+        return evidence.alert_has_gone(
+            proposal, evidence.judge_listed(spec.rules[proposal.rule], proposal, reading, members)
+        )
+    if source not in spec.polled:
         return None
     if not step.approved and work.engine.store.clock() - work.run.stages["observe"]["at"] < _FRESH:
         return None
-    names = dict.fromkeys([source, *rules.sources_needed(work.spec, [source])])
+    names = dict.fromkeys([source, *rules.sources_needed(spec, [source])])
     fresh = await asyncio.gather(*(_reread(work, name) for name in names))
     sources = {name: seen for name, seen in (await work.sources()).items() if name not in names}
     sources |= rules.sources_of(fresh)
-    return evidence.series_has_gone(work.spec.rules[proposal.rule], proposal, fresh[0], sources)
+    return evidence.series_has_gone(spec.rules[proposal.rule], proposal, fresh[0], sources)
 
 
-def alert_has_gone(tx: Tx, work: Work, proposal: Proposal, step: Step) -> Status | None:
-    if step is not proposal.steps[0] or not evidence.goes_by_alerts(work.spec, proposal):
+def ask_store(tx: Tx, work: Work, proposal: Proposal, step: Step) -> Status | None:
+    """By the signals that have been pushed to us. `proposal` must have been read in this transaction."""
+    if step.id != proposal.steps[0].id or not evidence.goes_by_signals(work.spec, proposal):
         return None
-    return evidence.alert_has_gone(proposal, signals.is_firing(tx, proposal))
+    return evidence.alert_has_gone(proposal, evidence.judge_alert(signals.status_of(tx, proposal)))
+
+
+def to_ask(spec: Spec, proposal: Proposal) -> str | None:
+    """The source's name for `signals.alertmanager`, if that knows this proposal's alert."""
+    seen = proposal.observation
+    knows = (
+        evidence.goes_by_signals(spec, proposal) and seen.status == "firing" and is_from_alertmanager(seen)
+    )
+    return spec.alertmanager.name if spec.alertmanager and knows else None
 
 
 async def _reread(work: Work, source: str) -> Reading:
@@ -39,8 +60,9 @@ async def _reread(work: Work, source: str) -> Reading:
 
     async def read() -> Reading:
         reading = await observe.read(work.engine, work.spec, source)
-        row = readings.row(work.run.agent, work.run.id, "recheck", reading)
-        await work.write(Commit.RECHECK, lambda tx: readings.add(tx, [row]))
+        await work.write(
+            Commit.RECHECK, lambda tx: observe.keep(tx, work.spec, work.run.id, "recheck", [reading])
+        )
         return reading
 
     began, _ = work.rereads.get(source, (None, None))

@@ -1,37 +1,68 @@
-"""Does what becomes due with time: it expires approvals and starts verification checks.
+"""Does what becomes due with time: it expires approvals, checks evidence and makes rollbacks.
+
+A rollback is made here, and not in the flow, so that it waits neither for Prefect nor for a free executor.
 
 Any number of processes may sweep. A check is claimed by moving its due time forward, so one that a crash
 interrupts becomes due again.
 """
 
-from standwatch.engine import verify
+from collections.abc import Callable
+
+from standwatch.engine import act, leases, verify
 from standwatch.engine.engine import Engine
 from standwatch.engine.loops import Sweep
 from standwatch.engine.transitions import send
 from standwatch.model import ActionState as S
 from standwatch.model import RunStatus
-from standwatch.policy.machine import events
+from standwatch.policy.machine import events, next_step, takes_back
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
 
 
 class Sweeper(Sweep):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, rolls_back: Callable[[], bool] = lambda: True) -> None:
         super().__init__()
-        self._engine = engine
+        self._engine, self._rolls_back = engine, rolls_back
 
     async def start_due(self) -> None:
         """Start what is due, without waiting for it: one slow source or service must not hold up the rest."""
         store, agents = self._engine.store, list(self._engine.agents)
-        overdue, due = await store.read(
-            lambda tx: (proposals.runs_overdue(tx, agents), actions.to_check(tx, agents))
+        overdue, due, rollbacks = await store.read(
+            lambda tx: (
+                proposals.runs_overdue(tx, agents),
+                actions.to_check(tx, agents),
+                actions.runs_to_roll_back(tx, agents),
+            )
         )
         if overdue:
             await store.write(Commit.EXPIRE, lambda tx: [expire(tx, run_id) for run_id in overdue])
         if due:
             for run_id, ids in (await store.write(Commit.UPKEEP, self._claim_checks)).items():
-                self._start(run_id, verify.check(self._engine, run_id, ids))
+                self._start(run_id, self._check(run_id, ids))
+        for run_id in rollbacks:
+            if f"undo {run_id}" not in self._under_way:
+                self._start(f"undo {run_id}", self._roll_back(run_id))
+
+    async def _check(self, run_id: str, ids: list[str]) -> None:
+        await verify.check(self._engine, run_id, ids)
+        if any(
+            takes_back(next_step(each))
+            for each in await self._engine.store.read(lambda tx: proposals.among(tx, ids))
+        ):
+            await self._roll_back(run_id)
+
+    async def _roll_back(self, run_id: str) -> None:
+        """If an executor holds the run, it finds the rollback by itself."""
+        if (
+            self._engine.draining
+            or not self._rolls_back()
+            or not (work := await leases.claim(self._engine, run_id))
+        ):
+            return
+        async with leases.keeping(work):
+            await act.act(work, only=takes_back)
+        await work.write(Commit.RELEASE, lambda tx: runs.release(tx, runs.need(tx, run_id), ready=True))
 
     def _claim_checks(self, tx: Tx) -> dict[str, list[str]]:
         due = [

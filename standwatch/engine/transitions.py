@@ -4,17 +4,20 @@ Every change to a stored proposal goes through here, so its steps, the rule's re
 events and the messages to people can never disagree.
 """
 
+import uuid
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from standwatch.model import ActionState as S
-from standwatch.model import Proposal, Step
+from standwatch.model import Proposal, RunStatus, Step
 from standwatch.policy import machine, states
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import ENGINE, Effects, label, words
 from standwatch.policy.record import Record
 from standwatch.spec.spec import Spec
-from standwatch.store import proposals, signals
+from standwatch.store import proposals, readings, runs, signals
 from standwatch.store.ledger import StoredLedger
+from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 
@@ -27,6 +30,8 @@ def add(tx: Tx, drafts: Sequence[Proposal], current: Spec, ledger: StoredLedger)
             ledger.note_open(proposal)
         _perform(tx, proposal, effects, proposal.steps)
         admitted.append(proposal)
+        if effects.in_cooldown and (earlier := proposals.last_verified(tx, proposal)):
+            send(tx, earlier, events.Recurred(current, proposal))
     proposals.add(tx, admitted)
 
 
@@ -35,6 +40,8 @@ def send(tx: Tx, proposal: Proposal | str, event: events.Event) -> tuple[Proposa
     before = proposals.get(tx, proposal) if isinstance(proposal, str) else proposal
     assert before is not None, "retention keeps open proposals"
     after, effects = machine.advance(before, event, StoredLedger(tx, before.agent, before.simulated), tx.now)
+    if after.waiting and not (before.waiting or before.decisions):
+        after = replace(after, run_id=_run_not_yet_shown(tx, runs.need(tx, after.run_id)))
     proposals.save(tx, before, after)
     _perform(tx, after, effects, effects.moved)
     return after, effects
@@ -60,6 +67,29 @@ def note_autonomy(
     tx.tell(agent, run_id, f"{agent}: a rule {news}", f"The rule {rule} {news}: {reason}.")
 
 
+def _run_not_yet_shown(tx: Tx, run: Run) -> str:
+    """Whoever has seen a run wait may approve it by its id alone, so a proposal that asks later needs another run."""
+    if not run.shown:
+        return run.id
+    if (known := runs.get(tx, run.continued_in or "")) and not (
+        known.shown or known.finished or known.cancelled_by
+    ):
+        runs.wake(tx, known.id)
+        return known.id
+    kept = {name: getattr(run, name) for name in ("agent", "version", "trigger", "by", "report")}
+    decided = {key: value for key, value in run.stages["decide"].items() if key != "at"}  # backtests skip it
+    stages = run.stages | {
+        "decide": decided | {"status": "completed", "reasoning": f"proposed in the run {run.id}"}
+    }
+    new = Run(id=str(uuid.uuid4()), status=RunStatus.RUNNING, stages=stages, released=True, **kept)
+    new.created = new.ready_at = tx.now
+    runs.add(tx, new)
+    runs.update(tx, run.id, continued_in=new.id)
+    seen = [each for purpose, each in readings.of_run(tx, run.id) if purpose in readings.OBSERVED]
+    readings.add(tx, [readings.row(run.agent, new.id, "copy", each) for each in seen])
+    return new.id
+
+
 def _perform(tx: Tx, proposal: Proposal, effects: Effects, shown: Iterable[Step]) -> None:
     agent, run_id = proposal.agent, proposal.run_id
     for event, actor, step, reason in effects.audit:
@@ -72,7 +102,10 @@ def _perform(tx: Tx, proposal: Proposal, effects: Effects, shown: Iterable[Step]
     if asked := [step.id for step in effects.moved if step.state is S.AWAITING_APPROVAL]:
         tx.emit(agent, run_id, "approval", {"status": "requested", "actions": asked})
     for message in effects.messages:
-        tx.tell(agent, run_id, f"{agent}: {message.title}", message.body)
+        if not message.once or signals.is_first_this_hour(
+            tx, agent, proposal.rule, proposal.key, message.title
+        ):
+            tx.tell(agent, run_id, f"{agent}: {message.title}", message.body)
     if effects.take_signal_again:
         signals.clear_mark(tx, agent, proposal.observation)
     if effects.record is not None:

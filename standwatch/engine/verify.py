@@ -1,21 +1,26 @@
 """Reads the evidence on whether a change worked. The sweep calls it, so a run that verifies holds no lease."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from standwatch.engine import observe
+from standwatch.engine import observe, recheck
 from standwatch.engine.engine import Engine
 from standwatch.engine.transitions import send
 from standwatch.model import ActionState as S
-from standwatch.model import Code, Proposal, Status, Step
+from standwatch.model import Code, Proposal, Reading, Status, Step
 from standwatch.policy import evidence, rules
-from standwatch.policy.machine import events
+from standwatch.policy.evidence import Finding
+from standwatch.policy.machine import events, next_step, takes_back
 from standwatch.spec.expressions import compiled
 from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
-from standwatch.store import proposals, readings, runs, signals
+from standwatch.store import problems, proposals, runs, signals
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
+
+SWEEP_FIRST = 2.0
+"""Seconds before an executor is woken for a rollback. The sweep makes it sooner, and without Prefect."""
+_OUTAGE = 120  # seconds. A sender's retries bridge a shorter one
 
 
 async def check(engine: Engine, run_id: str, proposal_ids: Collection[str]) -> None:
@@ -40,7 +45,7 @@ async def check(engine: Engine, run_id: str, proposal_ids: Collection[str]) -> N
     fresh = {
         each.source: each for each in await asyncio.gather(*(observe.read(engine, spec, n) for n in names))
     }
-    sources = rules.sources_of(fresh.values())
+    sources, verifying = rules.sources_of(fresh.values()), {step.id for _, step in steps}
     findings = {
         step.id: evidence.judge(spec, step, proposal, fresh[source], sources)
         for proposal, step in steps
@@ -48,25 +53,48 @@ async def check(engine: Engine, run_id: str, proposal_ids: Collection[str]) -> N
     }
 
     def report(tx: Tx) -> None:
-        readings.add(tx, [readings.row(run.agent, run.id, "verify", each) for each in fresh.values()])
-        for proposal, step in steps:
-            finding = findings.get(step.id) or evidence.judge_alert(signals.is_firing(tx, proposal))
-            has_undo = step.plan is not None and step.plan.undo is not None
-            _report(tx, proposal, events.Checked(step.id, spec, finding, has_undo))
+        observe.keep(tx, spec, run.id, "verify", fresh.values())
+        for proposal in proposals.among(tx, proposal_ids):  # again, for their problems' present status
+            for step in (each for each in proposal.steps if each.id in verifying):
+                looked = step.verification.get("looked", engine.started)
+                deaf_until = (
+                    engine.started
+                    if engine.started - looked > _OUTAGE
+                    else step.verification.get("deaf_until")
+                )
+                finding = findings.get(step.id) or _judge_alert(tx, spec, proposal, fresh, deaf_until)
+                has_undo = step.plan is not None and step.plan.undo is not None
+                _report(tx, proposal, events.Checked(step.id, spec, finding, has_undo, deaf_until))
 
     await store.write(Commit.VERIFY, report)
 
 
+def _judge_alert(
+    tx: Tx, spec: Spec, proposal: Proposal, fresh: Mapping[str, Reading], deaf_until: float | None
+) -> Finding:
+    if alertmanager := recheck.to_ask(spec, proposal):
+        rule = spec.rules[proposal.rule]
+        return evidence.judge_listed(rule, proposal, fresh[alertmanager], problems.members(tx, proposal))
+    finding = evidence.judge_alert(signals.status_of(tx, proposal))
+    if (
+        deaf_until
+        and finding.verdict == "bad"
+        and max(problems.members(tx, proposal).values(), default=0) < deaf_until
+    ):
+        return Finding("no data", "Standwatch was down, and the alert may have resolved meanwhile")
+    return finding
+
+
 def _report(tx: Tx, proposal: Proposal, event: events.Event) -> None:
-    _, effects = send(tx, proposal.id, event)
+    after, effects = send(tx, proposal.id, event)
     if effects.moved:
-        runs.wake(tx, proposal.run_id)
+        runs.wake(tx, proposal.run_id, SWEEP_FIRST if takes_back(next_step(after)) else 0)
 
 
 def _sources_to_read(spec: Spec, proposal: Proposal, step: Step) -> list[str]:
     source, verify = step.verification["source"], spec.actions[step.action].block.verify
     if source is None or verify is None:
-        return []
+        return list(filter(None, [recheck.to_ask(spec, proposal)]))
     rule = spec.rules.get(proposal.rule)
     named = compiled(verify.condition or "true").sources | (
         spec.sources_read_by(rule) if rule else frozenset()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from standwatch.model import ActionState as S
-from standwatch.model import Json, Plan, Proposal, RunStatus, Step, digest
+from standwatch.model import Code, Json, Plan, Proposal, RunStatus, Step, digest
 from standwatch.policy import states
 from standwatch.store import proposals, readings
 from standwatch.store.tables import Run
@@ -19,11 +19,12 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
 def run_view(tx: Tx, run: Run, prefect_ui_url: str) -> dict[str, Json]:
     found = proposals.of_run(tx, run.id)
     counts = Counter(step.state.public for each in found for step in each.steps)
+    left = sum(step.left_in_place for each in found for step in each.steps)
     return {
         "id": run.id,
         "agent": run.agent,
         "status": run.status,
-        "result": result(run, counts),
+        "result": result(run, counts, left),
         "trigger": run.trigger,
         "by": run.by,
         "payload": readings.payload(tx, run.id) or {},
@@ -34,16 +35,17 @@ def run_view(tx: Tx, run: Run, prefect_ui_url: str) -> dict[str, Json]:
         "stages": {
             "observe": _stage(run, "observe"),
             "decide": _stage(run, "decide"),
-            "act": act_stage(run, counts),
+            "act": act_stage(run, counts, left),
         },
         "actions": [action_view(each, step) for each in found for step in each.steps],
         "plan_hash": plan_hash(*found),
         "report": run.report,
+        "continued_in": run.continued_in,
     }
 
 
 def action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
-    plan = step.plan or Plan("")
+    plan, gone = step.plan or Plan(""), proposal.waits_in_vain and step.state is S.AWAITING_APPROVAL
     return {
         "id": step.id,
         "proposal_id": proposal.id,
@@ -58,8 +60,8 @@ def action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "target": step.target,
         "summary": plan.summary or ("runs only if a step fails" if step.on_failure else ""),
         "state": step.state.public,
-        "code": step.code,
-        "reason": step.reason,
+        "code": Code.PROBLEM_GONE if gone else step.code,
+        "reason": "the problem has gone, so this needs nobody unless it comes back" if gone else step.reason,
         "why": proposal.why,
         "source": proposal.source,
         "sender": proposal.sender,
@@ -68,6 +70,7 @@ def action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "after": plan.after,
         "amount": plan.amount,
         "can_undo": plan.undo is not None,
+        "left_in_place": step.left_in_place,
         "plan_hash": step.plan_hash,
         "approvals": proposal.approvals(step),
         "approvers": proposal.approvers,
@@ -85,7 +88,7 @@ def plan_hash(*found: Proposal) -> str | None:
     return digest(hashes) if len(hashes) > 1 else next(iter(hashes), None)
 
 
-def result(run: Run, counts: Mapping[S, int]) -> str:
+def result(run: Run, counts: Mapping[S, int], left_in_place: int) -> str:
     if waiting := counts.get(S.AWAITING_APPROVAL):
         return "1 action waits for approval" if waiting == 1 else f"{waiting} actions wait for approval"
     if run.status not in states.FINISHED_RUN:
@@ -95,10 +98,16 @@ def result(run: Run, counts: Mapping[S, int]) -> str:
     if _simulated(run) and not told and run.status is RunStatus.COMPLETED:
         return "simulated"
     told += [f"{n} action{'s' * (n > 1)} {state.replace('_', ' ')}" for state, n in sorted(counts.items())]
+    if left_in_place:
+        told.append(
+            "1 change is still in place"
+            if left_in_place == 1
+            else f"{left_in_place} changes are still in place"
+        )
     return "; ".join(told) or "no action needed"
 
 
-def act_stage(run: Run, counts: Mapping[S, int]) -> dict[str, Json]:
+def act_stage(run: Run, counts: Mapping[S, int], left_in_place: int) -> dict[str, Json]:
     if "act" in run.stages:
         return dict(run.stages["act"])
     if "decide" not in run.stages:
@@ -107,7 +116,7 @@ def act_stage(run: Run, counts: Mapping[S, int]) -> dict[str, Json]:
         return {"status": "skipped", "reason": "simulation mode: nothing is applied"}
     if not counts:
         return {"status": "skipped", "reason": "nothing to do"}
-    return {"status": states.run_status(counts.keys(), cancelled=False, stage_failed=False).value}
+    return {"status": states.run_status(counts.keys(), cancelled=False, failed=left_in_place > 0).value}
 
 
 def _simulated(run: Run) -> bool:

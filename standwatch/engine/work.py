@@ -45,7 +45,7 @@ class Work:
     async def observed(self) -> list[tuple[str, Reading]]:
         """What the run saw before it decided, each reading with its purpose."""
         found = await self.engine.store.read(lambda tx: readings.of_run(tx, self.run.id))
-        return [(purpose, reading) for purpose, reading in found if purpose in ("rules", "context")]
+        return [(purpose, reading) for purpose, reading in found if purpose in readings.OBSERVED]
 
     async def sources(self) -> rules.Sources:
         if self._sources is None:

@@ -6,7 +6,7 @@ templates in parameters, and shows them to anyone who can open its UI.
 """
 
 import functools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any, ParamSpec
 
 import structlog
@@ -21,7 +21,7 @@ from standwatch.engine.engine import Engine
 from standwatch.engine.leases import Outlook
 from standwatch.engine.work import Work
 from standwatch.flows import gate, prefect_internals
-from standwatch.model import Observation, RunStatus
+from standwatch.model import Reading, RunStatus
 from standwatch.plugin import Permanent, describe
 from standwatch.policy.states import FINISHED_RUN
 from standwatch.spec import secrets
@@ -102,15 +102,15 @@ async def _contained(work: Work, stage: Awaitable[None]) -> None:
         await leases.abandon(work, secrets.mask(f"internal error: {describe(error)}"))
 
 
-async def _fetch_as_task(engine: Engine, spec: Spec, name: str) -> Sequence[Observation]:
-    """The task does not return the observations, because Prefect would walk through every one of them."""
-    found: list[Observation] = []
+async def _fetch_as_task(engine: Engine, spec: Spec, name: str) -> Reading:
+    """The task does not return the reading, because Prefect would walk through every observation."""
+    found: list[Reading] = []
 
     async def fetch() -> None:
-        found.extend(await observe.fetch_once(engine, spec, name))
+        found.append(await observe.fetch_once(engine, spec, name))
 
     await _source_task(name, spec.sources[name].block.retries)(fetch)
-    return found
+    return found[0]
 
 
 @functools.lru_cache(maxsize=1024)

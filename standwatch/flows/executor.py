@@ -127,7 +127,7 @@ class Executor:
             if isinstance(error, ObjectNotFound):
                 self._registered.clear()
             with contextlib.suppress(LeaseLost):
-                await leases.retry_later(work, 1)
+                await leases.retry_later(work, error)
         finally:
             del self._passes[run.id]
             self._wakeup.set()

@@ -19,7 +19,6 @@ from standwatch.spec.spec import Spec
 from standwatch.store import readings, runs, signals
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
-from standwatch.store.signals import AlertMessage
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
@@ -41,12 +40,15 @@ class Accepted:
 @dataclass(frozen=True)
 class _Signal:
     observation: Observation
+    alert_id: str | None
     mark: str
     remembered: float
     wanted: bool
     """A rule or the model may match it."""
     problems: Sequence[tuple[str, str]] = ()
     error: str | None = None
+    payload: Json = None
+    """A stream's entry has a body of its own."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class _Delivery:
     signals: Sequence[_Signal]
     payload: Json
     by: str
+    truncated: int = 0
 
 
 class Intake:
@@ -84,7 +87,7 @@ class Intake:
         run.idempotency_key = idempotency_key and digest(idempotency_key)
         seen = tuple(map(masked, observations))
         body = secrets.mask(payload or {})
-        alerts = [AlertMessage(spec.name, e, problems.joined_by(spec, SIGNAL, e)) for e in seen if e.alert]
+        found = [_signal(spec, SIGNAL, each) for each in seen]
 
         def store(tx: Tx) -> str:
             if run.idempotency_key and (
@@ -99,7 +102,10 @@ class Intake:
             readings.add(
                 tx, [readings.row(spec.name, run.id, "rules", Reading(SIGNAL, tx.now, seen, sender=by), body)]
             )
-            signals.note_alerts(tx, alerts)
+            alerts = signals.Alerts(tx, (each.alert_id for each in found))
+            for each in found:
+                alerts.take(spec.name, each.alert_id, each.observation, each.problems)
+            alerts.save()
             return run.id
 
         run_id = await self.store.write(Commit.INTAKE, store)
@@ -107,19 +113,23 @@ class Intake:
         return run_id
 
     async def deliver(
-        self, spec: Spec, payload: Json, observations: Sequence[Observation], *, by: str = "standwatch"
+        self,
+        spec: Spec,
+        payload: Json,
+        observations: Sequence[Observation],
+        *,
+        by: str = "standwatch",
+        truncated: int = 0,
     ) -> Accepted:
         """A webhook's signals: deduplicated, and sharing the next run with any that still wait for one."""
-        window, found = spec.document.signals.dedup_window, []
-        pause = time.monotonic()
-        for each in map(masked, observations):
-            joined = problems.joined_by(spec, SIGNAL, each)
-            wanted = bool(joined) or rules.may_match(spec, SIGNAL, each)
-            found.append(_Signal(each, signals.mark_of(spec.name, each), window, wanted, joined))
+        found, pause = [], time.monotonic()
+        for each in observations:
+            found.append(_signal(spec, SIGNAL, masked(each)))
             if time.monotonic() - pause > 0.01:  # a large batch must not stall other requests
                 await asyncio.sleep(0)
                 pause = time.monotonic()
-        return await self._submit(_Delivery(spec, SIGNAL, found, payload, by))
+        kept = payload if len(found) <= limits.SIGNALS_PER_RUN else None
+        return await self._submit(_Delivery(spec, SIGNAL, found, kept, by, truncated))
 
     async def take_entries(
         self, spec: Spec, source: str, entries: Sequence[Entry], *, by: str = ""
@@ -127,23 +137,15 @@ class Intake:
         """A stream's entries. One that comes again is known by its id; a bad one is stored as a failed read."""
         found = []
         for entry in entries:
-            mark, error, observation = (
-                digest([spec.name, source, "entry", entry.id]),
-                entry.error,
-                Observation(),
-            )
+            mark = digest([spec.name, source, "entry", entry.id])
             try:
-                observation = observation if error else masked(plain(entry.body or {}))
+                if entry.error:
+                    raise BadSignal(entry.error)
+                signal = _signal(spec, source, masked(plain(entry.body or {})))
             except BadSignal as fault:
-                error = str(fault)
-            wanted = error is None and rules.may_match(spec, source, observation)
-            found.append(
-                _Signal(
-                    observation, mark, _ENTRY_REMEMBERED, wanted, (), error and f"entry {entry.id}: {error}"
-                )
-            )
-        payload = next((entry.body for entry, each in zip(entries, found, strict=True) if each.wanted), None)
-        return await self._submit(_Delivery(spec, source, found, payload, by or f"source:{source}"))
+                signal = _Signal(Observation(), None, mark, 0, False, error=f"entry {entry.id}: {fault}")
+            found.append(replace(signal, mark=mark, remembered=_ENTRY_REMEMBERED, payload=entry.body or {}))
+        return await self._submit(_Delivery(spec, source, found, None, by or f"source:{source}"))
 
     async def _submit(self, delivery: _Delivery) -> Accepted:
         with self._lock:
@@ -176,10 +178,11 @@ class _Storing:
 
     def __init__(self, tx: Tx, batch: list[_Delivery]) -> None:
         self.tx, self.batch = tx, batch
-        self.seen = signals.marked(tx, {each.mark for delivery in batch for each in delivery.signals})
-        self.depth = runs.queue_depth(tx) if any(each.wanted for d in batch for each in d.signals) else 0
+        every = [each for delivery in batch for each in delivery.signals]
+        self.alerts = signals.Alerts(tx, (each.alert_id for each in every))
+        self.seen = signals.marked(tx, set(map(self._mark, every)))
+        self.depth = runs.queue_depth(tx) if any(each.wanted for each in every) else 0
         self.marks: dict[str, float] = {}
-        self.alerts: list[AlertMessage] = []
         self.rows: list[dict[str, Json]] = []
         self.filling: dict[str, Run | None] = {}
         self.grown: dict[str, Run] = {}
@@ -189,44 +192,69 @@ class _Storing:
         for run in self.grown.values():
             runs.update(self.tx, run.id, signals=run.signals)
         signals.mark(self.tx, self.marks)
-        signals.note_alerts(self.tx, self.alerts)
+        self.alerts.save()
         readings.add(self.tx, self.rows)
         return results
+
+    def _mark(self, signal: _Signal) -> str:
+        """A stream's entry is the same entry, whatever has become of its alert."""
+        is_entry = signal.payload is not None
+        return (
+            signal.mark if is_entry else problems.stamped(signal.mark, self.alerts.known.get(signal.alert_id))
+        )
+
+    def _is_news(self, agent: str, signal: _Signal) -> bool:
+        """False for a duplicate, and for a message that came too late to count."""
+        if self._mark(signal) in self.seen:
+            return False
+        counts = self.alerts.take(agent, signal.alert_id, signal.observation, signal.problems)
+        if signal.remembered:
+            self.seen.add(mark := self._mark(signal))
+            self.marks[mark] = self.tx.now + signal.remembered
+        return counts
 
     def _take(self, delivery: _Delivery) -> Accepted | None:
         """None if the queue is full. What starts no run, such as a resolution, is taken even then."""
         if self.depth >= limits.QUEUE_DEPTH and any(
-            e.wanted and e.mark not in self.seen for e in delivery.signals
+            e.wanted and self._mark(e) not in self.seen for e in delivery.signals
         ):
             return None
         agent, result = delivery.spec.name, Accepted()
-        groups: dict[tuple[str | None, str], list[Observation]] = {}
-        payloads: dict[str | None, Json] = {}
-        for each in delivery.signals:
-            if each.mark in self.seen:
+        groups: dict[tuple[str | None, str, int], list[_Signal]] = {}
+        for number, each in enumerate(delivery.signals):
+            if not self._is_news(agent, each):
                 result.duplicates += 1
-                groups.setdefault((None, "duplicate"), []).append(each.observation)
-                continue
-            if each.remembered:
-                self.seen.add(each.mark)
-                self.marks[each.mark] = self.tx.now + each.remembered
-            if each.error is not None:
+                groups.setdefault((None, "duplicate", 0), []).append(each)
+            elif each.error is not None:
                 failed = Reading(delivery.source, self.tx.now, error=secrets.mask(each.error))
                 self.rows.append(readings.row(agent, None, "rules", failed))
                 self.tx.emit(agent, None, "source", {"source": delivery.source, "error": failed.error})
-                continue
-            result.accepted += 1
-            if each.observation.alert:
-                self.alerts.append(AlertMessage(agent, each.observation, each.problems))
-            run = self._run_for(delivery) if each.wanted else None
-            if run is not None and run.signals == 1 and len(delivery.signals) <= limits.SIGNALS_PER_RUN:
-                payloads[run.id] = secrets.mask(delivery.payload)
-            groups.setdefault((run.id if run else None, "rules"), []).append(each.observation)
-        for (run_id, purpose), seen in groups.items():
-            reading = Reading(delivery.source, self.tx.now, tuple(seen), sender=delivery.by)
-            self.rows.append(readings.row(agent, run_id, purpose, reading, payloads.get(run_id)))
-        result.run_ids = [run_id for run_id, _ in groups if run_id is not None]
+            else:
+                result.accepted += 1
+                run_id = self._run_for(delivery).id if each.wanted else None
+                groups.setdefault((run_id, "rules", number if run_id and each.payload else 0), []).append(
+                    each
+                )
+        for (run_id, purpose, _), group in groups.items():
+            reading = Reading(
+                delivery.source, self.tx.now, tuple(e.observation for e in group), sender=delivery.by
+            )
+            payload = run_id and secrets.mask(group[0].payload or delivery.payload)
+            self.rows.append(readings.row(agent, run_id, purpose, reading, payload))
+        result.run_ids = list(dict.fromkeys(run_id for run_id, _, _ in groups if run_id is not None))
+        if delivery.truncated:
+            self._report_truncation(delivery)
         return result
+
+    def _report_truncation(self, delivery: _Delivery) -> None:
+        agent = delivery.spec.name
+        reason = f"the sender left out {delivery.truncated} alerts of a group. Set its max_alerts (Max Alerts) to 0"
+        self.tx.emit(agent, None, "source", {"source": delivery.source, "error": reason})
+        if signals.is_first_this_hour(self.tx, agent, "truncated"):
+            self.tx.audit(delivery.by, "alerts_truncated", agent=agent, reason=reason)
+            self.tx.tell(
+                agent, None, f"{agent}: alerts were left out", f"Nothing is done about them: {reason}."
+            )
 
     def _run_for(self, delivery: _Delivery) -> Run:
         version = delivery.spec.version
@@ -240,6 +268,14 @@ class _Storing:
         self.depth += 1
         self.grown[run.id] = run
         return run
+
+
+def _signal(spec: Spec, source: str, observation: Observation) -> _Signal:
+    joins = problems.joined_by(spec, source, observation)
+    wanted = bool(joins) or rules.may_match(spec, source, observation)
+    mark = signals.mark_of(spec.name, observation, acted_on=wanted and not spec.simulated)
+    window = spec.document.signals.dedup_window
+    return _Signal(observation, signals.alert_id(spec.name, observation), mark, window, wanted, joins)
 
 
 def new_run(spec: Spec, trigger: str, by: str, run_id: str | None = None) -> Run:

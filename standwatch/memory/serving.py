@@ -45,7 +45,7 @@ class RunMemory:
         store, run_id = self._engine.store, run["id"]
         stored = await store.read(lambda tx: stored_readings.of_run(tx, run_id))
         observed = notes.situation(
-            [reading for purpose, reading in stored if purpose in ("rules", "context")]
+            [reading for purpose, reading in stored if purpose in stored_readings.OBSERVED]
         )
         memory = memory_of(spec, store, self._engine.clients)
         if text := notes.report_note(run, observed):

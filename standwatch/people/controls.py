@@ -1,11 +1,12 @@
-"""What a person can do besides approving: halt, cancel, settle, reset and revoke. All of it is audited."""
+"""What a person can do besides approving: halt, cancel, settle, roll back, reset and revoke. All of it is audited."""
 
 from dataclasses import replace
 
 from standwatch.engine.engine import Engine
 from standwatch.engine.sweep import resume
 from standwatch.engine.transitions import note_autonomy, send
-from standwatch.model import RunStatus
+from standwatch.engine.verify import SWEEP_FIRST
+from standwatch.model import Code, Json, RunStatus
 from standwatch.people.approvals import Conflict, NotFound
 from standwatch.policy import states
 from standwatch.policy.guards import Halt
@@ -14,22 +15,33 @@ from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import proposals, runs
 from standwatch.store.commits import Commit
-from standwatch.store.ledger import EVERY_AGENT, StoredLedger
+from standwatch.store.ledger import EVERY_AGENT, StoredLedger, halts
 from standwatch.store.transaction import Tx
 
 
 async def set_halt(
-    engine: Engine, agent: str | None, *, on: bool, by: str, reason: str | None = None
-) -> None:
-    """Without an agent it covers every one, and lifting it lifts each agent's own halt too."""
+    engine: Engine, agent: str | None, *, on: bool, by: str, reason: str | None = None, only: bool = False
+) -> list[dict[str, Json]]:
+    """Gives the halts that it lifted.
 
-    def write(tx: Tx) -> None:
-        for name in [agent or EVERY_AGENT] if on or agent else [EVERY_AGENT, *tx.values("halt")]:
-            StoredLedger(tx, name).set_halt(Halt(by, tx.now, secrets.mask(reason)) if on else None)
-        tx.audit(by, "halted" if on else "halt_lifted", agent=agent, reason=reason)
+    Without an agent it covers every one. Lifting that lifts each agent's own halt too, unless `only` is set.
+    """
+
+    def write(tx: Tx) -> list[dict[str, Json]]:
         tx.emit(agent, None, "halt", {"halted": on, "by": by, "reason": reason})
+        if on:
+            StoredLedger(tx, agent or EVERY_AGENT).set_halt(Halt(by, tx.now, secrets.mask(reason)))
+            tx.audit(by, "halted", agent=agent, reason=reason)
+            return []
+        lifted = [each for each in halts(tx) if each["agent"] == agent or not (agent or only)]
+        for each in lifted:
+            StoredLedger(tx, each["agent"] or EVERY_AGENT).set_halt(None)
+            tx.audit(
+                by, "halt_lifted", agent=each["agent"], subject=f"the halt by {each['by']}", reason=reason
+            )
+        return lifted
 
-    await engine.store.write(Commit.CONTROL, write)
+    return await engine.store.write(Commit.CONTROL, write)
 
 
 async def cancel(engine: Engine, run_id: str, *, by: str, reason: str | None = None) -> None:
@@ -66,6 +78,29 @@ async def settle(engine: Engine, action_id: str, *, landed: bool, by: str, reaso
         send(tx, proposal, events.Settled(action_id, landed, by, reason))
         runs.wake(tx, proposal.run_id)
         return proposal.run_id
+
+    return await engine.store.write(Commit.CONTROL, write)
+
+
+async def retry_rollback(engine: Engine, action_id: str, *, by: str, reason: str | None = None) -> str:
+    """Try again to take back a change whose rollback failed or was halted. Gives the id of its run."""
+
+    def write(tx: Tx) -> str:
+        proposal = proposals.with_step(tx, action_id)
+        if proposal is None:
+            raise NotFound(f"there is no action {action_id}")
+        step = proposal.step(action_id)
+        if step.code is not Code.ROLLBACK_FAILED:
+            raise Conflict(
+                f"only a rollback that failed can be tried again; this action is {step.state.public}"
+            )
+        if step.changes and (halt := StoredLedger(tx, proposal.agent).halt()):
+            raise Conflict(f"halted by {halt.by}, so nothing can be rolled back. Lift the halt first")
+        send(tx, proposal, events.RollbackAsked(action_id, by, reason))
+        if (run := runs.need(tx, proposal.run_id)).status in states.FINISHED_RUN:
+            runs.set_status(tx, run, RunStatus.RUNNING)
+        runs.wake(tx, run.id, SWEEP_FIRST)
+        return run.id
 
     return await engine.store.write(Commit.CONTROL, write)
 

@@ -1,14 +1,17 @@
 """What a fresh reading says about a problem: before a change (the re-check) and after it (verification)."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from standwatch.model import ActionState, Code, Observation, Proposal, Reading, Status, Step
-from standwatch.policy import rules
+from standwatch.policy import problems, rules
 from standwatch.spec.document import Rule, Verify
 from standwatch.spec.expressions import ExpressionError, compiled
 from standwatch.spec.spec import Spec
+
+_REFILL = 180
+"""Seconds until a restarted Alertmanager has heard of every alert. Prometheus repeats each about once a minute."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,28 +26,27 @@ def series_has_gone(
     """The re-check of a polled source: why the action is stale, or None if the rule still matches."""
     if reading.error is not None:
         return _stale(Code.NO_DATA, f"{reading.source} could not be read again: {reading.error}")
-    for observation in reading.observations:
-        try:
-            if rules.match(rule, observation, sources) == proposal.key:
-                return None
-        except ExpressionError:
-            continue
+    if any(_matches(rule, each, sources) == proposal.key for each in reading.observations):
+        return None
     if same := _with_key(rule, proposal.key, reading.observations, sources):
         seen = _seen(same[0], f"{rule.condition} no longer holds")
         return _stale(Code.PROBLEM_GONE, f"the problem has gone: {seen}")
     return _stale(Code.NO_DATA, f"the problem has gone, or {reading.source} has no data for {proposal.key}")
 
 
-def goes_by_alerts(spec: Spec, proposal: Proposal) -> bool:
-    """True if its problem is known from what an alert's sender pushes."""
-    return proposal.observation.alert and not proposal.by_model and proposal.source not in spec.polled
+def goes_by_signals(spec: Spec, proposal: Proposal) -> bool:
+    """True if the end of its problem would be pushed to us."""
+    seen, pushed = proposal.observation, not proposal.by_model and proposal.source not in spec.polled
+    return pushed and not seen.no_data and problems.subject(seen) is not None
 
 
-def alert_has_gone(proposal: Proposal, firing: bool) -> Status | None:
-    """The re-check of a pushed alert. A rule with `status: resolved` acts only while it stays resolved."""
-    if firing == (proposal.observation.status == "firing"):
-        return None
-    return _stale(Code.PROBLEM_GONE, "the alert is firing again" if firing else "the alert has resolved")
+def alert_has_gone(proposal: Proposal, finding: Finding) -> Status | None:
+    """The re-check of a pushed problem. A rule with `status: resolved` acts only while it stays resolved."""
+    if finding.verdict == "no data":
+        return _stale(Code.NO_DATA, finding.detail)
+    if proposal.observation.status == "resolved":
+        return _stale(Code.PROBLEM_GONE, "the alert is firing again") if finding.verdict == "bad" else None
+    return _stale(Code.PROBLEM_GONE, finding.detail) if finding.verdict == "good" else None
 
 
 def source_to_verify(spec: Spec, verify: Verify, proposal: Proposal) -> str | None:
@@ -53,53 +55,123 @@ def source_to_verify(spec: Spec, verify: Verify, proposal: Proposal) -> str | No
     return source if source in spec.polled and (verify.condition or source == proposal.source) else None
 
 
-def judge_alert(firing: bool) -> Finding:
-    return Finding("bad", "the alert still fires") if firing else Finding("good", "the alert has resolved")
+def judge_alert(problem_status: str) -> Finding:
+    """By what has been pushed to us."""
+    if problem_status == "no_data":
+        return Finding("no data", "the alert's sender no longer has data for it")
+    if problem_status == "closed":
+        return Finding("good", "the alert has resolved")
+    return Finding("bad", "the alert still fires")
+
+
+def judge_listed(rule: Rule, proposal: Proposal, reading: Reading, members: Collection[str]) -> Finding:
+    """By Alertmanager's own list, which has silenced and inhibited alerts too. `members` are identities."""
+    for each in reading.observations:
+        known = each.identity in members or each.labels == proposal.observation.labels
+        if known or _matches(rule, each, {}) == proposal.key:
+            muted = ", though it is silenced or inhibited" if each.data["state"] == "suppressed" else ""
+            return Finding("bad", f"the alert still fires{muted}")
+    if proposal.problem_status == "closed":
+        return judge_alert("closed")
+    if reading.error is not None:
+        return Finding("no data", f"Alertmanager could not be asked: {reading.error}")
+    return _if_absent(proposal, reading, "Alertmanager", "the alert")
 
 
 def judge(spec: Spec, step: Step, proposal: Proposal, reading: Reading, sources: rules.Sources) -> Finding:
-    verify = spec.actions[step.action].block.verify or Verify()
+    """By a polled source."""
     if reading.error is not None:
         return Finding("no data", f"{reading.source} could not be read: {reading.error}")
-    rule = spec.rules.get(proposal.rule)
-    observations: Sequence[Observation] = reading.observations
-    keyed = rule is not None and _goes_by_key(spec, rule, proposal, reading, sources)
-    if rule is not None and keyed:
-        observations = _with_key(rule, proposal.key, observations, sources)
-    if not observations:
-        if spec.sources[reading.source].lists and (keyed or not verify.condition):
-            return Finding("good", f"{reading.source} no longer lists {proposal.key}")
+    rule, condition = (
+        spec.rules.get(proposal.rule),
+        (spec.actions[step.action].block.verify or Verify()).condition,
+    )
+    picked, by = _pick(spec, rule, proposal, reading, sources)
+    if not picked:
+        if spec.sources[reading.source].lists and by == "key":
+            return _if_absent(proposal, reading, reading.source, proposal.key)
         return Finding("no data", f"{reading.source} has no data for {proposal.key}")
-    unclear = None
-    for observation in observations:
-        try:
-            if verify.condition:
-                good = compiled(verify.condition).holds(rules.scope(observation, sources, proposal.params))
-            else:
-                good = rule is not None and rules.match(rule, observation, sources) is None
-        except ExpressionError as error:
-            unclear = Finding("no data", f"cannot evaluate {error}")
-            continue
-        if not good:
-            missed = f"{verify.condition} does not hold" if verify.condition else "the rule still matches"
-            return Finding("bad", _seen(observation, missed))
-    met = f"{verify.condition} holds" if verify.condition else "the rule no longer matches"
-    return unclear or Finding("good", _seen(observations[0], met))
+    findings = [_judge_one(rule, condition, proposal, each, sources) for each in picked]
+    verdicts = {each.verdict: each for each in reversed(findings)}
+    if by == "labels" and {"good", "bad"} <= verdicts.keys():
+        return Finding(
+            "no data", f"the series of {reading.source} disagree, and none is clearly {proposal.key}'s"
+        )
+    return verdicts.get("bad") or verdicts.get("no data") or verdicts["good"]
+
+
+def has_recurred(spec: Spec, earlier: Proposal, step: Step, later: Proposal) -> bool:
+    """Whether what `later` saw contradicts the verdict on a verified step of an earlier proposal."""
+    seen, source = later.observation, step.verification and step.verification["source"]
+    verify = spec.actions[step.action].block.verify if step.action in spec.actions else None
+    if later.seen_at < step.updated or seen.status != "firing" or later.by_model or verify is None:
+        return False
+    if source is None:
+        return earlier.problem_status == "open"
+    if source == later.source:
+        return _judge_one(spec.rules.get(later.rule), verify.condition, earlier, seen, {}).verdict == "bad"
+    return seen.alert and (seen.started or 0) > step.updated
+
+
+def _judge_one(
+    rule: Rule | None,
+    condition: str | None,
+    proposal: Proposal,
+    observation: Observation,
+    sources: rules.Sources,
+) -> Finding:
+    try:
+        if condition:
+            good = compiled(condition).holds(rules.scope(observation, sources, proposal.params))
+        else:
+            good = rule is not None and rules.match(rule, observation, sources) is None
+    except ExpressionError as error:
+        return Finding("no data", f"cannot evaluate {error}")
+    if good:
+        return Finding(
+            "good", _seen(observation, f"{condition} holds" if condition else "the rule no longer matches")
+        )
+    return Finding(
+        "bad", _seen(observation, f"{condition} does not hold" if condition else "the rule still matches")
+    )
+
+
+def _pick(
+    spec: Spec, rule: Rule | None, proposal: Proposal, reading: Reading, sources: rules.Sources
+) -> tuple[Sequence[Observation], Literal["key", "labels", "all"]]:
+    """The observations that are about this problem, and what told them apart."""
+    found, own = reading.observations, proposal.observation.labels
+    tracked = proposal.observation.alert or proposal.source in spec.polled
+    if rule is not None and (reading.source == proposal.source or rule.key is not None):
+        same = _with_key(rule, proposal.key, found, sources)
+        carried = tracked and any(_key(rule, each, sources) is not None for each in found)
+        if same or carried or reading.source == proposal.source:
+            return same, "key"
+    comparable = [each for each in found if own.keys() & each.labels.keys()]
+    if comparable:
+        return [
+            each for each in comparable if all(own.get(k, v) == v for k, v in each.labels.items())
+        ], "labels"
+    # A plain signal or a model may mean the whole source. An alert is about one thing.
+    return found if len(found) == 1 or not tracked else (), "all"
+
+
+def _if_absent(proposal: Proposal, reading: Reading, service: str, what: str) -> Finding:
+    since = max(proposal.created, proposal.observation.started or 0)
+    if reading.restarted is not None and max(since, reading.at - _REFILL) < reading.restarted:
+        return Finding("no data", f"{service} has just restarted, and may not have heard of {what} again")
+    return Finding("good", f"{service} no longer lists {what}")
 
 
 def _stale(code: Code, reason: str) -> Status:
     return Status(ActionState.STALE, code, reason)
 
 
-def _goes_by_key(
-    spec: Spec, rule: Rule, proposal: Proposal, reading: Reading, sources: rules.Sources
-) -> bool:
-    """Another source's observations are told apart by the rule's key only if they carry it."""
-    if reading.source == proposal.source:
-        return True
-    if rule.key is None or not (proposal.observation.alert or proposal.source in spec.polled):
-        return False
-    return any(_key(rule, each, sources) is not None for each in reading.observations)
+def _matches(rule: Rule, observation: Observation, sources: rules.Sources) -> str | None:
+    try:
+        return rules.match(rule, observation, sources)
+    except ExpressionError:
+        return None
 
 
 def _with_key(

@@ -1,9 +1,13 @@
-"""Which problems an alert belongs to, and which of its messages count."""
+"""Which problems a signal belongs to, and which of an alert's messages count.
+
+A problem is `open` while one of its members fires, and `closed` when none does. It is `no_data` if a member's
+sender has stopped measuring, and `unknown` if nothing would tell us of its end.
+"""
 
 import contextlib
 from typing import NamedTuple
 
-from standwatch.model import Observation
+from standwatch.model import Observation, digest
 from standwatch.policy import rules
 from standwatch.spec.expressions import ExpressionError
 from standwatch.spec.spec import Spec
@@ -14,32 +18,62 @@ problem when another joins, so that one lost resolution does not fail every late
 
 
 class Alert(NamedTuple):
-    """An alert's latest known state."""
+    """The latest known state of an alert, or of what a plain signal is about."""
 
     status: str
-    started: float | None
+    """`firing`, `resolved` or `no_data`."""
+    started: float | None = None
+    ended: float | None = None
+    """Of its latest resolution."""
+    fired: bool = True
+    """False if this episode's resolution has overtaken its first firing message."""
+    changes: int = 0
+    """How often its status has changed. A message is a duplicate only of one since the last change."""
 
 
-def after(known: Alert | None, message: Observation) -> Alert | None:
-    """The alert's state after this message. None if the message is about an earlier episode."""
-    if (
-        known
-        and known.started is not None
-        and message.started is not None
-        and message.started < known.started
-    ):
-        return None
-    return Alert(message.status, message.started)
+def subject(signal: Observation) -> str | None:
+    """What a later message would resolve. None for an event, which has no end."""
+    if signal.alert:
+        return signal.identity
+    return None if signal.episode else f"{signal.name[:100]}#{digest(dict(signal.labels) or signal.data)}"
 
 
-def joined_by(spec: Spec, source: str, alert: Observation) -> list[tuple[str, str]]:
-    """The rule and key of each problem that a firing alert joins as it arrives.
+def after(known: Alert | None, message: Observation) -> tuple[Alert, bool]:
+    """The alert's state after this message, and whether the message counts. One that came late does not."""
+    status, started = "no_data" if message.no_data else message.status, message.started
+    if known is None:
+        return Alert(status, started, message.ended, message.status == "firing"), True
+    changes = known.changes + (status != known.status)
+    if started is None or known.started is None or started > known.started:
+        return Alert(status, started, message.ended, message.status == "firing", changes), True
+    if message.status == "firing":
+        if started < known.started:
+            return known, False
+        if not known.fired:  # only this message is late: if it comes again later, the alert fires again
+            return known._replace(fired=True), False
+        return known._replace(status=status, changes=changes), True
+    # Two Prometheus replicas give one episode two starts, so a resolution goes by its end.
+    earlier = started < known.started and (message.ended or started) <= known.started
+    repeated = known.status == "firing" and known.ended is not None and (message.ended or 0) <= known.ended
+    if earlier or (repeated and message.ended is not None):
+        return known, False
+    return known._replace(status=status, ended=message.ended, changes=changes), True
+
+
+def stamped(mark: str, known: Alert | None) -> str:
+    """The mark by which a duplicate is recognised, given the state of its alert."""
+    return f"{mark}.{known.changes}" if known and known.changes else mark
+
+
+def joined_by(spec: Spec, source: str, signal: Observation) -> list[tuple[str, str]]:
+    """The rule and key of each problem that a firing signal joins as it arrives.
 
     A rule that looks at other sources cannot be evaluated yet. Its problem is joined when the run decides.
     """
     found = []
-    for rule in spec.rules_by_source.get(source, ()) if alert.alert and alert.status == "firing" else ():
+    joins = signal.status == "firing" and not signal.no_data and (signal.alert or not signal.episode)
+    for rule in spec.rules_by_source.get(source, ()) if joins else ():
         with contextlib.suppress(ExpressionError):
-            if not rules.looks_at_sources(rule) and (key := rules.match(rule, alert)) is not None:
+            if not rules.looks_at_sources(rule) and (key := rules.match(rule, signal)) is not None:
                 found.append((rule.name, key))
     return found

@@ -14,6 +14,7 @@ from standwatch.spec.templates import as_text
 Sources = Mapping[str, list[dict[str, Json]]]
 Holds = dict[str, dict[str, float]]
 """For each rule with `for`: since when its condition has held, by key."""
+_ASKS_FOR_NO_DATA = re.compile("grafana_state_reason|DatasourceNoData|DatasourceError")
 _ONLY_NAMES = re.compile(r"""true|(name|labels\.alertname)\s*(==\s*("[^"]*"|'[^']*')|in\s*\[[^\]]*\])""")
 
 
@@ -95,6 +96,8 @@ def match(rule: Rule, observation: Observation, sources: Sources | None = None) 
     """The problem's key if the rule matches, else None. Raises ExpressionError if it cannot tell."""
     if observation.status != rule.status or not compiled(rule.condition).holds(scope(observation, sources)):
         return None
+    if observation.no_data and not _ASKS_FOR_NO_DATA.search(rule.condition):
+        raise ExpressionError("its sender had no data")
     return key_of(rule, observation, sources)
 
 
@@ -123,11 +126,9 @@ def evaluate(spec: Spec, readings: Sequence[Reading], sources: Sources, holds: H
                         progress = f"{format_duration(lasted)} of {format_duration(rule.hold)}"
                         result.notes.append(f"{rule.name} has held for {progress} for {key}")
                         continue
-                why = _why(rule, observation)
+                why, origin = _why(rule, observation), (reading.sender, reading.seq, reading.at)
                 result.proposals.append(
-                    Proposal(
-                        rule.name, key, tuple(rule.action), why, rule.source, observation, {}, reading.sender
-                    )
+                    Proposal(rule.name, key, tuple(rule.action), why, rule.source, observation, {}, *origin)
                 )
             if holding:
                 holds[rule.name] = holding

@@ -19,14 +19,17 @@ FAILS_RUN = WENT_BADLY | UNSETTLED
 FINISHED_RUN = frozenset({RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED})
 
 
-def run_status(states: Collection[S], *, cancelled: bool, stage_failed: bool) -> RunStatus:
-    """The status of a run that has decided, from the states of its actions."""
+def run_status(states: Collection[S], *, cancelled: bool, failed: bool) -> RunStatus:
+    """The status of a run that has decided, from the states of its actions.
+
+    `failed`: a stage failed, or a change was left in place.
+    """
     if S.AWAITING_APPROVAL in states:
         return RunStatus.AWAITING_APPROVAL
     if not IN_PROGRESS.isdisjoint(states):
         return RunStatus.RUNNING
     if cancelled:
         return RunStatus.CANCELLED
-    if stage_failed or not FAILS_RUN.isdisjoint(states):
+    if failed or not FAILS_RUN.isdisjoint(states):
         return RunStatus.FAILED
     return RunStatus.COMPLETED

@@ -24,7 +24,7 @@ from standwatch.store.transaction import Tx
 
 def of_run(tx: Tx, spec: Spec, run: Run) -> Case:
     """`spec` is the version that the run began with."""
-    stored, real = readings.of_run(tx, run.id), proposals.of_run(tx, run.id)
+    stored, real = readings.of_run(tx, run.id), proposals.decided_in(tx, run.id)
     evaluated = [reading for purpose, reading in stored if purpose == "rules"]
     context = [reading for purpose, reading in stored if purpose == "context"]
     by_problem: dict[tuple[str, str], list[Proposal]] = {}
@@ -76,7 +76,13 @@ def of_sample(
     if tx is not None:
         latest = (readings.recent(tx, spec.name, name, 0, now, 1) for name in needed)
         context, holds = [each for found in latest for each in found], tx.get("holds", spec.name) or {}
-        marks = signals.marked(tx, [signals.mark_of(spec.name, each) for each in seen])
+        marks_of = {
+            signals.mark_of(spec.name, each): signals.current_mark(
+                tx, spec.name, each, acted_on=rules.may_match(spec, source, each) and not spec.simulated
+            )
+            for each in seen
+        }
+        marks = {own for own, stored in marks_of.items() if signals.marked(tx, [stored])}
     if needed:
         told = "were not read" if tx is None else "give their latest stored reading"
         notes.append(f"Other sources that the rules look at ({', '.join(needed)}) {told}.")

@@ -40,10 +40,11 @@ _Writer.add_representer(str, _Writer.represent_str)
 
 def as_test(tx: Tx, spec: Spec, run: Run) -> str:
     """A whole test file, for a run that has decided. `spec` is the version that it began with."""
-    at, real = run.stages["decide"]["at"], proposals.of_run(tx, run.id)
+    at, real = run.stages["decide"]["at"], proposals.decided_in(tx, run.id)
     stored = [pair for pair in readings.of_run(tx, run.id) if pair[0] in ("rules", "context")]
     evaluated = [reading for purpose, reading in stored if purpose == "rules"]
-    audit = journal.audit_after(tx, 0, limit=10**6, run_id=run.id)
+    carriers = {run.id, *(each.run_id for each in real)}
+    audit = [entry for each in carriers for entry in journal.audit_after(tx, 0, limit=10**6, run_id=each)]
     waited = {each.action_id for each in audit if each.event == S.AWAITING_APPROVAL}
     unknown = {each.action_id for each in audit if each.event == S.UNKNOWN}
     step: dict[str, Json] = {
@@ -170,7 +171,7 @@ def _sources(found: Sequence[Reading]) -> dict[str, Json]:
             sources[reading.source] = None
         elif reading.observations or reading.source != "signal":
             sources.setdefault(reading.source, []).extend(
-                {key: value for key, value in each.to_json().items() if value != _USUAL[key]}
+                {key: value for key, value in each.to_json().items() if value != _USUAL.get(key)}
                 for each in reading.observations
             )
     return sources

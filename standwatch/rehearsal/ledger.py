@@ -9,8 +9,8 @@ from standwatch.policy.record import Record
 from standwatch.spec.document import Budget
 from standwatch.spec.spec import Spec
 
-_Index = dict[tuple[str, str], dict[str, tuple[str, Step]]]
-"""Each step with its proposal's id, by the step's id."""
+_Index = dict[tuple[str, str], dict[str, tuple[Proposal, Step]]]
+"""Each step with its proposal, by the step's id."""
 _NO_RECORD = Record()
 
 
@@ -52,13 +52,19 @@ class MemoryLedger:
     def record(self, rule: str) -> Record:
         return self.records.get(rule, _NO_RECORD)
 
+    def last_verified(self, like: Proposal) -> Proposal | None:
+        """The proposal that last started this one's problem's cooldown, if it was verified."""
+        entries = reversed(self._cooling.get((like.rule, like.key), {}).values())
+        latest = max(entries, key=lambda entry: entry[1].cooled_at or 0, default=None)
+        return latest[0] if latest and latest[0].outcome is ActionState.VERIFIED else None
+
     def note(self, proposal: Proposal, now: float) -> None:
         """Call it whenever a proposal has changed."""
         if proposal.simulated and not self._spec.simulated:
             return
         problem = proposal.rule, proposal.key
         for step in proposal.steps:
-            entry = proposal.id, step
+            entry = proposal, step
             _file(self._open, problem, entry, step.state in states.OPEN)
             _file(self._cooling, problem, entry, step.cooled_at is not None)
             for scope in self._scopes if step.state not in states.NOT_STARTED else ():
@@ -86,7 +92,7 @@ class MemoryLedger:
                 _file(self._spending, key, entry, (entry[1].spent_at or 0) >= oldest)
 
 
-def _file(index: _Index, key: tuple[str, str], entry: tuple[str, Step], belongs: bool) -> None:
+def _file(index: _Index, key: tuple[str, str], entry: tuple[Proposal, Step], belongs: bool) -> None:
     if belongs:
         index.setdefault(key, {})[entry[1].id] = entry
     elif key in index:
@@ -97,7 +103,7 @@ def _file(index: _Index, key: tuple[str, str], entry: tuple[str, Step], belongs:
 
 def _others(index: _Index, candidate: Candidate) -> Iterator[Step]:
     entries = index.get((candidate.rule, candidate.key), {}).values()
-    return (step for proposal_id, step in entries if proposal_id != candidate.proposal_id)
+    return (step for proposal, step in entries if proposal.id != candidate.proposal_id)
 
 
 def _account(scope: str, action: Candidate) -> tuple[str, str]:

@@ -30,6 +30,7 @@ _WAKES = {
     "unknown": "outcome unknown",
     "rolled_back": "rolled back",
     "breaker": "rule stopped",
+    **{event: event for event in ("failed", "ineffective", "unverified", "expired")},
 }
 
 
@@ -141,7 +142,10 @@ class Replay(World):
         elif event == "halted":
             self.ledger.halts[entry.agent] = Halt(entry.actor, entry.at, entry.reason)
         elif event == "halt_lifted":
-            self.ledger.halts = {k: v for k, v in self.ledger.halts.items() if entry.agent not in (None, k)}
+            lifts_all = entry.agent is None and entry.subject is None  # as written before schema 0005
+            self.ledger.halts = (
+                {} if lifts_all else {k: v for k, v in self.ledger.halts.items() if k != entry.agent}
+            )
         elif event == "breaker_reset":
             self.amend_record(entry.subject, bad_in_a_row=0)
         elif event == "autonomy_lost" and entry.actor != ENGINE:  # a person revoked it

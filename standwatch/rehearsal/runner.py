@@ -22,7 +22,7 @@ from standwatch.spec.expressions import ExpressionError
 from standwatch.spec.faults import suggest
 from standwatch.spec.spec import Spec
 
-_UNLESS_A_KEY = ("code", "sender", "proposal_id", "incident_id")
+_UNLESS_A_KEY = ("code", "sender", "proposal_id", "incident_id", "left_in_place")
 """Fields that a released test may mean as one of its plug-in's own keys."""
 
 
@@ -187,7 +187,7 @@ class ScriptRunner:
             keys = templates.fill(action.block.keys, action.templates, scope)
         except ExpressionError:
             keys = dict.fromkeys(action.block.keys)
-        view = views.action_view(proposal, step)
+        view = views.action_view(replace(proposal, problem_status=self.world.problem_status(proposal)), step)
         approvals = [{"by": each["by"]} for each in view["approvals"]]
         added = {name: view.pop(name) for name in _UNLESS_A_KEY}
         return {**added, **keys, **view, "approvals": approvals, "guard": guards.name_of(step.code)}

@@ -33,6 +33,8 @@ class Seen(Config):
     episode: str = ""
     alert: bool = False
     started: float | None = None
+    ended: float | None = None
+    no_data: bool = False
 
     def observation(self) -> Observation:
         return Observation(**dict(self))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from standwatch.model import SIGNAL, Code, Observation, Plan, Proposal, Reading, Status, Step
 from standwatch.model import ActionState as S
-from standwatch.model import Code, Observation, Plan, Proposal, Reading, Status, Step
 from standwatch.policy import evidence, problems, rules
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import Effects
@@ -35,36 +35,46 @@ class Scripted(World):
         self.latest: dict[str, Reading] = {}
         self.plan_for: Callable[[Proposal, Step], Plan | None] = lambda proposal, step: None
         self.outcome_for: Callable[[Proposal, Step], S | None] = lambda proposal, step: None
-        self._alerts: dict[str, problems.Alert] = {}
-        self._members: dict[tuple[str, str], dict[str, float]] = {}
+        self._alerts: dict[str | None, problems.Alert] = {}
+        self._members: dict[tuple[str, str], dict[str, float | None]] = {}
+        """When each member of each problem was last heard of. None if it has no data."""
+        self._matching: set[tuple[str, str]] = set()
+        """The open problems of polled rules."""
         self._marks: dict[str, float] = {}
+        self._taken: set[int] = set()
 
     def steps(self) -> list[tuple[Proposal, Step]]:
         return [(self.proposals[each], step) for each in self.seen_by for step in self.proposals[each].steps]
 
     def without_duplicates(self, observations: Sequence[Observation]) -> tuple[Observation, ...]:
+        """Takes a webhook's signals, as intake does. `see` passes over them."""
         fresh = []
         for each in observations:
-            mark = signals.mark_of(self.spec.name, each)
-            if self._marks.get(mark, self.now) > self.now:
+            if self._marks.get(self._mark(each), self.now) > self.now:
                 self.notes.append(f"{rules.title(each)} is a duplicate")
-            else:
-                self._marks[mark] = self.now + self.spec.document.signals.dedup_window
+                continue
+            if self._take(SIGNAL, each):
                 fresh.append(each)
+            else:
+                self.notes.append(f"{rules.title(each)} came late")
+            self._marks[self._mark(each)] = self.now + self.spec.document.signals.dedup_window
+        self._taken = set(map(id, fresh))
         return tuple(fresh)
 
     def see(self, readings: Sequence[Reading]) -> None:
         for reading in readings:
             if reading.source in self.spec.polled:
                 self.latest[reading.source] = reading
-                continue
-            for each in reading.observations:
-                if each.alert and (alert := problems.after(self._alerts.get(each.identity), each)):
-                    self._alerts[each.identity] = alert
-                    for members in self._members.values() if alert.status != "firing" else ():
-                        members.pop(each.identity, None)
-                    for problem in problems.joined_by(self.spec, reading.source, each):
-                        self._join(problem, each.identity)
+            for each in reading.observations if reading.source not in self.spec.polled else ():
+                if id(each) not in self._taken:
+                    self._take(reading.source, each)
+        self._taken = set()
+
+    def problem_status(self, proposal: Proposal) -> str:
+        if proposal.source in self.spec.polled:
+            return "open" if (proposal.rule, proposal.key) in self._matching else "closed"
+        tracked = evidence.goes_by_signals(self.spec, proposal) and proposal.observation.status == "firing"
+        return self._status(proposal) if tracked else "unknown"
 
     def cycle(self, readings: Sequence[Reading], wishes: Sequence[Proposal] = ()) -> list[str]:
         """One run, over readings that have been seen. Gives the ids of what it proposed."""
@@ -72,9 +82,13 @@ class Scripted(World):
         evaluation = rules.evaluate(self.spec, readings, sources, self.holds)
         self.notes += evaluation.notes
         drafts = [draft(self.spec, each, sources) for each in (*evaluation.proposals, *wishes)]
+        read = {each.source for each in readings if each.source in self.spec.polled and each.error is None}
+        judged = {rule.name for name in read for rule in self.spec.rules_by_source.get(name, ())}
+        self._matching = {each for each in self._matching if each[0] not in judged - set(evaluation.errors)}
+        self._matching |= {(each.rule, each.key) for each in drafts}
         for each in drafts:
-            if evidence.goes_by_alerts(self.spec, each) and self._fires(each.observation):
-                self._join((each.rule, each.key), each.observation.identity)
+            if evidence.goes_by_signals(self.spec, each) and self._own_status(each.observation) == "open":
+                self._join((each.rule, each.key), problems.subject(each.observation) or "")
             self.seen_by[each.id] = sources
             self.add(self._with_plans(each))
         self.carry(*(each.id for each in drafts))
@@ -114,7 +128,7 @@ class Scripted(World):
 
     def perform(self, proposal: Proposal, effects: Effects) -> None:
         if effects.take_signal_again:
-            self._marks.pop(signals.mark_of(self.spec.name, proposal.observation), None)
+            self._marks.pop(self._mark(proposal.observation), None)
         if proposal.waiting and proposal.expires_at is not None:
             self.later(proposal.expires_at, partial(self.send, proposal.id, events.Expired()))
 
@@ -130,8 +144,8 @@ class Scripted(World):
     def _gone(self, proposal: Proposal, step: Step) -> Status | None:
         if step.id != proposal.steps[0].id:
             return None
-        if evidence.goes_by_alerts(self.spec, proposal):
-            return evidence.alert_has_gone(proposal, self._is_firing(proposal))
+        if evidence.goes_by_signals(self.spec, proposal):
+            return evidence.alert_has_gone(proposal, evidence.judge_alert(self._status(proposal)))
         if proposal.source in self.spec.polled and step.approved:
             sources = {**self.seen_by[proposal.id], **self._sources()}
             return evidence.series_has_gone(
@@ -149,24 +163,44 @@ class Scripted(World):
             reading = self.latest.get(source) or Reading(source, self.now, error="the test gives no reading")
             finding = evidence.judge(self.spec, step, proposal, reading, self._sources())
         else:
-            finding = evidence.judge_alert(self._is_firing(proposal))
+            finding = evidence.judge_alert(self._status(proposal))
         self._check_later(
             self.send(proposal.id, events.Checked(step_id, self.spec, finding, has_undo=True)), step_id
         )
         self.carry(proposal.id)
 
-    def _join(self, problem: tuple[str, str], identity: str) -> None:
-        members = self._members.get(problem, {}).items()
-        recent = {member: heard for member, heard in members if heard >= self.now - problems.FORGOTTEN_AFTER}
-        self._members[problem] = recent | {identity: self.now}
+    def _mark(self, signal: Observation) -> str:
+        return problems.stamped(
+            signals.mark_of(self.spec.name, signal), self._alerts.get(problems.subject(signal))
+        )
 
-    def _is_firing(self, proposal: Proposal) -> bool:
+    def _take(self, source: str, signal: Observation) -> bool:
+        if (subject := problems.subject(signal)) is None:
+            return True
+        self._alerts[subject], counts = problems.after(self._alerts.get(subject), signal)
+        status = self._alerts[subject].status
+        for members in self._members.values() if counts and status != "firing" else ():
+            if members.pop(subject, False) is not False and status == "no_data":
+                members[subject] = None
+        for problem in problems.joined_by(self.spec, source, signal) if counts else ():
+            self._join(problem, subject)
+        return counts
+
+    def _join(self, problem: tuple[str, str], subject: str) -> None:
+        members = self._members.get(problem, {}) if any(self._members.get(problem, {}).values()) else {}
+        oldest = self.now - problems.FORGOTTEN_AFTER
+        kept = {member: heard for member, heard in members.items() if heard is None or heard >= oldest}
+        self._members[problem] = kept | {subject: self.now}
+
+    def _status(self, proposal: Proposal) -> str:
         if proposal.observation.status == "resolved":
-            return self._fires(proposal.observation)
-        return bool(self._members.get((proposal.rule, proposal.key)))
+            return self._own_status(proposal.observation)
+        members = self._members.get((proposal.rule, proposal.key), {})
+        return "open" if any(members.values()) else "no_data" if members else "closed"
 
-    def _fires(self, alert: Observation) -> bool:
-        return self._alerts.get(alert.identity, alert).status == "firing"
+    def _own_status(self, signal: Observation) -> str:
+        status = self._alerts.get(problems.subject(signal), signal).status
+        return {"firing": "open", "resolved": "closed"}.get(status, status)
 
     def _sources(self) -> rules.Sources:
         return rules.sources_of(self.latest.values())

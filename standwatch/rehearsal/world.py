@@ -56,17 +56,31 @@ class World(ABC):
     def perform(self, proposal: Proposal, effects: Effects) -> None:
         """Handle the effects other than those on the ledger."""
 
+    def problem_status(self, proposal: Proposal) -> str:
+        """Where it is not known, a signal that is proposed on is taken to fire."""
+        return "open"
+
     def add(self, proposal: Proposal, event: events.Event | None = None) -> None:
         self.proposals[proposal.id] = proposal
         self.send(proposal.id, event or events.Proposed(self.spec))
 
     def send(self, proposal_id: str, event: events.Event) -> Proposal:
-        after, effects = machine.advance(self.proposals[proposal_id], event, self.ledger, self.now)
-        self.proposals[proposal_id] = after
+        self.proposals[proposal_id] = self._advance(self.proposals[proposal_id], event)
+        return self.proposals[proposal_id]
+
+    def _advance(self, proposal: Proposal, event: events.Event) -> Proposal:
+        if isinstance(event, events.Expired | events.Recurred):  # the only events that go by it
+            proposal = replace(proposal, problem_status=self.problem_status(proposal))
+        after, effects = machine.advance(proposal, event, self.ledger, self.now)
+        after = replace(after, problem_status="unknown") if after.problem_status != "unknown" else after
         self.ledger.note(after, self.now)
         if effects.record is not None:
             self.ledger.records[after.rule] = effects.record
         self.perform(after, effects)
+        if effects.in_cooldown and (earlier := self.ledger.last_verified(after)):
+            earlier = self._advance(earlier, events.Recurred(self.spec, after))
+            if earlier.id in self.proposals:
+                self.proposals[earlier.id] = earlier
         return after
 
     def carry(self, *ids: str) -> None:

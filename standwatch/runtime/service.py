@@ -28,6 +28,7 @@ from standwatch.people.messages import Messenger
 from standwatch.runtime import logs, ports, wiring
 from standwatch.runtime.retention import prune_when_due
 from standwatch.runtime.settings import Settings
+from standwatch.spec import warnings
 from standwatch.spec.faults import Fault, SpecError, StartupError
 from standwatch.spec.llm import Llm
 from standwatch.spec.spec import Spec
@@ -106,7 +107,14 @@ class Service:
                 self.main.submit(self._messenger.finish()).result(3)
 
     def drain(self) -> Future[None]:
-        return self.main.submit(self.executor.drain(self.settings.drain))
+        async def both() -> None:
+            rollbacks = asyncio.create_task(self._sweeper.finish())
+            await asyncio.gather(
+                self.executor.drain(self.settings.drain),
+                asyncio.wait([rollbacks], timeout=self.settings.drain),
+            )
+
+        return self.main.submit(both())
 
     async def reload(self, by: str) -> list[str]:
         """Read the specs again, and name the agents that changed. After a SpecError nothing has."""
@@ -134,6 +142,8 @@ class Service:
     async def _serve(self, spec: Spec, by: str = "standwatch") -> None:
         await self.engine.store.write(Commit.UPKEEP, lambda tx: retention.note_guards(tx, spec))
         await self.engine.serve(spec, by=by)
+        for warning in warnings.of(spec):
+            log.warning(warning, agent=spec.name)
 
     def _start(self, cleanup: contextlib.ExitStack) -> None:
         engine = self.engine
@@ -159,7 +169,7 @@ class Service:
         self.executor = Executor(engine, wakeup, work_pool=self.settings.work_pool, one_run=self._one_run)
         if self._embedded is not None:
             self._embedded.on_exit = self.executor.prefect_stopped
-        self._sweeper, self._messenger = Sweeper(engine), Messenger(engine)
+        self._sweeper, self._messenger = Sweeper(engine, self._rolls_back_here), Messenger(engine)
         self._jobs = [
             self.main.submit(forever("the executor", self.executor.run)),
             self.main.submit(forever("the sweep", self._sweeper.start_due, 0.2)),
@@ -174,6 +184,10 @@ class Service:
         cleanup.callback(self._background.stop, lambda: engine.clients.close())
         for spec in () if self._one_run else self._specs:
             self._start_standing_work(spec)
+
+    def _rolls_back_here(self) -> bool:
+        """With a work pool, changes are its workers' to make, unless Prefect cannot start them."""
+        return self.settings.work_pool is None or self.executor.problem not in (None, self.executor.STARTING)
 
     async def _consume(self, spec: Spec, name: str) -> None:
         context = self.engine.context(spec, name, timeout=spec.sources[name].block.timeout)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from standwatch.fields import Config, Duration, Secret, parse_duration
+from standwatch.fields import Config, Duration, Headers, HttpUrl, Secret, SpecPath, parse_duration
 from standwatch.model import SIGNAL
 from standwatch.plugin import missing_extra
 from standwatch.spec.background import BackgroundBlock
@@ -88,7 +88,23 @@ class Schedule(Config):
         return self
 
 
+class Alertmanager(Config):
+    url: HttpUrl
+    """Its address, without `/api/v2`."""
+    headers: Headers = Field(default_factory=dict)
+    bearer_token: Secret | None = None
+    username: str | None = None
+    password: Secret | None = None
+    ca_file: SpecPath | None = None
+    cert_file: SpecPath | None = None
+    key_file: SpecPath | None = None
+    timeout: Period = 5
+    """For one read."""
+
+
 class Signals(Config):
+    alertmanager: Alertmanager | None = None
+    """The one that sends the alerts. It is asked before a change and a verdict, and knows silenced alerts."""
     dedup_window: Duration = 300
     """A repeat of a signal within this time is a duplicate."""
     pagerduty_secret: Secret | None = None

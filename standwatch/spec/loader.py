@@ -14,7 +14,7 @@ from standwatch.spec import references, templates, variables, yaml_file
 from standwatch.spec.annotations import Place, keys_at, spelled_out, strings
 from standwatch.spec.background import BackgroundBlock
 from standwatch.spec.blocks import PluginBlock, ToolBlock
-from standwatch.spec.document import ActionBlock, Document, SourceBlock
+from standwatch.spec.document import ActionBlock, Alertmanager, Document, SourceBlock
 from standwatch.spec.expressions import ExpressionError
 from standwatch.spec.faults import Faults, without_union_tags
 from standwatch.spec.llm import Llm
@@ -82,9 +82,10 @@ class _Loading:
             )
         if llm := document.decide.llm:
             actions[TOOL_CALL] = _tool_call(llm, self.path.parent)
+        alertmanager = _alertmanager(document.signals.alertmanager) if document.signals.alertmanager else None
         stored = variables.for_storing(self.written, self.secret)
         shown = variables.for_showing(self.data, self.secret)
-        return Spec(document, sources, actions, self.path, self.written, stored, shown)
+        return Spec(document, sources, actions, self.path, self.written, stored, shown, alertmanager)
 
     def _bind(self, kind: plugin.Kind, place: Place, block: dict[str, Any], owner: type[PluginBlock]) -> None:
         """Check one block's own keys against its plug-in's config model."""
@@ -129,6 +130,15 @@ class _Loading:
                 place = (*base, *inner)
                 self.secret.add(place)
                 variables.register_secret(place, text, variables.at(self.written, place), self.environment)
+
+
+def _alertmanager(given: Alertmanager) -> SourceSpec:
+    kind: Any = plugin.load("source", "alertmanager")
+    keys = {name: value for name, value in given if name != "timeout"}
+    config = kind.config_model.model_construct(**keys, silenced=True, inhibited=True)
+    return SourceSpec(
+        "signals.alertmanager", SourceBlock(type="alertmanager", timeout=given.timeout), kind, config
+    )
 
 
 def _tool_call(llm: Llm, folder: Path) -> ActionSpec:

@@ -82,6 +82,8 @@ class Spec:
     """With `${VAR}` unexpanded and literal secrets masked."""
     shown: Json = field(repr=False)
     """With `${VAR}` expanded and every secret masked."""
+    alertmanager: SourceSpec | None = None
+    """`signals.alertmanager`, as a source that no rule sees."""
 
     @property
     def name(self) -> str:
@@ -113,6 +115,12 @@ class Spec:
         for rule in self.rules.values():
             found.setdefault(rule.source, []).append(rule)
         return found
+
+    @functools.cached_property
+    def all_sources(self) -> Mapping[str, SourceSpec]:
+        return (
+            {**self.sources, self.alertmanager.name: self.alertmanager} if self.alertmanager else self.sources
+        )
 
     @functools.cached_property
     def polled(self) -> list[str]:

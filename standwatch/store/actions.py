@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from standwatch.model import ActionState as S
 from standwatch.model import Plan, Step
-from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, StoredAction
+from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, RUNS, StoredAction
 from standwatch.store.transaction import Tx
 
 _IN_RUN = ACTIONS.c.run_id == sa.bindparam("run")
@@ -20,6 +20,12 @@ _TO_CHECK = (
     .where((ACTIONS.c.agent + "").in_(sa.bindparam("agents", expanding=True)))
     .order_by(ACTIONS.c.check_at)
     .limit(500)
+)
+_LEFT_IN_PLACE = sa.select(sa.func.count()).where(_IN_RUN, ACTIONS.c.left_in_place)
+_TO_ROLL_BACK = sa.select(ACTIONS.c.run_id).where(
+    ACTIONS.c.state.in_([S.ROLLBACK_PENDING, S.ROLLING_BACK]),
+    (ACTIONS.c.agent + "").in_(sa.bindparam("agents", expanding=True)),
+    ~sa.exists().where(RUNS.c.id == ACTIONS.c.run_id, RUNS.c.lease_until + 0 > sa.bindparam("now")),
 )
 _BUSY = sa.select(ACTIONS.c.id).where(
     ACTIONS.c.target == sa.bindparam("target"), ACTIONS.c.busy_until > sa.bindparam("now")
@@ -86,6 +92,15 @@ def counts(tx: Tx, run_id: str) -> Counter[S]:
     for state, count in tx.execute(_COUNTS, {"run": run_id}):
         found[S(state).public] += count
     return found
+
+
+def left_in_place(tx: Tx, run_id: str) -> int:
+    return int(tx.execute(_LEFT_IN_PLACE, {"run": run_id}).scalar_one())
+
+
+def runs_to_roll_back(tx: Tx, agents: Collection[str]) -> set[str]:
+    """Those with a rollback to make or to recover, and no executor."""
+    return set(tx.execute(_TO_ROLL_BACK, {"now": tx.now, "agents": list(agents)}).scalars())
 
 
 def proposals_with(tx: Tx, public: S, limit: int) -> list[str]:

@@ -36,7 +36,9 @@ class LedgerThen:
         events = self._latest("halted", "halt_lifted")
         every = self.tx.first(AuditEntry, events.where(AUDIT.c.agent.is_(None)))
         own = self.tx.first(AuditEntry, events.where(AUDIT.c.agent == self.spec.name))
-        last = every if every and (every.event == "halted" or own is None or own.seq < every.seq) else own
+        # Before schema 0005, one entry without a subject stood for the lifting of every halt.
+        lifted_all = every and own and every.subject is None and own.seq < every.seq
+        last = every if own is None or lifted_all or (every and every.event == "halted") else own
         return Halt(last.actor, last.at, last.reason) if last and last.event == "halted" else None
 
     def record(self, rule: str) -> Record:

@@ -39,12 +39,13 @@ _RUN_IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 _READINGS_OF = _READING.where(READINGS.c.run_id.in_(_RUN_IDS), READINGS.c.purpose.in_(["rules", "context"]))
 _ACTIONS_OF = (
     sa.select(
-        *ACTIONS.c["id", "run_id", "plan"],
+        *ACTIONS.c["id", "plan"],
+        PROPOSALS.c.decided_in.label("run_id"),
         sa.cast(PROPOSALS.c.observation, sa.Text).label("observation"),
         *_ACTION,
     )
     .join_from(ACTIONS, PROPOSALS, _ITS_PROPOSAL)
-    .where(ACTIONS.c.run_id.in_(_RUN_IDS))
+    .where(PROPOSALS.c.decided_in.in_(_RUN_IDS))
 )
 
 

@@ -27,6 +27,12 @@ _STANDING = sa.select(
 )
 
 
+def halts(tx: Tx) -> list[dict[str, Any]]:
+    """Each halt that is on. `agent` is None for the one that covers every agent, which comes first."""
+    found = sorted(tx.values("halt").items(), key=lambda each: (each[0] != EVERY_AGENT, each[0]))
+    return [{"agent": None if name == EVERY_AGENT else name, **halt} for name, halt in found]
+
+
 @dataclass(frozen=True)
 class StoredLedger:
     tx: Tx

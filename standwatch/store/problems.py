@@ -1,13 +1,13 @@
-"""Problems and their members. A problem is open while it has a member."""
+"""Problems and their members. `policy.problems` explains their statuses."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from standwatch.model import digest
+from standwatch.model import Proposal, digest
 from standwatch.policy.problems import FORGOTTEN_AFTER
-from standwatch.store.tables import MEMBERS, PROBLEMS
+from standwatch.store.tables import ACTIONS, MEMBERS, PROBLEMS
 from standwatch.store.transaction import Tx, chunks
 
 _IDS: sa.BindParameter[list[str]] = sa.bindparam("ids", expanding=True)
@@ -18,10 +18,16 @@ _LEAVE_ONE = MEMBERS.delete().where(
     MEMBERS.c.problem == sa.bindparam("p"), MEMBERS.c.member == sa.bindparam("m")
 )
 _FORGET = MEMBERS.delete().where(MEMBERS.c.problem.in_(_IDS), MEMBERS.c.heard < sa.bindparam("before"))
-_CLOSE = (
+_DOUBT = MEMBERS.update().where(MEMBERS.c.member.in_(_IDS)).values(no_data=True).returning(MEMBERS.c.problem)
+_HAS_MEMBER = sa.exists().where(MEMBERS.c.problem == PROBLEMS.c.id)
+_END = (
     PROBLEMS.update()
-    .where(PROBLEMS.c.id.in_(_IDS), ~sa.exists().where(MEMBERS.c.problem == PROBLEMS.c.id))
-    .values(status="closed", since=sa.bindparam("now"))
+    .where(PROBLEMS.c.id.in_(_IDS), ~_HAS_MEMBER.where(~MEMBERS.c.no_data))
+    .values(status=sa.case((_HAS_MEMBER, "no_data"), else_="closed"), since=sa.bindparam("now"))
+    .returning(PROBLEMS.c.id)
+)
+_WAITING = sa.select(ACTIONS.c.agent, ACTIONS.c.run_id, ACTIONS.c.id).where(
+    ACTIONS.c.problem.in_(_IDS), ACTIONS.c.open == sa.true(), ACTIONS.c.state + "" == "awaiting_approval"
 )
 _OF_RULES = (
     sa.select(PROBLEMS.c.agent, PROBLEMS.c.rule, PROBLEMS.c.key, MEMBERS.c.member)
@@ -53,19 +59,37 @@ def join(tx: Tx, joining: Collection[Membership]) -> None:
     """Add members, and open their problems."""
     by_problem = {each.problem: each for each in joining}
     known = statuses(tx, by_problem)
-    for part in chunks([problem for problem, status in known.items() if status == "open"]):
-        tx.execute(_FORGET, {"ids": part, "before": tx.now - FORGOTTEN_AFTER})
+    # A problem that opens again starts without the members that had no data.
+    for status, before in (("open", tx.now - FORGOTTEN_AFTER), ("no_data", tx.now + 1)):
+        for part in chunks([problem for problem in known if known[problem] == status]):
+            tx.execute(_FORGET, {"ids": part, "before": before})
     _put(tx, (each for problem, each in by_problem.items() if known.get(problem) != "open"), "open")
-    tx.upsert(
-        MEMBERS, [{"problem": each.problem, "member": each.member, "heard": tx.now} for each in set(joining)]
-    )
+    heard = {"heard": tx.now, "no_data": False}
+    tx.upsert(MEMBERS, [{"problem": each.problem, "member": each.member} | heard for each in set(joining)])
+    _announce(tx, [problem for problem, status in known.items() if status == "closed"])
 
 
-def leave(tx: Tx, members: Collection[str]) -> None:
-    """Take members out of all their problems, and close those that have no other."""
+def leave(tx: Tx, resolved: Collection[str], without_data: Collection[str]) -> None:
+    """Note that members no longer fire, and end the problems that have no other."""
+    changes = [
+        (statement, part)
+        for statement, ids in ((_LEAVE, resolved), (_DOUBT, without_data))
+        for part in chunks(ids)
+    ]
     _close(
-        tx, {problem for part in chunks(members) for problem in tx.execute(_LEAVE, {"ids": part}).scalars()}
+        tx,
+        {
+            problem
+            for statement, part in changes
+            for problem in tx.execute(statement, {"ids": part}).scalars()
+        },
     )
+
+
+def members(tx: Tx, proposal: Proposal) -> dict[str, float]:
+    """The identity of each member of the proposal's problem, and when it was last heard of."""
+    own = MEMBERS.c.problem == problem_of(proposal.agent, proposal.rule, proposal.key)
+    return {row.member.partition("/")[2]: row.heard for row in tx.execute(MEMBERS.select().where(own))}
 
 
 def set_members(tx: Tx, agent: str, rules: Collection[str], now: Collection[Membership]) -> None:
@@ -94,4 +118,11 @@ def _put(tx: Tx, problems: Iterable[Membership], status: str) -> None:
 
 def _close(tx: Tx, ids: Collection[str]) -> None:
     for part in chunks(ids):
-        tx.execute(_CLOSE, {"ids": part, "now": tx.now})
+        _announce(tx, tx.execute(_END, {"ids": part, "now": tx.now}).scalars().all())
+
+
+def _announce(tx: Tx, ids: Collection[str]) -> None:
+    """A proposal leaves the queue of approvals when its problem goes, and returns with it."""
+    for part in chunks(ids):
+        for agent, run_id, action_id in tx.execute(_WAITING, {"ids": part}).all():
+            tx.emit(agent, run_id, "approval", {"status": "problem_changed", "actions": [action_id]})

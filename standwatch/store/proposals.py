@@ -9,16 +9,19 @@ import sqlalchemy as sa
 from standwatch.model import ActionState, Code, Observation, Plan, Proposal, Step
 from standwatch.policy import states
 from standwatch.store.problems import problem_of
-from standwatch.store.tables import ACTIONS, PROPOSALS
+from standwatch.store.tables import ACTIONS, PROBLEMS, PROPOSALS
 from standwatch.store.transaction import Tx
 
 _STEP = tuple(each.name for each in dataclasses.fields(Step))
 _REPEATED = ("run_id", "agent", "rule", "key", "simulated", "created")  # in each of its actions' rows
-_FIXED = ("source", "sender", "edition", "approvers", "break_after", "earn_after")
+_FIXED = ("source", "sender", "reading", "edition", "approvers", "break_after", "earn_after")
 _CHANGING = ("why", "expires_at", "decisions", "outcome")
 _ALL = (
-    sa.select(ACTIONS, *PROPOSALS.c[("actions", "observation", "params", *_FIXED, *_CHANGING)])
-    .join(PROPOSALS, PROPOSALS.c.id == ACTIONS.c.proposal_id)
+    sa.select(
+        ACTIONS, *PROPOSALS.c[("actions", "observation", "params", *_FIXED, *_CHANGING)], PROBLEMS.c.status
+    )
+    .join_from(ACTIONS, PROPOSALS, PROPOSALS.c.id == ACTIONS.c.proposal_id)
+    .outerjoin(PROBLEMS, PROBLEMS.c.id == ACTIONS.c.problem)
     .order_by(ACTIONS.c.seq)
 )
 _BY_ID = _ALL.where(ACTIONS.c.proposal_id == sa.bindparam("id"))
@@ -27,6 +30,16 @@ _OF_RUN = _ALL.where(ACTIONS.c.run_id == sa.bindparam("run"))
 _OPEN_IN_RUN = sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.run_id == sa.bindparam("run"), ACTIONS.c.open)
 _OPEN_OF_RUN = _OF_RUN.where(ACTIONS.c.proposal_id.in_(_OPEN_IN_RUN))
 _WAITS = PROPOSALS.c.waits_until.is_not(None)
+_GONE = sa.exists().where(PROBLEMS.c.id == PROPOSALS.c.problem, PROBLEMS.c.status == "closed")
+_BEGUN = sa.exists().where(ACTIONS.c.proposal_id == PROPOSALS.c.id, ACTIONS.c.cooled_at + 0 > 0)
+_NEEDS_A_PERSON = _WAITS & (~_GONE | _BEGUN)
+_LAST_COOLED = (
+    sa.select(PROPOSALS.c.id, PROPOSALS.c.outcome)
+    .join_from(ACTIONS, PROPOSALS, PROPOSALS.c.id == ACTIONS.c.proposal_id)
+    .where(ACTIONS.c.problem == sa.bindparam("problem"), ACTIONS.c.cooled_at.is_not(None))
+    .order_by(ACTIONS.c.cooled_at.desc())
+    .limit(1)
+)
 _OVERDUE = sa.select(PROPOSALS.c.run_id).where(
     PROPOSALS.c.waits_until <= sa.bindparam("now"),
     PROPOSALS.c.agent.in_(sa.bindparam("agents", expanding=True)),
@@ -44,6 +57,7 @@ def add(tx: Tx, new: Sequence[Proposal]) -> None:
             "problem": problem_of(proposal.agent, proposal.rule, proposal.key)
         }
         row = shared | proposal.to_json() | _values(proposal, ("id", *_FIXED)) | _changing(proposal)
+        row["decided_in"] = proposal.run_id
         rows.append({column.name: row[column.name] for column in PROPOSALS.c})
         steps += [shared | {"proposal_id": proposal.id} | _step_row(step) for step in proposal.steps]
     if new:
@@ -57,6 +71,9 @@ def save(tx: Tx, before: Proposal, after: Proposal) -> None:
     for old, new in zip(before.steps, after.steps, strict=True):
         if old is not new:
             pairs.append((_UPDATE_STEP, new.id, _step_row(old), _step_row(new)))
+    if after.run_id != before.run_id:
+        for column in (PROPOSALS.c.id, ACTIONS.c.proposal_id):
+            tx.execute(column.table.update().where(column == after.id).values(run_id=after.run_id))
     for statement, row, was, now in pairs:
         if changed := {name: value for name, value in now.items() if value != was[name]}:
             tx.execute(statement, {"row": row, **changed})
@@ -81,6 +98,19 @@ def of_run(tx: Tx, run_id: str) -> list[Proposal]:
     return _load(tx, _OF_RUN, {"run": run_id})
 
 
+def decided_in(tx: Tx, run_id: str) -> list[Proposal]:
+    """What the run proposed, even if another has since taken it over."""
+    return among(
+        tx, tx.execute(sa.select(PROPOSALS.c.id).where(PROPOSALS.c.decided_in == run_id)).scalars().all()
+    )
+
+
+def last_verified(tx: Tx, like: Proposal) -> Proposal | None:
+    """The proposal that last started this one's problem's cooldown, if it was verified."""
+    found = tx.execute(_LAST_COOLED, {"problem": problem_of(like.agent, like.rule, like.key)}).first()
+    return get(tx, found.id) if found and found.outcome == ActionState.VERIFIED else None
+
+
 def open_in_run(tx: Tx, run_id: str) -> list[Proposal]:
     return _load(tx, _OPEN_OF_RUN, {"run": run_id})
 
@@ -92,8 +122,8 @@ def waiting_in_run(tx: Tx, run_id: str) -> list[Proposal]:
 
 
 def queue(tx: Tx, run_id: str | None, limit: int) -> tuple[list[Proposal], int]:
-    """The proposals that wait for approval, soonest to expire first, and how many there are in all."""
-    waits = sa.select(PROPOSALS.c.id).where(_WAITS)
+    """The proposals that need a person's decision, soonest to expire first, and how many there are in all."""
+    waits = sa.select(PROPOSALS.c.id).where(_NEEDS_A_PERSON)
     waits = waits if run_id is None else waits.where(PROPOSALS.c.run_id == run_id)
     place = sa.select(sa.func.min(ACTIONS.c.seq)).where(ACTIONS.c.proposal_id == PROPOSALS.c.id)
     ids = (
@@ -103,6 +133,14 @@ def queue(tx: Tx, run_id: str | None, limit: int) -> tuple[list[Proposal], int]:
     )
     total = tx.execute(sa.select(sa.func.count()).select_from(waits.subquery())).scalar_one()
     return sorted(among(tx, ids), key=lambda each: each.expires_at or 0), total
+
+
+def queued_actions(tx: Tx) -> dict[str, int]:
+    """For each agent, how many actions need a person's decision."""
+    own = ACTIONS.alias()
+    query = sa.select(PROPOSALS.c.agent, sa.func.count()).join(own, own.c.proposal_id == PROPOSALS.c.id)
+    query = query.where(_NEEDS_A_PERSON, own.c.state + "" == ActionState.AWAITING_APPROVAL.value)
+    return dict(tx.execute(query.group_by(PROPOSALS.c.agent)).all())
 
 
 def runs_overdue(tx: Tx, agents: Collection[str]) -> set[str]:
@@ -122,6 +160,7 @@ def _proposal(rows: Sequence[Mapping[str, Any]]) -> Proposal:
     return Proposal(
         **{name: row[name] for name in (*_REPEATED, *_FIXED, "why", "expires_at", "params")},
         id=row["proposal_id"],
+        problem_status=row["status"] or "unknown",
         actions=tuple(row["actions"]),
         observation=Observation.from_json(row["observation"]),
         steps=tuple(map(_step, rows)),

@@ -8,6 +8,8 @@ from standwatch.model import Json, Observation, Reading
 from standwatch.store.tables import READINGS, StoredReading
 from standwatch.store.transaction import Tx
 
+OBSERVED = ("rules", "context", "copy")
+"""The purposes of what a run saw before it decided. A `copy` is from the run that this one continues."""
 _INSERT = READINGS.insert().inline()
 _WITHOUT_PAYLOAD = sa.select(*(column for column in READINGS.c if column.name != "payload"))
 _OF_RUN = _WITHOUT_PAYLOAD.where(READINGS.c.run_id == sa.bindparam("run")).order_by(READINGS.c.seq)
@@ -42,7 +44,7 @@ def add(tx: Tx, rows: Sequence[dict[str, Json]]) -> None:
 
 def to_reading(stored: StoredReading) -> Reading:
     observations = tuple(map(Observation.from_json, stored.observations))
-    return Reading(stored.source, stored.at, observations, stored.error, stored.sender)
+    return Reading(stored.source, stored.at, observations, stored.error, stored.sender, stored.seq)
 
 
 def of_run(tx: Tx, run_id: str) -> list[tuple[str, Reading]]:
@@ -54,11 +56,15 @@ def payload(tx: Tx, run_id: str) -> Json:
     return tx.execute(_PAYLOAD, {"run": run_id}).scalar()
 
 
+def payload_of(tx: Tx, seq: int | None) -> Json:
+    return tx.execute(sa.select(READINGS.c.payload).where(READINGS.c.seq == seq)).scalar()
+
+
 def recent(tx: Tx, agent: str, source: str, start: float, end: float, limit: int) -> list[Reading]:
     """The last `limit` readings of one source in a span, oldest first, less duplicates."""
     span = _WITHOUT_PAYLOAD.where(READINGS.c.agent == agent, READINGS.c.at.between(start, end))
     query = (
-        span.where(READINGS.c.source == source, READINGS.c.purpose != "duplicate")
+        span.where(READINGS.c.source == source, READINGS.c.purpose.not_in(["duplicate", "copy"]))
         .order_by(READINGS.c.at.desc())
         .limit(limit)
     )

@@ -67,7 +67,7 @@ def update(tx: Tx, run_id: str, **values: Any) -> None:
 
 def set_status(tx: Tx, run: Run, status: RunStatus, detail: dict[str, Json] | None = None) -> None:
     if status != run.status:
-        update(tx, run.id, status=status)
+        update(tx, run.id, status=status, shown=run.shown or status is RunStatus.AWAITING_APPROVAL)
         tx.emit(run.agent, run.id, "run", {"status": status, **(detail or {})})
 
 
@@ -131,8 +131,9 @@ def acquire(tx: Tx, run: Run, holder: str, until: float) -> Lease:
     return _next_epoch(tx, run, holder=holder, lease_until=until, ready_at=None)
 
 
-def release(tx: Tx, run: Run, *, ready: bool) -> None:
-    _next_epoch(tx, run, holder=None, lease_until=None, ready_at=tx.now if ready else None)
+def release(tx: Tx, run: Run, *, ready: bool, after: float = 0) -> None:
+    _next_epoch(tx, run, holder=None, lease_until=None, ready_at=tx.now + after if ready else None)
+    tx.wakes = True
 
 
 def _next_epoch(tx: Tx, run: Run, **values: Any) -> Lease:
@@ -149,10 +150,11 @@ def renew(tx: Tx, lease: Lease, until: float) -> bool:
     return tx.execute(mine.values(lease_until=until)).rowcount == 1
 
 
-def wake(tx: Tx, run_id: str) -> None:
+def wake(tx: Tx, run_id: str, after: float = 0) -> None:
     """Make the run ready. If it has a holder, that one finds what has changed when it releases the run."""
     tx.execute(
-        _UPDATE.where(RUNS.c.holder.is_(None), RUNS.c.ready_at.is_(None)), {"run": run_id, "ready_at": tx.now}
+        _UPDATE.where(RUNS.c.holder.is_(None), RUNS.c.ready_at.is_(None)),
+        {"run": run_id, "ready_at": tx.now + after},
     )
     tx.wakes = True
 

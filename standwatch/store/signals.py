@@ -1,38 +1,68 @@
 """What intake remembers: marks that recognise a duplicate, and each alert's latest state."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
 from standwatch.model import Observation, Proposal, digest
-from standwatch.policy.problems import Alert, after
+from standwatch.policy.problems import Alert, after, stamped, subject
 from standwatch.store import problems
 from standwatch.store.problems import Membership
 from standwatch.store.tables import ALERTS, MARKS
 from standwatch.store.transaction import Tx, chunks
 
-_MARKS = sa.select(MARKS.c.mark).where(
-    MARKS.c.mark.in_(sa.bindparam("ids", expanding=True)), MARKS.c.until > sa.bindparam("now")
-)
-_ALERTS = sa.select(ALERTS.c.id, *ALERTS.c[Alert._fields]).where(
-    ALERTS.c.id.in_(sa.bindparam("ids", expanding=True))
-)
+_IDS: sa.BindParameter[list[str]] = sa.bindparam("ids", expanding=True)
+_MARKS = sa.select(MARKS.c.mark).where(MARKS.c.mark.in_(_IDS), MARKS.c.until > sa.bindparam("now"))
+_ALERTS = sa.select(ALERTS.c.id, *ALERTS.c[Alert._fields]).where(ALERTS.c.id.in_(_IDS))
 
 
-class AlertMessage(NamedTuple):
-    agent: str
-    observation: Observation
-    problems: Sequence[tuple[str, str]]
-    """The rule and key of each problem that it joins."""
+class Alerts:
+    """Applies one commit's messages, in order, to their alerts and problems. End with `save`."""
+
+    def __init__(self, tx: Tx, ids: Iterable[str | None]) -> None:
+        self._tx = tx
+        parts = chunks(set(filter(None, ids)))
+        self.known: dict[str | None, Alert] = {
+            row[0]: Alert(*row[1:]) for part in parts for row in tx.execute(_ALERTS, {"ids": part})
+        }
+        self._changed: set[str] = set()
+        self._joining: dict[str, list[Membership]] = {}
+        self._ended: dict[str, str] = {}
+
+    def take(
+        self, agent: str, key: str | None, message: Observation, joins: Sequence[tuple[str, str]]
+    ) -> bool:
+        """False if the message came too late to count. `joins` has the rule and key of each of its problems."""
+        if key is None:
+            return True
+        self.known[key], counts = after(self.known.get(key), message)
+        self._changed.add(key)
+        if counts and self.known[key].status == "firing":
+            self._joining.setdefault(key, []).extend(Membership(agent, *each, key) for each in joins)
+        elif counts:
+            self._joining[key], self._ended[key] = [], self.known[key].status
+        return counts
+
+    def save(self) -> None:
+        tx, ended = self._tx, self._ended
+        tx.upsert(
+            ALERTS, [{"id": key, "updated": tx.now, **self.known[key]._asdict()} for key in self._changed]
+        )
+        problems.leave(
+            tx, *([key for key in ended if ended[key] == status] for status in ("resolved", "no_data"))
+        )
+        problems.join(tx, [each for found in self._joining.values() for each in found])
 
 
-def mark_of(agent: str, observation: Observation) -> str:
-    return digest([agent, observation.identity, observation.status, observation.episode])
+def mark_of(agent: str, observation: Observation, *, acted_on: bool = True) -> str:
+    """A signal that nothing can act on has a mark of its own, so that it is taken again after the spec changes."""
+    return digest([agent, observation.identity, observation.status, observation.episode]) + "-" * (
+        not acted_on
+    )
 
 
-def alert_id(agent: str, observation: Observation) -> str:
-    return f"{agent}/{observation.identity}"
+def alert_id(agent: str, observation: Observation) -> str | None:
+    return (about := subject(observation)) and f"{agent}/{about}"
 
 
 def marked(tx: Tx, marks: Collection[str]) -> set[str]:
@@ -43,38 +73,27 @@ def mark(tx: Tx, until: Mapping[str, float]) -> None:
     tx.upsert(MARKS, [{"mark": key, "until": end} for key, end in until.items()])
 
 
+def current_mark(tx: Tx, agent: str, observation: Observation, *, acted_on: bool = True) -> str:
+    key = alert_id(agent, observation)
+    return stamped(mark_of(agent, observation, acted_on=acted_on), Alerts(tx, [key]).known.get(key))
+
+
 def clear_mark(tx: Tx, agent: str, observation: Observation) -> None:
-    tx.execute(MARKS.delete().where(MARKS.c.mark == mark_of(agent, observation)))
+    tx.execute(MARKS.delete().where(MARKS.c.mark == current_mark(tx, agent, observation)))
 
 
-def alerts(tx: Tx, ids: Collection[str]) -> dict[str, Alert]:
-    return {row[0]: Alert(*row[1:]) for part in chunks(ids) for row in tx.execute(_ALERTS, {"ids": part})}
+def is_first_this_hour(tx: Tx, *what: str) -> bool:
+    """For a message that would otherwise be repeated at every cycle."""
+    if marked(tx, [key := digest(what)]):
+        return False
+    mark(tx, {key: tx.now + 3600})
+    return True
 
 
-def note_alerts(tx: Tx, messages: Collection[AlertMessage]) -> None:
-    """Apply the messages in order, to the alerts and to their problems."""
-    known = alerts(tx, {alert_id(each.agent, each.observation) for each in messages})
-    joining: dict[str, list[Membership]] = {}
-    leaving = set()
-    for agent, observation, joined in messages:
-        key = alert_id(agent, observation)
-        if (now := after(known.get(key), observation)) is None:
-            continue
-        known[key] = now
-        if now.status == "firing":
-            joining.setdefault(key, []).extend(Membership(agent, *each, key) for each in joined)
-        else:
-            joining[key] = []
-            leaving.add(key)
-    tx.upsert(ALERTS, [{"id": key, "updated": tx.now, **known[key]._asdict()} for key in joining])
-    problems.leave(tx, leaving)
-    problems.join(tx, [each for found in joining.values() for each in found])
-
-
-def is_firing(tx: Tx, proposal: Proposal) -> bool:
-    """Whether any alert of its problem fires. A rule with `status: resolved` goes by its own alert alone."""
-    if proposal.observation.status == "resolved":
-        own = alerts(tx, [alert_id(proposal.agent, proposal.observation)])
-        return any(each.status == "firing" for each in own.values())
-    problem = problems.problem_of(proposal.agent, proposal.rule, proposal.key)
-    return problems.statuses(tx, [problem]).get(problem) == "open"
+def status_of(tx: Tx, proposal: Proposal) -> str:
+    """The status of its problem. A rule with `status: resolved` goes by its own alert alone."""
+    if proposal.observation.status == "firing":
+        return proposal.problem_status
+    key = alert_id(proposal.agent, proposal.observation)
+    own = Alerts(tx, [key]).known.get(key, Alert("resolved"))
+    return {"firing": "open", "resolved": "closed"}.get(own.status, own.status)

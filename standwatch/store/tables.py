@@ -75,6 +75,12 @@ class Run(Row):
     """What Prefect's form shows: its key, and the plan hash of each action."""
     released: bool = False
     """True after the first lease release."""
+    shown: bool = False
+    """True once it has been shown as waiting for approval."""
+    continued_in: str | None = text()
+    """The run that took over the proposals which asked for approval after that."""
+    failures: int = 0
+    """Passes in a row that ended with an error."""
     holder: str | None = text()
     epoch: int = 0
     lease_until: float | None = None
@@ -102,12 +108,12 @@ class StoredReading(Row):
     run_id: str | None = text()
     source: str = text()
     purpose: str = text()
-    """`rules` if rules were or could be evaluated on it; else `context`, `duplicate`, `recheck` or `verify`."""
+    """`rules` if rules were or could be evaluated on it; else `context`, `copy`, `duplicate`, `recheck` or `verify`."""
     at: float = 0
     error: str | None = text()
     observations: list[dict[str, Any]] = json([])
     payload: Any = json()
-    """The body that started its run."""
+    """The body that it came in."""
     sender: str | None = text()
 
 
@@ -127,7 +133,7 @@ class Problems(Row, table=True):
     rule: str = text()
     key: str = text()
     status: str = text()
-    """`open` while it has members, then `closed`. `unknown` where nothing would tell us of its end."""
+    """`policy.problems` lists them."""
     since: float = 0
     """When it got this status."""
 
@@ -136,11 +142,12 @@ class Members(Row, table=True):
     """The firing alerts and the matching series of each open problem."""
 
     __tablename__ = "standwatch_problem_members"
-    __table_args__ = (_index("problem_members", "member"),)
+    __table_args__ = (_index("problem_members", "member"), _index("problem_members", "problem", "heard"))
     problem: str = text(primary_key=True)
     member: str = text(primary_key=True)
     """The agent's name and the observation's identity. For an alert, this is its id in `standwatch_alerts`."""
     heard: float = 0
+    no_data: bool = False
 
 
 class Proposals(Row, table=True):
@@ -149,10 +156,14 @@ class Proposals(Row, table=True):
     __tablename__ = "standwatch_proposals"
     __table_args__ = (
         _index("proposals", "run_id"),
+        _index("proposals", "decided_in"),
         _index("proposals", "waits_until", where="waits_until IS NOT NULL"),
     )
     id: str = text(primary_key=True)
     run_id: str = text()
+    decided_in: str = text()
+    """The run that proposed it, which `run_id` is too unless it was moved."""
+    reading: int | None = Field(None, sa_type=sa.BigInteger)
     agent: str = text()
     problem: str = text()
     actions: list[str] = json([])
@@ -199,6 +210,7 @@ class StoredAction(Row):
     plan: dict[str, Any] | None = json()
     plan_hash: str | None = text()
     approved: bool = False
+    sent: bool = True
     receipt: dict[str, Any] | None = json()
     verification: dict[str, Any] | None = json()
     workflow_step: int | None = None
@@ -206,6 +218,7 @@ class StoredAction(Row):
     on_failure: bool = False
     undo_on_failure: bool = False
     taken_back: bool = False
+    left_in_place: bool = False
     updated: float = 0
     check_at: float | None = None
     busy_until: float | None = None
@@ -288,12 +301,15 @@ class Marks(Row, table=True):
 
 
 class Alerts(Row, table=True):
-    """The latest known state of each alert."""
+    """`policy.problems.Alert` describes the columns."""
 
     __tablename__ = "standwatch_alerts"
     id: str = text(primary_key=True)
     status: str = text()
     started: float | None = None
+    ended: float | None = None
+    fired: bool = True
+    changes: int = 0
     updated: float = 0
 
 

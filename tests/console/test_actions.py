@@ -2,10 +2,8 @@
 
 import pytest
 
-from standwatch.intake import formats
 from standwatch.model import Code
 from standwatch.people import controls
-from standwatch.store import actions
 from tests.console.api import serve_api
 from tests.docs.pages import ROOT
 from tests.harness.rig import START
@@ -120,20 +118,6 @@ async def test_an_approval_needs_the_hash_of_every_step_and_comes_in_time(rig, t
         rig.now += 61
         assert await decide(api, [whole]) == ["refused"]
     assert ([each["code"] for each in await rig.actions()], target.calls) == (["not_approved"] * 2, [])
-
-
-async def test_each_action_of_a_shared_run_has_its_own_sender(rig, target):
-    await rig.serve(agent(target))
-    for sender in ("first", "second"):
-        delivery = formats.from_json(alert(f"of-{sender}"))
-        await rig.engine.intake.deliver(rig.spec, delivery.payload, delivery.observations, by=sender)
-    await rig.settle()
-    first, second = await rig.actions()
-    assert (first["run_id"], first["sender"], second["sender"]) == (second["run_id"], "first", "second")
-    sent = await rig.store.read(
-        lambda tx: actions.search(tx, actions.Search(by="second"), before=None, limit=9)
-    )
-    assert [row.id for row in sent] == [second["id"]]
 
 
 @pytest.mark.parametrize("code", Code)

@@ -23,7 +23,7 @@ from tests.harness.rig import states
 from tests.harness.specs import alert
 
 DATA = Path(__file__).with_name("0004")
-ADDED = ("code", "proposal_id", "incident_id", "sender")
+ADDED = ("code", "proposal_id", "incident_id", "sender", "left_in_place", "continued_in")
 
 
 def content(name):
@@ -67,7 +67,10 @@ async def ends(rig):
 
 
 def without_additions(run):
-    return run | {"actions": [{k: v for k, v in each.items() if k not in ADDED} for each in run["actions"]]}
+    def strip(shown):
+        return {key: value for key, value in shown.items() if key not in ADDED}
+
+    return strip(run) | {"actions": list(map(strip, run["actions"]))}
 
 
 async def assert_chat_and_memories(rig, shown):

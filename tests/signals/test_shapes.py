@@ -63,6 +63,23 @@ def test_grafana_gives_the_measurement_and_not_the_threshold_result():
     assert only(grafana()).value is None
 
 
+@pytest.mark.parametrize(
+    ("values", "kinds"),
+    [
+        ({"condition": 1, "query": 22.5}, {}),
+        ({"A": 1, "B": 22.5}, {"A": "threshold", "B": "reduce"}),
+        ({"A": 1, "Z": 22.5}, {"A": "threshold", "Z": "query"}),
+    ],
+)
+def test_grafana_gives_the_measurement_whatever_its_steps_are_called(values, kinds):
+    body = grafana(**values)
+    steps = [
+        f"[ var='{name}' labels={{a=b}} type='{kind}' value={values[name]} ]" for name, kind in kinds.items()
+    ]
+    body["alerts"][0]["valueString"] = ", ".join(steps)
+    assert only(body).value == 22.5
+
+
 def test_a_pagerduty_incident_keeps_its_identity_until_it_resolves():
     opened = only(pagerduty())
     closed = only(pagerduty("incident.resolved", "E2", "2026-03-01T12:05:00Z", status="resolved"))

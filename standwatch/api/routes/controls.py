@@ -12,7 +12,7 @@ from standwatch.api.routes.runs import Reason, run_status
 from standwatch.people import controls
 from standwatch.spec.faults import SpecError
 from standwatch.store import journal
-from standwatch.store.ledger import EVERY_AGENT, StoredLedger
+from standwatch.store.ledger import EVERY_AGENT, StoredLedger, halts
 from standwatch.store.transaction import Tx
 
 router = APIRouter(tags=["Controls"])
@@ -24,17 +24,18 @@ class Settlement(Reason):
 
 @router.get("/agent/halt")
 async def halt_status(request: Request, agent: AgentName = None) -> dict[str, Any]:
-    """`halted`: the named agent is, or every agent is. `agents` lists those that are."""
+    """`halted`: the named agent is, or every agent is. `agents` lists those that are, and `halts` each halt."""
     engine, name = service_of(request).engine, agent and spec_of(request, agent).name
 
     def read(tx: Tx) -> dict[str, Any]:
-        halts = {each: StoredLedger(tx, each).halt() for each in engine.agents}
-        only = next(iter(halts)) if len(halts) == 1 else EVERY_AGENT
+        each_ones = {each: StoredLedger(tx, each).halt() for each in engine.agents}
+        only = next(iter(each_ones)) if len(each_ones) == 1 else EVERY_AGENT
         halt = StoredLedger(tx, name or only).halt()
         return {
             "halted": bool(halt),
             **(asdict(halt) if halt else {}),
-            "agents": [n for n in halts if halts[n]],
+            "agents": [name for name, halted in each_ones.items() if halted],
+            "halts": halts(tx),
         }
 
     return await engine.store.read(read)
@@ -47,8 +48,13 @@ async def halt(request: Request, agent: AgentName = None) -> dict[str, Any]:
 
 
 @router.delete("/agent/halt", openapi_extra=documented(Reason))
-async def lift_halt(request: Request, agent: AgentName = None) -> dict[str, Any]:
-    return await _set_halt(request, agent, on=False)
+async def lift_halt(
+    request: Request,
+    agent: AgentName = None,
+    only: Annotated[bool, Query(description="Without `agent`: leave each agent's own halt on.")] = False,
+) -> dict[str, Any]:
+    """Without `agent` or `only`, it lifts every halt. `lifted` lists them."""
+    return await _set_halt(request, agent, on=False, only=only)
 
 
 @router.post(
@@ -63,6 +69,15 @@ async def settle(request: Request, action_id: str) -> Response:
         engine, action_id, landed=body.outcome == "applied", by=by, reason=body.reason
     )
     return await run_status(request, run_id)
+
+
+@router.post("/agent/rollback/{action_id}", response_model=shapes.Run, openapi_extra=documented(Reason))
+async def retry_rollback(request: Request, action_id: str) -> Response:
+    """Try again to take back a change whose rollback failed or was halted."""
+    body, engine, by = await body_as(request, Reason), service_of(request).engine, caller_of(request).name
+    return await run_status(
+        request, await controls.retry_rollback(engine, action_id, by=by, reason=body.reason)
+    )
 
 
 @router.post("/agent/rules/{rule}/reset", openapi_extra=documented(Reason))
@@ -111,9 +126,9 @@ async def audit(
     }
 
 
-async def _set_halt(request: Request, agent: str | None, *, on: bool) -> dict[str, Any]:
+async def _set_halt(request: Request, agent: str | None, *, on: bool, only: bool = False) -> dict[str, Any]:
     body, name = await body_as(request, Reason), spec_of(request, agent).name if agent else None
-    await controls.set_halt(
-        service_of(request).engine, name, on=on, by=caller_of(request).name, reason=body.reason
+    lifted = await controls.set_halt(
+        service_of(request).engine, name, on=on, only=only, by=caller_of(request).name, reason=body.reason
     )
-    return await halt_status(request, agent)
+    return await halt_status(request, agent) | ({} if on else {"lifted": lifted})

@@ -10,7 +10,7 @@ from standwatch.api import health, shapes
 from standwatch.api.errors import problem
 from standwatch.api.requests import service_of
 from standwatch.model import ActionState
-from standwatch.store import actions, runs
+from standwatch.store import actions, proposals, runs
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.ledger import StoredLedger
 from standwatch.store.transaction import Tx
@@ -63,7 +63,7 @@ async def metrics(request: Request) -> Response:
 
     def measure(tx: Tx) -> None:
         waiting, unknown = (
-            actions.count_by_agent(tx, ActionState.AWAITING_APPROVAL),
+            proposals.queued_actions(tx),
             actions.count_by_agent(tx, ActionState.UNKNOWN),
         )
         QUEUE.set(runs.queue_depth(tx))

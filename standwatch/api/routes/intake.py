@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
@@ -30,21 +30,30 @@ _SIGNALS = {"anyOf": [_SIGNAL, {"type": "array", "items": _SIGNAL}]}
     openapi_extra=documented(_SIGNALS, required=True) | {"parameters": [_AGENT]},
 )
 async def submit_signals(request: Request) -> Response:
-    """Webhooks and batches, recognised by their shape and deduplicated."""
-    spec = spec_of(request, request.query_params.get("agent"))
-    delivery = await _read(request, spec, formats.parse)
-    intake = service_of(request).engine.intake
-    result = await _in_time(
-        intake.deliver(spec, delivery.payload, delivery.observations, by=caller_of(request).name)
+    """Webhooks and batches, recognised by their shape and deduplicated. Without `agent`, every agent gets them."""
+    engine, name, by = service_of(request).engine, request.query_params.get("agent"), caller_of(request).name
+    wanted = list(engine.agents.values()) if name is None else [spec_of(request, name)]
+    delivery, specs = await _read(request, wanted, formats.parse)
+    storing = (
+        engine.intake.deliver(
+            spec, delivery.payload, delivery.observations, by=by, truncated=delivery.truncated
+        )
+        for spec in specs
     )
-    return Response(json.dumps(vars(result)), media_type="application/json")
+    results = await _in_time(asyncio.gather(*storing)) if len(specs) > 1 else [await _in_time(next(storing))]
+    total = {
+        "accepted": sum(each.accepted for each in results),
+        "duplicates": sum(each.duplicates for each in results),
+        "run_ids": [run_id for each in results for run_id in each.run_ids],
+    }
+    return Response(json.dumps(total), media_type="application/json")
 
 
 @router.post("/agent/run", openapi_extra=documented(_SIGNAL) | {"parameters": [_AGENT, _KEY]})
 async def start_run(request: Request) -> shapes.Started:
     """A whole cycle, as a run of its own. The body, if there is one, is its signal."""
     spec = spec_of(request, request.query_params.get("agent"))
-    delivery = await _read(request, spec, formats.parse_run)
+    delivery, _ = await _read(request, [spec], formats.parse_run)
     key, by = request.headers.get("idempotency-key") or None, caller_of(request).name
     intake = service_of(request).engine.intake
     started = intake.start_run(spec, delivery.payload, delivery.observations, by=by, idempotency_key=key)
@@ -52,15 +61,29 @@ async def start_run(request: Request) -> shapes.Started:
 
 
 async def _read(
-    request: Request, spec: Spec, parse: Callable[[bytes, Mapping[str, str]], formats.Delivery]
-) -> formats.Delivery:
-    body, headers, block = await raw_body(request), dict(request.headers.items()), spec.document.signals
+    request: Request, specs: Sequence[Spec], parse: Callable[[bytes, Mapping[str, str]], formats.Delivery]
+) -> tuple[formats.Delivery, list[Spec]]:
+    """The body, and the agents whose signing secrets allow it. Raises BadSignal if none does."""
+    body, headers = await raw_body(request), dict(request.headers.items())
     small = len(body) < _SMALL and not body.startswith(b"\x1f\x8b")
     delivery = parse(body, headers) if small else await asyncio.to_thread(parse, body, headers)
-    formats.check_signature(
-        delivery, body, headers, pagerduty_secret=block.pagerduty_secret, grafana_secret=block.grafana_secret
-    )
-    return delivery
+    allowed, refusals = [], []
+    for spec in specs:
+        block = spec.document.signals
+        try:
+            formats.check_signature(
+                delivery,
+                body,
+                headers,
+                pagerduty_secret=block.pagerduty_secret,
+                grafana_secret=block.grafana_secret,
+            )
+            allowed.append(spec)
+        except formats.BadSignal as refusal:
+            refusals.append(refusal)
+    if not allowed:
+        raise refusals[0]
+    return delivery, allowed
 
 
 async def _in_time(storing: Awaitable[T]) -> T:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from standwatch.intake.formats import keys
 from standwatch.intake.formats.errors import BadSignal, excerpt, wrong
 from standwatch.model import Json, Observation, digest
+from standwatch.spec.jsonvalues import as_instant
 
 _GROUP_DATA = ("receiver", "externalURL")
 _NOT_DATA = ("labels", "annotations", "status")
@@ -27,24 +28,36 @@ def read(body: Mapping[str, Json]) -> list[Observation]:
     return observations
 
 
+def truncated(body: Mapping[str, Json]) -> int:
+    """How many alerts the sender left out, because of its `max_alerts`."""
+    count = body.get("truncatedAlerts")
+    return max(count, 0) if isinstance(count, int) else 0
+
+
 def _alert(alert: Json, group: Mapping[str, Json]) -> Observation:
     if not isinstance(alert, dict):
         raise BadSignal(f"it must be an object, not {excerpt(alert)}")
     labels = keys.strings(alert, "labels")
     if not labels and not alert.get("fingerprint"):
         raise BadSignal('it has neither "labels" nor a "fingerprint"')
-    started = keys.instant(alert, "startsAt")
+    started, status = (
+        keys.instant(alert, "startsAt"),
+        keys.status(alert if alert.get("status") else group, "status"),
+    )
     return Observation(
         name=labels.get("alertname", ""),
         labels=labels,
         annotations=keys.strings(alert, "annotations"),
         data={key: group[key] for key in _GROUP_DATA if key in group}
         | {key: value for key, value in alert.items() if key not in _NOT_DATA},
-        status=keys.status(alert if alert.get("status") else group, "status"),
+        status=status,
         identity=keys.bounded(keys.text(alert, "fingerprint"))
         if alert.get("fingerprint")
         else digest(labels),
         episode="" if started is None else f"{started:.6f}",
         alert=True,
         started=started,
+        ended=keys.instant(alert, "endsAt")
+        if status == "resolved" and as_instant(alert.get("endsAt"))
+        else None,
     )

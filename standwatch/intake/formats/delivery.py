@@ -23,6 +23,8 @@ class Delivery:
     observations: tuple[Observation, ...] = ()
     shapes: frozenset[str] = frozenset()
     """Of `alertmanager`, `grafana`, `pagerduty`, `cloudevents` and `plain`."""
+    truncated: int = 0
+    """Alerts that the sender says it has left out."""
 
 
 def parse(body: bytes, headers: Mapping[str, str]) -> Delivery:
@@ -45,6 +47,15 @@ def plain(body: Mapping[str, Json]) -> Observation:
     return plain_body.read(_cleaned(dict(body)))
 
 
+def is_from_alertmanager(signal: Observation) -> bool:
+    return (
+        signal.alert
+        and isinstance(signal.data, dict)
+        and "startsAt" in signal.data
+        and not grafana.sent(signal)
+    )
+
+
 def _cleaned(value: Json) -> Json:
     try:
         return jsonvalues.clean(value)
@@ -65,6 +76,7 @@ def _request(body: bytes, headers: Mapping[str, str], *, lenient: bool) -> Deliv
 def _deliver(payload: Json, *, lenient: bool) -> Delivery:
     observations: list[Observation] = []
     shapes: set[str] = set()
+    truncated: list[int] = []
 
     def add(value: Json) -> None:
         if isinstance(value, list):
@@ -78,12 +90,13 @@ def _deliver(payload: Json, *, lenient: bool) -> Delivery:
         elif value:
             shape, found = _object(value, lenient=lenient)
             shapes.add(shape)
+            truncated.append(alertmanager.truncated(value) if shape in ("alertmanager", "grafana") else 0)
             observations.extend(found)
             if len(observations) > decoding.MOST_SIGNALS:
                 raise decoding.too_many()
 
     add(payload)
-    return Delivery(payload, tuple(observations), frozenset(shapes))
+    return Delivery(payload, tuple(observations), frozenset(shapes), sum(truncated))
 
 
 def _object(body: dict[str, Json], *, lenient: bool) -> tuple[str, list[Observation]]:

@@ -11,7 +11,14 @@ from standwatch.model import ActionState as S
 from standwatch.model import Proposal, Status, Step
 from standwatch.policy import states
 from standwatch.policy.guards import Ledger
-from standwatch.policy.machine import after_change, before_change, consequences, events, interventions
+from standwatch.policy.machine import (
+    after_change,
+    before_change,
+    consequences,
+    events,
+    interventions,
+    messages,
+)
 from standwatch.policy.machine.transition import Effects, Hold, Transition
 
 Stage = Callable[[Transition, Any], Status | Hold | None]
@@ -30,14 +37,17 @@ STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
         before_change.guards_allow_it,
         before_change.ask_if_needed,
         before_change.simulate,
-        before_change.store_intent,
+        before_change.begin_applying,
     ),
     events.Decided: (interventions.decide,),
     events.Expired: (interventions.expire,),
+    events.Sending: (before_change.halt_allows_sending, before_change.note_sending),
     events.Called: (after_change.keep_receipt, after_change.start_verification),
     events.Checked: (after_change.keep_finding, after_change.give_verdict),
     events.RollbackDue: (after_change.halt_allows_rollback, after_change.store_rollback_intent),
     events.RollbackCalled: (after_change.end_rollback,),
+    events.Recurred: (after_change.withdraw_verdict,),
+    events.RollbackAsked: (interventions.retry_rollback,),
     events.Settled: (interventions.settle,),
     events.Cancelled: (interventions.cancel,),
     events.Abandoned: (interventions.abandon,),
@@ -46,7 +56,12 @@ STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
     events.Recorded: (interventions.follow_recording,),
 }
 
-AFTER_EVERY_EVENT = (consequences.end_early, consequences.count_outcome, consequences.tell_people)
+AFTER_EVERY_EVENT = (
+    consequences.end_early,
+    consequences.mark_left_in_place,
+    consequences.count_outcome,
+    messages.tell_people,
+)
 
 
 def advance(proposal: Proposal, event: events.Event, ledger: Ledger, now: float) -> tuple[Proposal, Effects]:
@@ -74,3 +89,8 @@ def next_step(proposal: Proposal) -> Step | None:
             return step
     first = next((step for step in proposal.steps if step.state in states.IN_PROGRESS), None)
     return first if first is not None and first.state in (S.PENDING, S.APPLYING) else None
+
+
+def takes_back(step: Step | None) -> bool:
+    """Whether working on this step is a rollback, or one of the steps that stand for one."""
+    return step is not None and (step.on_failure or step.state in (S.ROLLBACK_PENDING, S.ROLLING_BACK))

@@ -3,10 +3,10 @@
 from standwatch.fields import format_duration
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Status
-from standwatch.policy import evidence, guards
+from standwatch.policy import evidence, guards, rules
 from standwatch.policy.guards import Candidate
-from standwatch.policy.machine.events import Called, Checked, RollbackCalled, RollbackDue
-from standwatch.policy.machine.transition import HOLD, Hold, Transition
+from standwatch.policy.machine.events import Called, Checked, Recurred, RollbackCalled, RollbackDue
+from standwatch.policy.machine.transition import ENGINE, HOLD, Hold, Transition
 from standwatch.spec import secrets
 from standwatch.spec.document import Verify
 from standwatch.spec.spec import Spec
@@ -29,10 +29,16 @@ def start_verification(t: Transition, event: Called) -> Status | None:
     if verify is None or (step.workflow_step is not None and step.id != last.id):
         return event.result
     source = evidence.source_to_verify(event.spec, verify, proposal)
-    if source is None and (proposal.by_model or not proposal.observation.alert):
+    if source is None and not (proposal.observation.alert and evidence.goes_by_signals(event.spec, proposal)):
         return Status(S.UNVERIFIED, Code.NO_DATA, "applied, but `verify` needs a source and a condition here")
-    progress = {"source": source, "deadline": t.now + verify.within, "good_since": None, "last": None}
-    check_at = _next_look(verify, source, t.now + verify.within, t.now)
+    progress = {
+        "source": source,
+        "deadline": t.now + verify.within,
+        "good_since": None,
+        "last": None,
+        "looked": t.now,
+    }
+    check_at = _next_look(event.spec, verify, source, t.now + verify.within, t.now)
     t.move(step, event.result._replace(state=S.VERIFYING), verification=progress, check_at=check_at)
     return None
 
@@ -41,10 +47,11 @@ def keep_finding(t: Transition, event: Checked) -> Hold | None:
     """Holds until a verdict is due. A good spell that began in time may finish after the deadline."""
     verify, progress, good = _verify_of(t, event.spec), t.step.verification, event.finding.verdict == "good"
     since = (t.now if progress["good_since"] is None else progress["good_since"]) if good else None
+    seen = {"good_since": since, "last": secrets.mask(event.finding.detail), "looked": t.now}
     t.update(
         t.step,
-        verification=progress | {"good_since": since, "last": secrets.mask(event.finding.detail)},
-        check_at=_next_look(verify, progress["source"], progress["deadline"], t.now),
+        verification=progress | seen | ({"deaf_until": event.deaf_until} if event.deaf_until else {}),
+        check_at=_next_look(event.spec, verify, progress["source"], progress["deadline"], t.now),
     )
     due = t.now >= progress["deadline"] if since is None else t.now - since >= verify.hold
     return None if due else HOLD
@@ -62,6 +69,19 @@ def give_verdict(t: Transition, event: Checked) -> Status:
         return Status(S.ROLLBACK_PENDING, Code.PROBLEM_REMAINS, reason)
     note = ". It has no undo" if rolls_back and t.step.workflow_step is None else ""
     return Status(S.INEFFECTIVE, Code.PROBLEM_REMAINS, reason + note)
+
+
+def withdraw_verdict(t: Transition, event: Recurred) -> None:
+    """The step stays verified, as it was then, but its rule loses the credit."""
+    step = next(reversed(t.steps(S.VERIFIED)), None)
+    if (
+        step
+        and t.proposal.outcome is S.VERIFIED
+        and evidence.has_recurred(event.spec, t.proposal, step, event.later)
+    ):
+        seen = rules.title(event.later.observation)[:200]
+        reason = f"the problem came back {format_duration(max(t.now - step.updated, 1))} after it was verified: {seen}"
+        t.audit("recurred", ENGINE, t.update(step, code=Code.RECURRED, reason=secrets.mask(reason)), reason)
 
 
 def halt_allows_rollback(t: Transition, event: RollbackDue) -> Status | None:
@@ -85,13 +105,15 @@ def end_rollback(t: Transition, event: RollbackCalled) -> Status:
 
 
 def _not_rolled_back(t: Transition, cause: Status) -> Status:
-    return Status(S.INEFFECTIVE, Code.ROLLBACK_FAILED, f"{t.step.reason}. Not rolled back: {cause.reason}")
+    """If someone has changed the target since, our change is no longer what is in place."""
+    code = Code.TARGET_MOVED if cause.state is S.STALE else Code.ROLLBACK_FAILED
+    return Status(S.INEFFECTIVE, code, f"{t.step.reason}. Not rolled back: {cause.reason}")
 
 
 def _verify_of(t: Transition, spec: Spec) -> Verify:
     return spec.actions[t.step.action].block.verify or Verify()
 
 
-def _next_look(verify: Verify, source: str | None, deadline: float, now: float) -> float:
-    later = now + (verify.every if source else min(verify.every, _ALERT_EVERY))
+def _next_look(spec: Spec, verify: Verify, source: str | None, deadline: float, now: float) -> float:
+    later = now + (verify.every if source or spec.alertmanager else min(verify.every, _ALERT_EVERY))
     return min(later, deadline) if now < deadline else later

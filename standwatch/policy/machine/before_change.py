@@ -7,8 +7,10 @@ from standwatch.model import Code, Plan, Status, Step
 from standwatch.policy import approval, guards
 from standwatch.policy.guards import Candidate
 from standwatch.policy.machine.consequences import skip_after
-from standwatch.policy.machine.events import Planned, Proposed
+from standwatch.policy.machine.events import Planned, Proposed, Sending
 from standwatch.policy.machine.transition import HOLD, Hold, Transition
+
+_UNATTENDED = 3600.0  # seconds, at least, for which a proposal that needed no approval may go on without one
 
 
 def admit(t: Transition, event: Proposed) -> None:
@@ -28,6 +30,7 @@ def guard_each_step(t: Transition, event: Proposed) -> None:
         if stop or step.code is Code.BAD_ARGUMENTS:
             t.move(step, stop or Status(S.FAILED, step.code, step.reason))
             break
+    t.effects.in_cooldown = t.proposal.steps[0].code is Code.COOLDOWN
     if t.proposal.steps[0].state is not S.BLOCKED and not t.proposal.simulated:
         t.effects.record = replace(t.record, proposed=t.record.proposed + 1)
 
@@ -64,8 +67,12 @@ def agent_is_not_simulating(t: Transition, event: Planned) -> Status | None:
 
 
 def approval_is_still_good(t: Transition, event: Planned) -> Status | None:
-    expires_at, first = t.proposal.expires_at, t.proposal.steps[0].id == event.step_id
-    if first and t.step.approved and expires_at is not None and t.now > expires_at:
+    """For the first step. A later one asks again, since its proposal cannot simply be dropped."""
+    if (
+        t.proposal.steps[0].id == event.step_id
+        and t.step.approved
+        and t.now > (t.proposal.expires_at or t.now)
+    ):
         return Status(S.EXPIRED, Code.APPROVAL_LAPSED, "the approval expired before the change could be made")
     return None
 
@@ -76,11 +83,13 @@ def guards_allow_it(t: Transition, event: Planned) -> Status | None:
 
 def ask_if_needed(t: Transition, event: Planned) -> Hold | None:
     """The remaining steps share one approval, if any of them needs it, even one that can no longer run."""
-    if t.step.approved or t.step.on_failure or t.proposal.simulated:
+    if t.step.on_failure or t.proposal.simulated or (t.step.approved and not _is_overdue(t)):
         return None
     ordinary = [step for step in t.proposal.steps if not step.on_failure]
     rest = ordinary[ordinary.index(t.step) :]
     reason = next(filter(None, (_reason_to_wait(t, event, step) for step in rest)), None)
+    if _is_overdue(t):
+        reason = approval.wait(Code.APPROVAL_LAPSED, "too much time has passed since the earlier steps")
     if reason is None:
         return None
     for step in (each for each in rest[1:] if each.state is S.PENDING):
@@ -94,6 +103,7 @@ def ask_if_needed(t: Transition, event: Planned) -> Hold | None:
         if plan is not None:
             _set_plan(t, step, plan)
     t.set(expires_at=t.now + event.spec.safety.expires)
+    t.withdraw_approval()
     for step in t.steps(S.PENDING):
         t.move(step, reason)
     return HOLD
@@ -103,10 +113,35 @@ def simulate(t: Transition, event: Planned) -> Status | None:
     return Status(S.SIMULATED) if t.proposal.simulated else None
 
 
-def store_intent(t: Transition, event: Planned) -> None:
+def begin_applying(t: Transition, event: Planned) -> None:
     """Changes to one target go one at a time. A step that has to wait stays pending, and is planned again."""
-    if not (event.busy and t.step.changes):
-        t.move(t.step, Status(S.APPLYING), busy_until=t.now + event.longest if t.step.changes else None)
+    if event.busy and t.step.changes:
+        return
+    if len(t.proposal.steps) > 1:  # the later steps get the time that the spec allows this one
+        block, safety = event.spec.actions[t.step.action].block, event.spec.safety
+        call = block.timeout * (block.retries + 1) if t.step.workflow_step is None else event.longest
+        until = t.proposal.expires_at or t.now + max(safety.expires, _UNATTENDED)
+        t.set(expires_at=until + call + (block.verify.within + block.verify.hold if block.verify else 0))
+    busy_until = t.now + event.longest if t.step.changes else None
+    t.move(t.step, Status(S.APPLYING), busy_until=busy_until, sent=event.sent)
+
+
+def halt_allows_sending(t: Transition, event: Sending) -> Status | None:
+    """Connecting can take seconds, and a halt may have come meanwhile."""
+    if t.step.sent or not event.sent:
+        return None
+    return guards.check(
+        replace(Candidate.of(t.proposal, t.step), rollback=True), event.current, t.ledger, t.now
+    )
+
+
+def note_sending(t: Transition, event: Sending) -> None:
+    t.update(t.step, sent=event.sent, updated=t.now)
+
+
+def _is_overdue(t: Transition) -> bool:
+    later = t.proposal.steps[0].id != t.step.id
+    return later and t.step.changes and t.now > (t.proposal.expires_at or t.now)
 
 
 def _has_moved(step: Step, plan: Plan) -> bool:

@@ -1,11 +1,14 @@
-"""What follows from any event: for the other steps, for the rule's record and for the people on call."""
+"""What follows from any event: for the other steps, and for the rule's record."""
 
-from standwatch.fields import format_duration
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Proposal, Status, Step
 from standwatch.policy import states
-from standwatch.policy.machine.events import Recorded
-from standwatch.policy.machine.transition import ENGINE, Message, Transition, label, words
+from standwatch.policy.machine.events import Proposed, Recorded
+from standwatch.policy.machine.transition import ENGINE, Message, Transition, words
+from standwatch.policy.record import UNPLANNED
+
+BEFORE_ANY_CALL = (Code.BAD_ARGUMENTS, Code.PLAN_FAILED)
+_STANDS = (S.APPLIED, S.VERIFIED, S.INEFFECTIVE, S.UNVERIFIED)
 
 
 def end_early(t: Transition) -> None:
@@ -39,20 +42,38 @@ def skip_after(t: Transition, stopper: Step) -> None:
             t.move(step, _because_of(stopper, S.SKIPPED))
 
 
+def mark_left_in_place(t: Transition) -> None:
+    steps, stopper = t.proposal.steps, stopped_by(t.proposal)
+    if any(step.state in states.IN_PROGRESS for step in steps):
+        return
+    ordinary = [step for step in steps if not step.on_failure]
+    ran_to_its_end = stopper is None or len(ordinary) == 1 or ordinary[-1].state is S.UNVERIFIED
+    made_good = any(step.on_failure and step.changes and step.state in states.SUCCEEDED for step in steps)
+    for step in ordinary:
+        stands = step.changes and step.state in _STANDS and step.code is not Code.TARGET_MOVED
+        left = stands and (step.code is Code.ROLLBACK_FAILED or not (ran_to_its_end or made_good))
+        if left != step.left_in_place:
+            t.update(step, left_in_place=left)
+
+
 def count_outcome(t: Transition) -> None:
     """A proposal counts once in its rule's record, however many steps it has."""
     proposal, outcome = t.proposal, _outcome(t.proposal)
     if outcome is None or outcome is proposal.outcome:
         return
     t.set(outcome=outcome)
-    if proposal.simulated or outcome is S.BLOCKED:
+    if proposal.simulated or (outcome is S.BLOCKED and isinstance(t.event, Proposed)):
         return
-    before = t.record
+    before, stopper = t.record, stopped_by(proposal)
     alone = proposal.earn_after is not None and before.has_earned(proposal.edition, proposal.earn_after)
-    trusted = before.edition == proposal.edition and (alone or any(step.approved for step in proposal.steps))
-    after = before.after(outcome, instead_of=proposal.outcome, trusted=trusted, took=t.now - proposal.created)
-    if after != before:
-        t.effects.record = after
+    tried = any(step.changes and step.state in states.LANDED for step in proposal.steps)
+    after = t.effects.record = before.after(
+        UNPLANNED if stopper and stopper.code in BEFORE_ANY_CALL and not tried else outcome,
+        instead_of=proposal.outcome,
+        trusted=before.edition == proposal.edition
+        and (alone or any(step.approved for step in proposal.steps)),
+        took=max((step.updated for step in t.steps(S.VERIFIED)), default=t.now) - proposal.created,
+    )
     if before.bad_in_a_row < proposal.break_after <= after.bad_in_a_row:
         reason = f"{after.bad_in_a_row} actions in a row failed or did not help"
         t.audit("breaker_opened", ENGINE, None, reason)
@@ -60,29 +81,6 @@ def count_outcome(t: Transition) -> None:
             f"The rule {proposal.rule} is stopped: {reason}. To go on, run: standwatch reset {proposal.rule}"
         )
         t.effects.messages.append(Message("breaker", "a rule is stopped", body))
-
-
-def tell_people(t: Transition) -> None:
-    proposal, messages = t.proposal, t.effects.messages
-    if asked := [step for step in t.effects.moved if step.state is S.AWAITING_APPROVAL]:
-        lines = [
-            *map(label, asked),
-            f"Why: {proposal.why}",
-            f"Record of {proposal.rule}: {t.record.describe()}",
-            f"Expires in {format_duration((proposal.expires_at or t.now) - t.now)}.",
-        ]
-        messages.append(Message("approval", "approval needed", "\n".join(lines)))
-    for step in t.effects.moved:
-        if step.state in states.UNSETTLED:
-            advice = f"Look at the target, then run: standwatch settle {step.id} applied (or failed)"
-            messages.append(Message("unknown", "outcome unknown", f"{label(step)}\n{step.reason}\n{advice}"))
-        elif step.state is S.ROLLED_BACK:
-            messages.append(
-                Message("rolled_back", "a change was rolled back", f"{label(step)}\n{step.reason}")
-            )
-        elif step.code is Code.ROLLBACK_FAILED:
-            title = "a change could not be taken back"
-            messages.append(Message("ineffective", title, f"{label(step)}\n{step.reason}"))
 
 
 def _outcome(proposal: Proposal) -> S | None:
@@ -94,6 +92,8 @@ def _outcome(proposal: Proposal) -> S | None:
         return S.UNKNOWN
     if stopper := stopped_by(proposal):
         return stopper.state
+    if any(step.code is Code.RECURRED for step in proposal.steps):
+        return S.INEFFECTIVE
     return next((state for state in (S.VERIFIED, S.SIMULATED) if state in found), S.APPLIED)
 
 

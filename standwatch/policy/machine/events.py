@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from standwatch.model import ActionState as S
-from standwatch.model import Json, Plan, Status
+from standwatch.model import Json, Plan, Proposal, Status
 from standwatch.policy import rules, states
 from standwatch.policy.evidence import Finding
 from standwatch.spec.spec import Spec
@@ -47,6 +47,17 @@ class Planned(StepEvent):
     """Another change to the same target is under way."""
     longest: float = 0
     """The seconds that the call may take, with all its tries."""
+    sent: bool = True
+    """False if `Sending` will follow. Otherwise this event's commit is the intent."""
+
+
+@dataclass
+class Sending(StepEvent):
+    """The call is about to leave or, without `sent`, its last try has certainly had no effect."""
+
+    expects = (S.APPLYING,)
+    current: Spec
+    sent: bool = True
 
 
 @dataclass
@@ -80,6 +91,8 @@ class Checked(StepEvent):
     spec: Spec
     finding: Finding
     has_undo: bool
+    deaf_until: float | None = None
+    """The end of an outage of ours since the change, in which a resolution may have been lost."""
 
 
 @dataclass
@@ -94,6 +107,23 @@ class RollbackDue(StepEvent):
 class RollbackCalled(StepEvent):
     expects = (S.ROLLBACK_PENDING, S.ROLLING_BACK)
     result: Status
+
+
+@dataclass
+class Recurred(Event):
+    """Its problem was seen again during the cooldown, and `later` was blocked by that."""
+
+    spec: Spec
+    later: Proposal
+
+
+@dataclass
+class RollbackAsked(StepEvent):
+    """A person wants a rollback that failed to be tried again."""
+
+    expects = (S.INEFFECTIVE,)
+    by: str
+    reason: str | None = None
 
 
 @dataclass

@@ -33,11 +33,17 @@ def decide(t: Transition, event: events.Decided) -> None:
             t.update(step, reason=f"{len(approvers) + 1} of {event.needed} approvals")
     if event.approve and enough:
         t.set(expires_at=max(t.proposal.expires_at or 0, t.now + _TO_APPLY))
-        t.effects.record = replace(t.record, approved=t.record.approved + 1)
+        if not any(step.approved for step in t.before.steps):  # a proposal that asks again counts once
+            t.effects.record = replace(t.record, approved=t.record.approved + 1)
 
 
 def expire(t: Transition, event: events.Expired) -> None:
-    for step in t.proposal.waiting if (t.proposal.expires_at or 0) <= t.now else ():
+    if (t.proposal.expires_at or 0) > t.now:
+        return
+    if t.proposal.waits_in_vain:
+        t.move(t.proposal.steps[0], Status(S.STALE, Code.PROBLEM_GONE, "the problem went while this waited"))
+        return
+    for step in t.proposal.waiting:
         t.move(step, Status(S.EXPIRED, Code.NOT_APPROVED, "nobody approved it in time"))
 
 
@@ -60,22 +66,28 @@ def settle(t: Transition, event: events.Settled) -> None:
     t.move(t.step, result, event.by)
 
 
+def retry_rollback(t: Transition, event: events.RollbackAsked) -> None:
+    if t.step.code is Code.ROLLBACK_FAILED:
+        reason = f"{event.by} asked for the rollback again" + (f": {event.reason}" if event.reason else "")
+        t.move(t.step, Status(S.ROLLBACK_PENDING, Code.BY_PERSON, reason), event.by)
+
+
 def abandon(t: Transition, event: events.Abandoned) -> None:
     ends = dict.fromkeys(states.NOT_STARTED, S.FAILED) | {
         S.APPLYING: S.UNKNOWN,
         S.ROLLING_BACK: S.ROLLBACK_UNKNOWN,
     }
     for step in t.steps(*ends):
-        t.move(step, Status(ends[step.state], Code.INTERNAL_ERROR, event.reason))
+        t.move(step, Status(ends[step.state] if step.sent else S.FAILED, Code.INTERNAL_ERROR, event.reason))
     for step in t.steps(S.ROLLBACK_PENDING):
         t.move(step, Status(S.INEFFECTIVE, Code.ROLLBACK_FAILED, event.reason))
 
 
 def distrust(t: Transition, event: events.Restored) -> None:
     """Anything that was open may have been done since the backup, so nothing goes on without a person."""
-    if not_started := t.steps(*states.NOT_STARTED):
+    if t.steps(*states.NOT_STARTED):
         t.set(why=f"{t.proposal.why} ({event.warning})")  # every form of the approval shows `why`
-        _withdraw_approval(t, {step.id for step in not_started})
+        t.withdraw_approval()
     for step in t.steps(S.APPLYING, S.ROLLBACK_PENDING, S.ROLLING_BACK):
         if step.changes:
             unknown = S.UNKNOWN if step.state is S.APPLYING else S.ROLLBACK_UNKNOWN
@@ -90,21 +102,11 @@ def conclude(t: Transition, event: events.Concluded) -> Status:
 
 
 def follow_recording(t: Transition, event: events.Recorded) -> None:
-    """The audit trail has only the public states, so two facts are inferred from the move."""
+    """The audit trail has only the public states, so the rest is inferred from the move."""
     step, move = t.step, (t.step.state, event.result.state)
+    if event.result.state is S.FAILED and step.state is S.PENDING:
+        event = replace(event, result=Status(S.FAILED, Code.PLAN_FAILED))
     approved = step.approved or move == (S.AWAITING_APPROVAL, S.PENDING)
     t.move(
         step, event.result, approved=approved, taken_back=step.taken_back or move == (S.APPLIED, S.VERIFYING)
     )
-
-
-def _withdraw_approval(t: Transition, step_ids: set[str]) -> None:
-    """The decisions stay on record, but no longer cover these steps."""
-    t.set(
-        decisions=tuple(
-            {**each, "plans": {key: shown for key, shown in each["plans"].items() if key not in step_ids}}
-            for each in t.proposal.decisions
-        )
-    )
-    for step_id in step_ids:
-        t.update(t.proposal.step(step_id), approved=False)

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from standwatch.model import ActionState as S
-from standwatch.model import Proposal, Status, Step
+from standwatch.model import Code, Proposal, Status, Step
 from standwatch.policy import states
 from standwatch.policy.guards import Ledger
 from standwatch.policy.machine.events import Event, StepEvent
@@ -14,6 +14,8 @@ from standwatch.spec import secrets
 
 ENGINE = "standwatch"
 """The actor in the audit trail where no person acted."""
+_PASSING = (Code.HALT, Code.FREEZE, Code.BREAKER, Code.SIMULATION_MODE, Code.NO_DATA)
+"""Reasons that may be gone by the time that the signal is sent again."""
 
 
 class Hold(Enum):
@@ -36,6 +38,8 @@ class Message(NamedTuple):
     event: str
     title: str
     body: str
+    once: bool = False
+    """The same may happen at every cycle, so it is sent once an hour for each problem."""
 
 
 @dataclass
@@ -50,12 +54,14 @@ class Effects:
     """The sender's next try must not count as a duplicate."""
     needs_plans: bool = False
     """Send `Planned` again with the plans of the later steps, since a person has to see them all."""
+    in_cooldown: bool = False
+    """Send `Recurred` to the proposal that started the cooldown."""
 
 
 class Transition:
     def __init__(self, proposal: Proposal, event: Event, ledger: Ledger, now: float) -> None:
         self.proposal, self.event, self.ledger, self.now = proposal, event, ledger, now
-        self.effects = Effects()
+        self.before, self.effects = proposal, Effects()
 
     @property
     def step(self) -> Step:
@@ -91,6 +97,7 @@ class Transition:
             "spent_at": (step.spent_at or self.now) if spends else None,
             "check_at": None,
             "busy_until": None,
+            "left_in_place": False,
         }
         moved = self.update(step, **usual | values)
         if to.state is S.ROLLING_BACK:  # only the audit trail has a word for it
@@ -98,7 +105,21 @@ class Transition:
             return
         self.audit(to.state.public, actor, moved, moved.reason)
         self.effects.moved.append(moved)
-        self.effects.take_signal_again |= to.state is S.FAILED and not self.proposal.by_model
+        untried = (
+            to.code in _PASSING and step.id == self.proposal.steps[0].id and to.state not in states.LANDED
+        )
+        self.effects.take_signal_again |= (untried or to.state is S.FAILED) and not self.proposal.by_model
+
+    def withdraw_approval(self) -> None:
+        """The decisions stay on record, but no longer cover the steps that have not started."""
+        ids = {self.update(step, approved=False).id for step in self.steps(*states.NOT_STARTED)}
+        decisions = self.proposal.decisions
+        covered = [
+            {key: shown for key, shown in each["plans"].items() if key not in ids} for each in decisions
+        ]
+        self.set(
+            decisions=tuple({**each, "plans": plans} for each, plans in zip(decisions, covered, strict=True))
+        )
 
     def audit(self, event: str, actor: str, step: Step | None, reason: str | None) -> None:
         self.effects.audit.append(Entry(event, actor, step, reason))

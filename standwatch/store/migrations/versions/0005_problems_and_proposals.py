@@ -11,7 +11,20 @@ revision = "0005"
 down_revision = "0004"
 
 Row = Mapping[Any, Any]
-_FLAGS = ("must_wait", "on_failure", "undo_on_failure", "taken_back")
+_FLAGS = ("must_wait", "on_failure", "undo_on_failure", "taken_back", "left_in_place")
+_NEW_COLUMNS: list[tuple[str, str, Any, Any]] = [
+    ("readings", "sender", sa.Text(), None),
+    ("runs", "shown", sa.Boolean(), sa.false()),
+    ("runs", "continued_in", sa.Text(), None),
+    ("runs", "failures", sa.Integer(), "0"),
+    ("alerts", "ended", sa.Float(), None),
+    ("alerts", "fired", sa.Boolean(), sa.true()),
+    ("alerts", "changes", sa.Integer(), "0"),
+    ("actions", "code", sa.Text(), None),
+    ("actions", "workflow_step", sa.Integer(), None),
+    ("actions", "sent", sa.Boolean(), sa.true()),
+    *(("actions", flag, sa.Boolean(), sa.false()) for flag in _FLAGS),
+]
 _IN_PROGRESS = ("pending", "awaiting_approval", "applying", "verifying")
 _ROLLBACK_STATES = {"verifying": "rollback_pending", "unknown": "rollback_unknown"}
 # For each state: a phrase of schema 0004's reasons, and its code. The empty phrase matches any reason.
@@ -53,18 +66,17 @@ def upgrade() -> None:
     connection = op.get_bind()
     _change_view(connection)
     _split_due()
-    op.add_column("standwatch_readings", sa.Column("sender", sa.Text()))
+    for table, name, kind, default in _NEW_COLUMNS:
+        op.add_column(
+            f"standwatch_{table}", sa.Column(name, kind, nullable=default is None, server_default=default)
+        )
+    op.execute("UPDATE standwatch_runs SET shown = true WHERE status = 'awaiting_approval'")
     problems, members, proposals = _create_tables()
     op.drop_index("standwatch_actions_by_unit", "standwatch_actions")
     op.execute("ALTER TABLE standwatch_actions RENAME COLUMN unit TO proposal_id")
     op.create_index("standwatch_actions_by_proposal_id", "standwatch_actions", ["proposal_id"])
-    op.add_column("standwatch_actions", sa.Column("code", sa.Text()))
-    op.add_column("standwatch_actions", sa.Column("workflow_step", sa.Integer()))
-    for flag in _FLAGS:
-        op.add_column(
-            "standwatch_actions", sa.Column(flag, sa.Boolean(), nullable=False, server_default=sa.false())
-        )
     _fill(connection, problems, members, proposals)
+    _complete_records(connection)
     for column in ("terms", "proposal", "approvals", "undo", "expires_at"):
         op.execute(f"ALTER TABLE standwatch_actions DROP COLUMN {column}")
 
@@ -120,21 +132,27 @@ def _create_tables() -> tuple[sa.Table, sa.Table, sa.Table]:
         "standwatch_problem_members",
         *required(sa.Text(), "problem", "member"),
         *required(sa.Float(), "heard"),
+        *required(sa.Boolean(), "no_data"),
         sa.PrimaryKeyConstraint("problem", "member"),
     )
-    op.create_index("standwatch_problem_members_by_member", "standwatch_problem_members", ["member"])
+    for columns in (["member"], ["problem", "heard"]):
+        op.create_index(
+            f"standwatch_problem_members_by_{'_'.join(columns)}", "standwatch_problem_members", columns
+        )
     proposals = op.create_table(
         "standwatch_proposals",
-        *required(sa.Text(), "id", "run_id", "agent", "problem", "why", "edition"),
+        *required(sa.Text(), "id", "run_id", "decided_in", "agent", "problem", "why", "edition"),
         *required(sa.Integer(), "approvers", "break_after"),
         *required(sa.Float(), "created"),
         *(sa.Column(name, sa.JSON()) for name in ("actions", "observation", "params", "decisions")),
         *(sa.Column(name, sa.Text()) for name in ("source", "sender", "outcome")),
         *(sa.Column(name, sa.Float()) for name in ("expires_at", "waits_until")),
         sa.Column("earn_after", sa.Integer()),
+        sa.Column("reading", sa.BigInteger()),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("standwatch_proposals_by_run_id", "standwatch_proposals", ["run_id"])
+    for column in ("run_id", "decided_in"):
+        op.create_index(f"standwatch_proposals_by_{column}", "standwatch_proposals", [column])
     _partial_index("proposals", ["waits_until"], "waits_until IS NOT NULL")
     return problems, members, proposals
 
@@ -177,7 +195,22 @@ def _fill(connection: sa.Connection, problems: sa.Table, members: sa.Table, prop
     for problem, _ in heard:
         found[problem] = {**found[problem], "status": "open"}
     op.bulk_insert(problems, [dict(each) for each in found.values()])
-    op.bulk_insert(members, [{"problem": p, "member": m, "heard": at} for (p, m), at in heard.items()])
+    op.bulk_insert(
+        members, [{"problem": p, "member": m, "heard": at, "no_data": False} for (p, m), at in heard.items()]
+    )
+
+
+def _complete_records(connection: sa.Connection) -> None:
+    """Rules' records lacked these outcomes. They are counted from the proposals that retention has left."""
+    values = sa.table("standwatch_values", sa.column("scope"), sa.column("key"), sa.column("value", sa.JSON))
+    counts = sa.text("""
+        SELECT p.agent, a.rule, p.outcome, count(DISTINCT p.id)
+        FROM standwatch_proposals p JOIN standwatch_actions a ON a.proposal_id = p.id
+        WHERE p.outcome IN ('applied', 'stale', 'cancelled') AND NOT a.simulated GROUP BY 1, 2, 3""")
+    for agent, rule, outcome, count in connection.execute(counts).all():
+        own = (values.c.scope == f"record:{agent}", values.c.key == rule)
+        if record := connection.execute(sa.select(values.c.value).where(*own)).scalar():
+            connection.execute(values.update().where(*own).values(value=record | {outcome: count}))
 
 
 def _lists(connection: sa.Connection, actions: sa.Table) -> Iterator[list[list[Row]]]:
@@ -221,6 +254,7 @@ def _proposal(steps: Sequence[Row]) -> dict[str, Any]:
         **{key: first["proposal"][key] for key in ("actions", "source", "observation", "params")},
         **{key: terms[key] for key in ("edition", "approvers", "break_after")},
         "id": first["proposal_id"],
+        "decided_in": first["run_id"],
         "why": steps[-1]["proposal"]["why"],
         "sender": first["by"],
         "earn_after": max(filter(None, (step["terms"]["earn_after"] for step in steps)), default=None),
@@ -261,6 +295,7 @@ def _step(step: Row) -> dict[str, Any] | None:
         "state": state,
         "code": code,
         "taken_back": _taken_back(step),
+        "left_in_place": code == "rollback_failed",
         "check_at": step["check_at"] if state == "verifying" else None,
     }
 

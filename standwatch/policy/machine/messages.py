@@ -1,0 +1,78 @@
+"""What people are told. Every outcome that needs a person gives a message."""
+
+from standwatch.fields import format_duration
+from standwatch.model import ActionState as S
+from standwatch.model import Code, Step
+from standwatch.policy import states
+from standwatch.policy.machine.consequences import BEFORE_ANY_CALL, stopped_by
+from standwatch.policy.machine.transition import Message, Transition, label, words
+
+_TITLES = {
+    S.FAILED: "an action failed",
+    S.INEFFECTIVE: "a change did not help",
+    S.UNVERIFIED: "a change could not be verified",
+    S.ROLLED_BACK: "a change was rolled back",
+}
+
+
+def tell_people(t: Transition) -> None:
+    if not t.proposal.simulated:
+        found = (_approval(t), *map(_ending, t.effects.moved), _left_in_place(t), _recurrence(t))
+        t.effects.messages[:0] = filter(None, found)
+
+
+def _approval(t: Transition) -> Message | None:
+    proposal, moved = t.proposal, t.effects.moved
+    if expired := [step for step in moved if step.state is S.EXPIRED]:
+        lines = [*map(label, expired), f"It was not done: {expired[0].reason}.", f"Why: {proposal.why}"]
+        return Message("expired", "a proposal expired", "\n".join(lines))
+    if asked := [step for step in moved if step.state is S.AWAITING_APPROVAL]:
+        lines = [
+            *map(label, asked),
+            f"Why: {proposal.why}",
+            *([f"Asked because {asked[0].reason}."] if asked[0].code is Code.APPROVAL_LAPSED else []),
+            f"Record of {proposal.rule}: {t.record.describe()}",
+            f"Expires in {format_duration((proposal.expires_at or t.now) - t.now)}.",
+        ]
+        return Message("approval", "approval needed", "\n".join(lines))
+    return None
+
+
+def _ending(step: Step) -> Message | None:
+    body = f"{label(step)}\n{step.reason}"
+    if step.state in states.UNSETTLED:
+        advice = f"Look at the target, then run: standwatch settle {step.id} applied (or failed)"
+        return Message("unknown", "outcome unknown", f"{body}\n{advice}")
+    if step.state is S.INEFFECTIVE and step.code in (Code.ROLLBACK_FAILED, Code.TARGET_MOVED):
+        advice = f"\nThe change is still in place. To try again, run: standwatch rollback {step.id}"
+        return Message(
+            "ineffective",
+            "a change could not be taken back",
+            body + advice * (step.code is Code.ROLLBACK_FAILED),
+        )
+    if step.state is S.STALE and (
+        step.code is Code.NO_DATA or (step.approved and step.code is not Code.PROBLEM_GONE)
+    ):
+        return Message("failed", "a change was not made", body, once=not step.approved)
+    if step.state in _TITLES and (step.code is not Code.BY_PERSON or step.state is S.ROLLED_BACK):
+        return Message(step.state, _TITLES[step.state], body, once=step.code in BEFORE_ANY_CALL)
+    return None
+
+
+def _left_in_place(t: Transition) -> Message | None:
+    stopper, known = stopped_by(t.proposal), {step.id for step in t.before.steps if step.left_in_place}
+    left = [step for step in t.proposal.steps if step.left_in_place and step.code is not Code.ROLLBACK_FAILED]
+    if stopper is None or all(step.id in known or step is stopper for step in left):
+        return None
+    ended = f"It ended early, because {stopper.name} is {words(stopper.state)}: {stopper.reason}"
+    return Message(
+        "failed", "a change is left in place", "\n".join([ended, "Still in place:", *map(label, left)])
+    )
+
+
+def _recurrence(t: Transition) -> Message | None:
+    for event, _, step, reason in t.effects.audit:
+        if event == "recurred" and step is not None:
+            advice = "The cooldown holds back another try, so it needs a person."
+            return Message("ineffective", "a problem came back", f"{label(step)}\n{reason}\n{advice}")
+    return None
