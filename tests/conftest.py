@@ -16,6 +16,7 @@ pytest_plugins = [
     "tests.servers.influxdb",
     "tests.servers.kubernetes",
     "tests.servers.mailpit",
+    "tests.servers.pgbouncer",
     "tests.servers.podman",
     "tests.servers.postgres",
     "tests.servers.prefect",

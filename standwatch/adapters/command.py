@@ -34,6 +34,11 @@ class CommandConfig(Config):
     program takes options. The program cannot come from an expression."""
     undo: Argv | None = None
     """The command that takes this one back, for `verify.rollback`."""
+    lookup: Argv | None = None
+    """A command that only reads, and tells whether the change landed after a time-out or a crash. Exit 0 means
+    that it did, and 1 that it did not. Any other tells nothing, so its own errors must not exit with 1."""
+    undo_lookup: Argv | None = None
+    """The same, for `undo`."""
     stdin: Word = ""
     """Text for the program's standard input."""
     env: Annotated[dict[str, Word], Mark.SECRET] = Field(default_factory=dict)
@@ -78,12 +83,19 @@ class Command(Action[CommandConfig]):
     """Runs a program. A non-zero exit is `failed`. A time-out kills it and its children, and is `unknown`.
 
     It inherits the environment, less Standwatch's own secrets and any that the spec uses: pass what it
-    needs in `env`. `STANDWATCH_IDEMPOTENCY_KEY` is the same on every try.
+    needs in `env`. `STANDWATCH_IDEMPOTENCY_KEY` is the same on every try, and `lookup` gets it too.
+
+    A change that `lookup` does not find once the action's `timeout` has passed is run again. A program outlives
+    a Standwatch that is killed, so one that has a `lookup` must end within `timeout` by itself.
     """
 
     @property
     def idempotent(self) -> bool:
         return self.config.idempotent
+
+    @property
+    def lands_within(self) -> float:
+        return self.context.timeout if self.config.lookup or self.config.undo_lookup else 0
 
     async def plan(self) -> Plan:
         config = self.config
@@ -100,6 +112,27 @@ class Command(Action[CommandConfig]):
         argv, stdin = self.config.argv, self.config.stdin
         if self.config.undo and change.get("undo"):
             argv, stdin, key = self.config.undo, "", f"{key}-undo"
+        code, running = await self._run(argv, stdin, key)
+        stdout, stderr = running.text(1), running.text(2)
+        if code:
+            ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+            said = (stderr.strip() or stdout.strip())[-1000:]
+            raise Permanent(f"{argv[0]} {ending}" + (f": {said}" if said else ""))
+        return Receipt(f"{argv[0]} exited with 0", {"stdout": stdout, "stderr": stderr})
+
+    async def lookup(self, change: Json, key: str) -> bool | None:
+        argv = self.config.lookup
+        if change.get("undo"):
+            argv, key = self.config.undo_lookup, f"{key}-undo"
+        if not argv:
+            return None
+        try:
+            code, _ = await self._run(argv, "", key)
+        except Permanent:
+            return None
+        return code == 0 if code in (0, 1) else None
+
+    async def _run(self, argv: list[str], stdin: str, key: str) -> tuple[int | None, _Running]:
         transport, running = await self._start(argv, key)
         try:
             pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
@@ -113,12 +146,7 @@ class Command(Action[CommandConfig]):
             raise
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(running.closed.wait(), _LAST_WORDS)
-        code, stdout, stderr = transport.get_returncode(), running.text(1), running.text(2)
-        if code:
-            ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
-            said = (stderr.strip() or stdout.strip())[-1000:]
-            raise Permanent(f"{argv[0]} {ending}" + (f": {said}" if said else ""))
-        return Receipt(f"{argv[0]} exited with 0", {"stdout": stdout, "stderr": stderr})
+        return transport.get_returncode(), running
 
     async def _start(self, argv: list[str], key: str) -> tuple[asyncio.SubprocessTransport, _Running]:
         try:

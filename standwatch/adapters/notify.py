@@ -4,7 +4,7 @@ import asyncio
 import bisect
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import structlog
@@ -12,12 +12,13 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from standwatch.fields import Config, Secret
 from standwatch.model import Json, Plan, Receipt, digest
-from standwatch.plugin import Action, Permanent, Transient
+from standwatch.plugin import Action, Permanent, PluginError, Transient
 from standwatch.spec import secrets
 from standwatch.spec.jsonvalues import as_text
 
 _CUT = "… [cut]"
 _URL = re.compile(r"https?://[^\s<>]+")
+_STATUS = re.compile(r"\berror=(\d{3})\b")  # as Apprise's plug-ins log a reply
 _SLACK_SIZE = 3000  # Apprise allows 35,000, but Slack shows far less of an attachment and cuts off its end
 # These read mentions and links in a message even when it is sent as plain text.
 _READS_MARKUP = {"Discord", "Guilded", "Mattermost", "Rocket.Chat", "Google Chat", "Zulip", "Matrix"}
@@ -53,7 +54,9 @@ class NotifyConfig(Config):
 class Notify(Action[NotifyConfig]):
     """Sends a message at least once. Text stays text: it pings nobody and is never read as markup.
 
-    It is not a change, so halt, freeze and budgets pass it.
+    It is not a change, so halt, freeze and budgets pass it. A 4xx other than 408 and 429 is not retried, and
+    Slack's `Retry-After` is honoured. PagerDuty gets the severity `critical` and one `dedup_key` for all tries,
+    unless the URL sets `severity` or `dedup`.
     """
 
     changes = False
@@ -77,12 +80,13 @@ class Notify(Action[NotifyConfig]):
         # While one service is down, the others should not get the message again at every try.
         reached: deque[str] = self.context.clients.get("notify.reached", lambda: deque(maxlen=1000))
         due = {mark: url for url in self.config.urls if (mark := digest([key, url, message])) not in reached}
-        sends = (asyncio.to_thread(_send, url, *message, self.context.timeout * 0.9) for url in due.values())
+        # The key alone could be another installation's too. The body is left out, since a retry may add to it.
+        identity, timeout = digest([self.context.agent, key, title, link]), self.context.timeout * 0.9
+        sends = (asyncio.to_thread(_send, url, *message, identity, timeout) for url in due.values())
         results = dict(zip(due, await asyncio.gather(*sends, return_exceptions=True), strict=True))
         if errors := [error for error in results.values() if error]:
             reached.extend(mark for mark, error in results.items() if not error)
-            kind = Permanent if all(isinstance(error, Permanent) for error in errors) else Transient
-            raise kind(secrets.mask("; ".join(map(str, errors))))
+            raise _as_one(errors)
         return Receipt(f"sent to {', '.join(map(_scheme, self.config.urls))}")
 
     def _message(self) -> tuple[str, str, str]:
@@ -97,8 +101,18 @@ def _scheme(url: str) -> str:
     return url.partition("://")[0]
 
 
-def _send(url: str, title: str, body: str, link: str, timeout: float) -> None:
+def _as_one(errors: Sequence[BaseException]) -> PluginError:
+    message = secrets.mask("; ".join(map(str, errors)))
+    if all(isinstance(error, Permanent) for error in errors):
+        return Permanent(message)
+    asked = [error.retry_after for error in errors if isinstance(error, Transient)]
+    return Transient(message, max((seconds for seconds in asked if seconds is not None), default=None))
+
+
+def _send(url: str, title: str, body: str, link: str, identity: str, timeout: float) -> None:
     import apprise  # slow to import, and most agents only log
+
+    from standwatch.adapters.notify_slack import SlackPoster, is_final
 
     asset = apprise.AppriseAsset(
         app_id="Standwatch", app_desc="Standwatch", image_url_mask="", image_url_logo=""
@@ -111,12 +125,28 @@ def _send(url: str, title: str, body: str, link: str, timeout: float) -> None:
     for service in sender:  # one URL can name several
         single = apprise.Apprise(service, asset=asset)
         fitted_title, fitted_body = _fit(service, title, body, link)
+        name = str(service.service_name)
+        slack = SlackPoster(service, title or body.partition("\n")[0]) if name == "Slack" else None
+        if name == "Pager Duty":
+            _make_it_page(service, identity)
         result = single.notify(
             fitted_body, fitted_title, body_format=apprise.NotifyFormat.TEXT, timeout=timeout
         )
-        if not result:
-            said = " ".join(entry.message for entry in result.logs())[:500]
-            raise Transient(f"{service.service_name} did not take the message: {said or 'no answer in time'}")
+        if result:
+            continue
+        if slack and slack.errors:
+            raise _as_one(slack.errors)
+        lines = [entry.message for entry in result.logs()]
+        final = lines and all((found := _STATUS.search(line)) and is_final(int(found[1])) for line in lines)
+        said = " ".join(lines)[:500] or "no answer in time"
+        raise (Permanent if final else Transient)(f"{name} did not take the message: {said}")
+
+
+def _make_it_page(service: Any, identity: str) -> None:
+    """Apprise sends `info`, which may page nobody, and no `dedup_key`, so that each try opens a new alert."""
+    service.severity = service.severity or "critical"
+    if service.action == "trigger":  # for the others, Apprise derives a key that a later "resolve" can match
+        service.dedup = service.dedup or identity
 
 
 def _fit(service: Any, title: str, body: str, link: str) -> tuple[str, str]:

@@ -3,15 +3,17 @@
 import math
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import NamedTuple
 
 from standwatch.adapters.http.client import Http, HttpConfig
 from standwatch.fields import HttpUrl, parse_duration
 from standwatch.model import Json, Observation, Reading
-from standwatch.plugin import Context, Permanent, Source, Tool, Tools
+from standwatch.plugin import Context, Permanent, Source, Tool, Tools, Transient
 
 _STEPS_PER_QUERY = 2000  # Prometheus allows 11,000, but a reply is held in memory
 _LONGEST_GET = 2000
 _TOO_LARGE = ("too many samples", "answered with more than")
+_ANNOTATIONS = ("PromQL warning:", "PromQL info:")
 _SERIES_SHOWN = 50
 _POINTS_SHOWN = 30
 _NAMES_SHOWN = 200
@@ -27,7 +29,13 @@ class PrometheusConfig(ServerConfig):
     """PromQL. Return the value and leave the threshold to the rule: a series that is gone means no data."""
 
 
-async def _ask(config: ServerConfig, context: Context, route: str, **params: str | float) -> Json:
+class _Answer(NamedTuple):
+    data: Json
+    warnings: list[str]
+    """Remarks on the query. The data is complete all the same."""
+
+
+async def _ask(config: ServerConfig, context: Context, route: str, **params: str | float) -> _Answer:
     http, url = Http(config, context), f"{config.url.rstrip('/')}/api/v1/{route}"
     if len(str(params)) > _LONGEST_GET:
         reply = await http.read(url, "POST", data=params, check=False)
@@ -37,10 +45,24 @@ async def _ask(config: ServerConfig, context: Context, route: str, **params: str
         reply.check_read()
     body = reply.json()
     if isinstance(body, dict) and body.get("status") == "success":
-        return body["data"]
+        return _complete(body)
     if isinstance(body, dict) and "error" in body:
         raise Permanent(f"Prometheus refused the query: {body['error']}")
     raise Permanent(f"{reply.request} did not answer as Prometheus does")
+
+
+def _complete(body: Mapping[str, Json]) -> _Answer:
+    """With a store down, the status is still "success", and `… or vector(0)` gives a believable 0.
+
+    A store's error has no fixed wording, so every warning counts but PromQL's own annotations. That includes
+    "3 more warning annotations omitted", since a store's error may be among those.
+    """
+    warnings = [str(each) for each in body.get("warnings") or ()]
+    if missing := [each for each in warnings if not each.startswith(_ANNOTATIONS)]:
+        raise Transient(f"Prometheus gave a partial answer: {'; '.join(missing)[:500]}")
+    if body.get("isPartial"):  # VictoriaMetrics
+        raise Transient("Prometheus gave a partial answer: isPartial is set, so a storage node is down")
+    return _Answer(body["data"], [*warnings, *map(str, body.get("infos") or ())])
 
 
 def _series(data: Json) -> list[Json]:
@@ -60,10 +82,14 @@ def _name_and_labels(series: Json) -> tuple[str, dict[str, str]]:
 
 
 class PrometheusSource(Source[PrometheusConfig]):
-    """One observation for each series of an instant query."""
+    """One observation for each series of an instant query.
+
+    A partial answer is a failed read: one with `isPartial` (VictoriaMetrics), or with a warning other than a
+    PromQL annotation (Thanos, remote read). Annotations are only shown.
+    """
 
     async def observe(self) -> Sequence[Observation]:
-        data = await _ask(self.config, self.context, "query", query=self.config.query)
+        data, self.warnings = await _ask(self.config, self.context, "query", query=self.config.query)
         return [
             # A native histogram has no single value.
             Observation(
@@ -94,7 +120,9 @@ class PrometheusSource(Source[PrometheusConfig]):
     async def _range(self, first: float, count: int, step: float) -> list[list[Observation]]:
         # The end is half a step late, so that rounding cannot drop the last point.
         span = {"start": f"{first:.3f}", "end": f"{first + (count - 0.5) * step:.3f}", "step": f"{step:.3f}"}
-        data = await _ask(self.config, self.context, "query_range", query=self.config.query, **span)
+        data, self.warnings = await _ask(
+            self.config, self.context, "query_range", query=self.config.query, **span
+        )
         steps: list[list[Observation]] = [[] for _ in range(count)]
         for series in data["result"] or ():
             name, labels = _name_and_labels(series)
@@ -123,17 +151,20 @@ class PrometheusTools(Tools[ServerConfig]):
         ]
 
     async def _now(self, arguments: Mapping[str, Json]) -> Json:
-        found = _series(await _ask(self.config, self.context, "query", query=arguments["query"]))
+        data, warnings = await _ask(self.config, self.context, "query", query=arguments["query"])
         series = [
-            {"labels": one["metric"], "value": (one.get("value") or one["histogram"])[1]} for one in found
+            {"labels": one["metric"], "value": (one.get("value") or one["histogram"])[1]}
+            for one in _series(data)
         ]
-        return _shown("series", series, _SERIES_SHOWN)
+        return _shown("series", series, _SERIES_SHOWN, warnings)
 
     async def _period(self, arguments: Mapping[str, Json]) -> Json:
         end, length = int(time.time()), math.ceil(parse_duration(arguments.get("since", "1h")))
         step = max(math.ceil(length / _POINTS_SHOWN), 1)
         span = {"start": end - length // step * step, "end": end, "step": step}
-        data = await _ask(self.config, self.context, "query_range", query=arguments["query"], **span)
+        data, warnings = await _ask(
+            self.config, self.context, "query_range", query=arguments["query"], **span
+        )
         series = [
             {
                 "labels": one["metric"],
@@ -141,12 +172,14 @@ class PrometheusTools(Tools[ServerConfig]):
             }
             for one in data["result"] or ()
         ]
-        return _shown("series", series, _SERIES_SHOWN)
+        return _shown("series", series, _SERIES_SHOWN, warnings)
 
     async def _names(self, arguments: Mapping[str, Json]) -> Json:
-        names = await _ask(self.config, self.context, "label/__name__/values")
+        names, warnings = await _ask(self.config, self.context, "label/__name__/values")
         word = arguments.get("containing", "").lower()
-        return _shown("metrics", [name for name in names or () if word in name.lower()], _NAMES_SHOWN)
+        return _shown(
+            "metrics", [name for name in names or () if word in name.lower()], _NAMES_SHOWN, warnings
+        )
 
 
 def _schema(properties: Mapping[str, Json]) -> Json:
@@ -154,9 +187,10 @@ def _schema(properties: Mapping[str, Json]) -> Json:
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
-def _shown(what: str, items: list[Json], most: int) -> Json:
+def _shown(what: str, items: list[Json], most: int, warnings: list[str]) -> Json:
+    shown: dict[str, Json] = {what: items[:most]} | ({"warnings": warnings} if warnings else {})
     if not items:
-        return {what: [], "note": "No data: the query succeeded and nothing matches."}
-    if len(items) > most:
-        return {what: items[:most], "note": f"The first {most} of {len(items)}. Narrow the query."}
-    return {what: items}
+        shown["note"] = "No data: the query succeeded and nothing matches."
+    elif len(items) > most:
+        shown["note"] = f"The first {most} of {len(items)}. Narrow the query."
+    return shown

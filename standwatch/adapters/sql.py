@@ -134,7 +134,8 @@ class SqlSource(Source[SqlConfig]):
         )
 
     def _postgresql(self, url: sa.URL) -> sa.Engine:
-        arguments = {"connect_timeout": max(2, int(self.context.timeout / 2))}
+        # Behind PgBouncer, a prepared statement would stay in a session that other clients use.
+        arguments = {"connect_timeout": max(2, int(self.context.timeout / 2)), "prepare_threshold": None}
         return sa.create_engine(
             url.set(drivername="postgresql+psycopg"), poolclass=sa.NullPool, connect_args=arguments
         )

@@ -17,6 +17,7 @@ from standwatch.store.tables import Message
 from standwatch.store.transaction import Tx
 
 _TRIES = 36  # about five hours
+_LONGEST_ASKED = 3600
 log = structlog.get_logger()
 
 
@@ -50,7 +51,9 @@ class Messenger(Sweep):
             "link": engine.link(first.run_id),
         }
         targets = [[url] for url in spec.safety.notify if url] or [[]]
-        delivered, errors = list(first.delivered), []
+        # A URL that has refused the message for good counts as done, so that it is not tried again.
+        done = list(first.delivered)
+        errors: list[Exception] = []
 
         async def send(urls: list[str]) -> None:
             try:
@@ -60,25 +63,45 @@ class Messenger(Sweep):
                 assert isinstance(sender, plugin.Action)
                 async with asyncio.timeout(30):
                     await sender.apply((await sender.plan()).change, f"message-{first.seq}")
-                delivered.append(digest(urls))
             except Exception as error:
-                errors.append(plugin.describe(error))
+                errors.append(error)
                 log.warning(
-                    "a message was not sent", agent=first.agent, run_id=first.run_id, error=errors[-1]
+                    "a message was not sent",
+                    agent=first.agent,
+                    run_id=first.run_id,
+                    error=plugin.describe(error),
                 )
+                if not isinstance(error, plugin.Permanent):
+                    return
+            done.append(digest(urls))
 
-        await asyncio.gather(*(send(urls) for urls in targets if digest(urls) not in delivered))
+        await asyncio.gather(*(send(urls) for urls in targets if digest(urls) not in done))
+        refusals = [error for error in errors if isinstance(error, plugin.Permanent)]
+        passing = [error for error in errors if error not in refusals]
+        # One wait for the whole group: if it split up, its parts would go out under new keys and page again.
+        wait = _wait(first.tries + 1, passing)
 
         def record(tx: Tx) -> None:
             for message in group:
-                if errors and message.tries < _TRIES:
-                    journal.postpone_message(
-                        tx, message, tx.now + retry.delay(message.tries + 1, first=1, longest=900), delivered
-                    )
-                    continue
-                journal.message_sent(tx, message)
-                if errors:
+                again = passing and message.tries < _TRIES
+                if again:
+                    journal.postpone_message(tx, message, tx.now + wait, done)
+                else:
+                    journal.message_sent(tx, message)
+                for error in refusals if again else errors:
                     where = {"agent": message.agent, "run_id": message.run_id}
-                    tx.audit(ENGINE, "message_undelivered", **where, subject=message.title, reason=errors[0])
+                    reason = plugin.describe(error)
+                    tx.audit(ENGINE, "message_undelivered", **where, subject=message.title, reason=reason)
 
         await engine.store.write(Commit.MESSAGE, record)
+
+
+def _wait(failures: int, errors: Sequence[Exception]) -> float:
+    """Never less than the usual wait, or a short `Retry-After` would use up every try within a minute."""
+    asked = max(
+        (error.retry_after or 0 for error in errors if isinstance(error, plugin.Transient)), default=0
+    )
+    return max(
+        retry.delay(failures, first=1, longest=900),
+        retry.delay(failures, longest=_LONGEST_ASKED, asked=asked),
+    )

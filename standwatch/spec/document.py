@@ -107,8 +107,8 @@ class Signals(Config):
     """The one that sends the alerts. It is asked before a change and a verdict, and knows silenced alerts."""
     dedup_window: Duration = 300
     """A repeat of a signal within this time is a duplicate."""
-    pagerduty_secret: Secret | None = None
-    """If set, PagerDuty webhooks must be signed with it."""
+    pagerduty_secret: Annotated[list[Secret], OneOrMany] | None = None
+    """If set, PagerDuty webhooks must be signed with it. Each subscription has its own, so it may be a list."""
     grafana_secret: Secret | None = None
     """If set, Grafana webhooks must be signed with it."""
 

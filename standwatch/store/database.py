@@ -172,12 +172,15 @@ def connect(address: str) -> sa.Engine:
     options: dict[str, Any] = {"json_serializer": _to_json, "hide_parameters": True, "pool_size": 6}
     if url.get_backend_name() in ("postgres", "postgresql"):
         defaults = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
-        arguments = {key: value for key, value in defaults.items() if key not in url.query}
+        arguments: dict[str, Any] = {key: value for key, value in defaults.items() if key not in url.query}
+        # Nothing may outlive a transaction: PgBouncer in transaction mode gives the next one another session,
+        # where psycopg's prepared statements are missing, or are another client's under the same names.
+        arguments["prepare_threshold"] = None
         url = url.set(drivername="postgresql+psycopg")
         return sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **options)
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise StoreUnavailable("DATABASE_URL must start with postgresql://, or name a file with sqlite:///")
-    arguments = {"timeout": 15, "isolation_level": None, "check_same_thread": False}  # type: ignore[dict-item]
+    arguments = {"timeout": 15, "isolation_level": None, "check_same_thread": False}
     database = sa.create_engine(url.set(drivername="sqlite"), connect_args=arguments, **options)
     sa.event.listen(database, "connect", _prepare_sqlite)
     return database

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import select
+import socket
 import threading
 from dataclasses import dataclass
 from email.message import Message
@@ -72,6 +74,25 @@ class Service(ThreadingHTTPServer):
         self._closing.set()
         self.shutdown()
         self.server_close()
+
+
+class _TunnelHandler(_Handler):
+    def do_CONNECT(self):
+        self.server.asked.append(self.path)
+        with socket.create_connection(("127.0.0.1", self.server.to)) as far, contextlib.suppress(OSError):
+            self.send_response(200)
+            self.end_headers()
+            other = {self.connection: far, far: self.connection}
+            while (ready := select.select(other, [], [], 30)[0]) and (data := ready[0].recv(65536)):
+                other[ready[0]].sendall(data)
+
+
+class Tunnel(Service):
+    """An HTTP proxy that joins every CONNECT to one loopback port, whatever address it was `asked` for."""
+
+    def __init__(self, to):
+        super().__init__()
+        self.RequestHandlerClass, self.to, self.asked = _TunnelHandler, to, []
 
 
 class Plugins:

@@ -29,7 +29,7 @@ async def test_the_action_sends_its_body_once_with_the_key(plugins, service):
 
 @pytest.mark.parametrize(
     ("status", "kind"),
-    [(429, Transient), (503, Transient), (502, OutcomeUnknown), (504, OutcomeUnknown)]
+    [(status, Transient) for status in (429, 502, 503, 504, 520, 524)]
     + [(status, Permanent) for status in (307, 400, 404, 500)],
 )
 async def test_a_status_says_whether_a_write_may_be_retried(plugins, service, status, kind):
@@ -38,6 +38,16 @@ async def test_a_status_says_whether_a_write_may_be_retried(plugins, service, st
         await plugins.act("http", url=service.url)
     assert len(service.requests) == 1
     assert getattr(failure.value, "retry_after", 7) == 7
+
+
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": "soon"}])
+@pytest.mark.parametrize("status", [502, 503, 504, 520, 521, 522, 523, 524])
+async def test_a_gateways_error_without_retry_after_leaves_a_write_unknown(plugins, service, status, headers):
+    service.answer = lambda _: (status, b"", headers)
+    for kind, keys in (("http", {}), ("vtuber.say", {"text": "hello"})):
+        with pytest.raises(OutcomeUnknown, match=str(status)):
+            await plugins.act(kind, url=service.url, **keys)
+    assert len(service.requests) == 2
 
 
 async def test_only_a_request_that_was_never_sent_is_transient(plugins, service):

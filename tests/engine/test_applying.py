@@ -15,9 +15,9 @@ from tests.servers.process import free_port
 @pytest.mark.parametrize(
     ("answers", "idempotent", "state"),
     [
-        ([503, 200], False, "applied"),
+        ([503], False, "unknown"),
         ([429, 200], False, "applied"),
-        ([503, 503], False, "failed"),
+        ([429, 429], False, "failed"),
         ([500], False, "failed"),
         ([502], False, "unknown"),
         ([504, 200], True, "applied"),

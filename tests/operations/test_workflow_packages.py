@@ -61,7 +61,7 @@ async def test_handlers_run_in_order(rig, serve_package, target, kubernetes, nam
 @pytest.mark.parametrize(("attempts", "state"), [(2, "failed"), (4, "applied")])
 async def test_a_handler_is_tried_as_often_as_it_says(rig, serve_package, target, attempts, state):
     await serve_package(package(call(target, "busy", retry={"max_attempts": attempts, "backoff": "1ms"})))
-    target.answer = lambda call: 503 if len(target.calls) < 4 else 200
+    target.answer = lambda call: 429 if len(target.calls) < 4 else 200
     assert states(await rig.run(SICK)) == [state]
     assert len(target.calls) == attempts
 

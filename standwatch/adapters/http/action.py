@@ -5,16 +5,26 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from standwatch.adapters.http.client import Http, HttpConfig
+from standwatch.adapters.http.source import OverReply
 from standwatch.fields import Config, HttpUrl, Mark
 from standwatch.model import Json, Plan, Receipt
-from standwatch.plugin import Action
+from standwatch.plugin import Action, PluginError, Transient
 from standwatch.spec import limits
+from standwatch.spec.expressions import ExpressionError, compiled
 
 Method = Annotated[
     Literal["POST", "PUT", "PATCH", "DELETE", "GET"],
     BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
     Mark.FIXED,
 ]
+
+
+class Lookup(Config):
+    url: HttpUrl
+    """What to GET, with the request's headers and `Idempotency-Key`. 2xx means that the request landed, and 404
+    or 410 that it did not. Any other reply, a redirect included, tells nothing."""
+    condition: OverReply | None = None
+    """CEL over a 2xx reply's JSON, `data`, as in `data.state == "done"`. False means that it did not land."""
 
 
 class Request(Config):
@@ -24,6 +34,8 @@ class Request(Config):
     """The HTTP method."""
     json_: Json = Field(default=None, alias="json")
     """The body. Left out, there is none."""
+    lookup: Lookup | None = None
+    """A read that tells whether this request landed, when its answer was lost."""
 
     def shown(self) -> dict[str, Json]:
         return {"method": self.method, "url": self.url} | ({} if self.json_ is None else {"json": self.json_})
@@ -39,13 +51,24 @@ class HttpActionConfig(HttpConfig, Request):
 class HttpAction(Action[HttpActionConfig]):
     """Sends a request with an `Idempotency-Key` header. Redirects are not followed.
 
-    A refused connection, 429 and 503 are retried. After a time-out, 502 or 504 the outcome is `unknown`,
-    unless the action is `idempotent`. Any other reply outside 2xx is `failed`.
+    A refused connection and 429 are retried, and so are 502, 503, 504 and 520 to 524 with `Retry-After`. Without
+    that header, or after a time-out, the outcome is `unknown`, unless the action is `idempotent` or its `lookup`
+    can tell. Any other reply outside 2xx is `failed`.
+
+    A request that `lookup` does not find once the action's `timeout` has passed is sent again. So `timeout`
+    must be longer than the service can take to carry it out.
     """
+
+    announces_sending = True
 
     @property
     def idempotent(self) -> bool:
         return self.config.idempotent
+
+    @property
+    def lands_within(self) -> float:
+        config = self.config
+        return self.context.timeout if config.lookup or (config.undo and config.undo.lookup) else 0
 
     async def plan(self) -> Plan:
         config = self.config
@@ -57,14 +80,35 @@ class HttpAction(Action[HttpActionConfig]):
         )
 
     async def apply(self, change: Json, key: str) -> Receipt:
-        # A stored change has its secrets masked, so it only tells which request is meant.
-        request: Request = self.config
-        if self.config.undo and change.get("undo"):
-            request, key = self.config.undo, f"{key}-undo"
+        request, headers = self._meant(change, key)
         reply = await Http(self.config, self.context).write(
-            request.url, request.method, json=request.json_, headers={"Idempotency-Key": key}
+            request.url, request.method, json=request.json_, headers=headers, announce=True
         )
         return Receipt(
             summary=f"{reply.request} answered {reply.status}",
             detail={"status": reply.status, "body": reply.excerpt(limits.OUTPUT_BYTES)},
         )
+
+    async def lookup(self, change: Json, key: str) -> bool | None:
+        request, headers = self._meant(change, key)
+        if not (lookup := request.lookup):
+            return None
+        # A redirect to a login page would end in a 200.
+        reply = await Http(self.config, self.context).read(
+            lookup.url, check=False, headers=headers, follow_redirects=False, skip_body=not lookup.condition
+        )
+        if reply.status in (404, 410):
+            return False
+        try:
+            reply.check_read()
+            return not lookup.condition or compiled(lookup.condition, ("data",)).holds({"data": reply.json()})
+        except Transient:
+            raise  # the engine asks again
+        except (PluginError, ExpressionError):
+            return None
+
+    def _meant(self, change: Json, key: str) -> tuple[Request, dict[str, str]]:
+        """A stored change has its secrets masked, so it only tells which request is meant."""
+        if self.config.undo and change.get("undo"):
+            return self.config.undo, {"Idempotency-Key": f"{key}-undo"}
+        return self.config, {"Idempotency-Key": key}

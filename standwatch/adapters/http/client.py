@@ -14,6 +14,7 @@ from typing import Any, Self
 import httpx
 from pydantic import Field, field_validator, model_validator
 
+from standwatch.adapters.http.departure import Departure, Withheld
 from standwatch.adapters.http.lanes import Lanes
 from standwatch.fields import Config, Fixed, Headers, Secret, SpecPath
 from standwatch.model import Json
@@ -25,6 +26,8 @@ _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]+")
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 _REDIRECTS = 5
+GATEWAY_ERRORS = frozenset({502, 503, 504, *range(520, 525)})
+"""A proxy may send these after the service took the request: Envoy its 503, Cloudflare its 520 to 524."""
 
 
 class OutcomeUnknown(PluginError):
@@ -112,9 +115,10 @@ class Reply:
         return self
 
     def check_write(self) -> Self:
-        if self.status in (429, 503):
-            raise Transient(self.problem(), self.retry_after())
-        if self.status in (502, 504):  # a gateway gave up, but the service behind it may not have
+        asked = self.retry_after()
+        if self.status == 429 or (self.status in GATEWAY_ERRORS and asked is not None):
+            raise Transient(self.problem(), asked)
+        if self.status in GATEWAY_ERRORS:
             raise OutcomeUnknown(self.problem())
         if not self.ok:
             raise Permanent(self.problem())
@@ -122,7 +126,10 @@ class Reply:
 
 
 class Http:
-    """Cheap to make. `options`: httpx's `params`, `json`, `data` or `content`; `headers`; `skip_body`."""
+    """Cheap to make.
+
+    `options`: httpx's `params`, `json`, `data` or `content`; `headers`; `skip_body`; `follow_redirects`.
+    """
 
     def __init__(self, config: HttpConfig, context: Context, socket: str | None = None) -> None:
         self._config = config
@@ -139,9 +146,24 @@ class Http:
             raise Permanent(f"{reply.request} answered with more than {limits.REPLY_BYTES >> 20} MiB")
         return reply.check_read() if check else reply
 
-    async def write(self, url: str, method: str = "POST", *, check: bool = True, **options: Any) -> Reply:
-        """A request with an effect. It is sent once and never redirected; a long answer is cut."""
-        reply = await self._send(method, url, options, writes=True)
+    async def write(
+        self, url: str, method: str = "POST", *, check: bool = True, announce: bool = False, **options: Any
+    ) -> Reply:
+        """A request with an effect. It is sent once and never redirected; a long answer is cut.
+
+        `announce` is for an action that sets `announces_sending`.
+        """
+        departure = Departure(self._context)
+        if announce:
+            options["extensions"] = {"trace": departure.trace}
+        try:
+            reply = await self._send(method, url, options, writes=True)
+        except Withheld as withheld:
+            raise withheld.error from withheld.error.__cause__
+        except OutcomeUnknown as error:
+            if announce and not departure.begun:
+                raise Transient(f"{error}, before the request was sent") from None
+            raise
         return reply.check_write() if check else reply
 
     async def _send(self, method: str, url: str, options: dict[str, Any], *, writes: bool) -> Reply:
@@ -154,6 +176,7 @@ class Http:
         self, client: httpx.AsyncClient, method: str, url: str, options: dict[str, Any], *, writes: bool
     ) -> Reply:
         skip_body = options.pop("skip_body", False)
+        redirects = _REDIRECTS if options.pop("follow_redirects", not writes) else 0
         request = self._build(client, method, url, options)
         name = f"{method} {request.url.copy_with(userinfo=b'', query=None, fragment=None)}"
         if self._socket:
@@ -162,7 +185,7 @@ class Http:
         try:
             async with asyncio.timeout(self._context.timeout):
                 response = await client.send(request, stream=True)
-                for _ in range(0 if writes else _REDIRECTS):
+                for _ in range(redirects):
                     if response.next_request is None:
                         break
                     await response.aclose()

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 
 import httpx2
 
+from standwatch.adapters.http.client import GATEWAY_ERRORS
 from standwatch.adapters.kubernetes.config import ClusterConfig
 from standwatch.adapters.kubernetes.credentials import kubeconfig_files, open_client
 from standwatch.model import Json
@@ -109,10 +110,12 @@ def _failure(response: httpx2.Response, content: bytes, reading: bool) -> Plugin
         return NotFound(message)
     if code == 409:
         return Conflict(message)
-    if code == 429:
-        return Transient(message, retry_after(response.headers))
+    asked = retry_after(response.headers)
+    # The API server's own 504 can carry Retry-After while the write goes on.
+    if code == 429 or (code in GATEWAY_ERRORS - {504} and asked is not None):
+        return Transient(message, asked)
     if code >= 500 or code == 410:  # 410: the list changed too much between two pages
-        return Transient(message) if reading else PluginError(message)
+        return Transient(message, asked) if reading else PluginError(message)
     return Permanent(message)
 
 

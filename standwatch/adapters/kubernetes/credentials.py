@@ -19,6 +19,7 @@ from lightkube.config.client_adapter import user_auth, verify_cluster
 from lightkube.config.kubeconfig import KubeConfig, SingleConfig
 from lightkube.config.models import User, UserExec
 
+from standwatch.adapters.kubernetes.identity import Entries
 from standwatch.model import Json
 from standwatch.plugin import Permanent, Transient, describe
 from standwatch.spec import secrets
@@ -38,11 +39,15 @@ def open_client(files: Sequence[Path], context: str | None) -> httpx2.AsyncClien
         raise Permanent("no cluster is configured. Set `kubeconfig` (such as ~/.kube/config) or KUBECONFIG")
     origin = f"the kubeconfig {os.pathsep.join(map(str, files))}" if files else "the pod's service account"
     try:
-        config = _merge(files, context) if files else KubeConfig.from_service_account().get()
+        config, entries = (
+            _merge(files, context) if files else (KubeConfig.from_service_account().get(), Entries())
+        )
         assert config
+        entries.check()
         user = config.user or User()
         tls = verify_cluster(config.cluster, user, config.abs_file)
-        auth = ExecAuth(user.exec, config, tls) if user.exec else user_auth(user)
+        auth = _auth(user, entries, tls)
+        headers = httpx2.Headers([("User-Agent", "standwatch"), *entries.impersonation()], encoding="utf-8")
     except yaml.YAMLError as error:  # its text quotes the line, which may hold a token
         raise Permanent(f"{origin} is not valid YAML") from error
     except Exception as error:
@@ -51,23 +56,59 @@ def open_client(files: Sequence[Path], context: str | None) -> httpx2.AsyncClien
         secrets.register(secret)
     server = config.cluster.server
     local = urlsplit(server).hostname in ("127.0.0.1", "localhost", "::1")  # kubectl uses no proxy for these
-    headers = {"User-Agent": "standwatch"}
-    return httpx2.AsyncClient(base_url=server, verify=tls, auth=auth, headers=headers, trust_env=not local)
+    if proxy := entries.cluster.get("proxy-url"):
+        secrets.register_url_password(str(proxy))
+
+    async def name_server(request: httpx2.Request) -> None:
+        if name := entries.cluster.get("tls-server-name"):
+            request.extensions["sni_hostname"] = name  # the certificate is checked against it too
+
+    try:
+        return httpx2.AsyncClient(
+            base_url=server,
+            verify=tls,
+            auth=auth,
+            headers=headers,
+            proxy=str(proxy) if proxy else None,
+            trust_env=not (local or proxy),
+            event_hooks={"request": [name_server]},
+        )
+    except (ImportError, ValueError, httpx2.InvalidURL) as error:  # SOCKS needs the package socksio
+        key = '"server" and "proxy-url"' if proxy else '"server" and the environment\'s proxy'
+        raise Permanent(secrets.mask(f"{origin} cannot be used. Check {key}: {describe(error)}")) from error
 
 
-def _merge(files: Sequence[Path], context: str | None) -> SingleConfig | None:
+def _auth(user: User, entries: Entries, tls: ssl.SSLContext) -> httpx2.Auth | None:
+    """As in kubectl, a credential that is written in the file comes before a plug-in."""
+    written = user.token or user.token_file or user.username or user.client_cert or user.client_cert_data
+    if user.exec and not written:
+        return ExecAuth(user.exec, entries.cluster_for_plugin(), tls)
+    user.exec = None  # or lightkube would run it
+    return user_auth(user)
+
+
+def _merge(files: Sequence[Path], context: str | None) -> tuple[SingleConfig, Entries]:
     """As in kubectl: the first file to define a name wins, and a missing one among several is skipped."""
     merged = KubeConfig(clusters={}, contexts={})
+    written: dict[tuple[str, str], Json] = {}
     for file in reversed([file for file in files if file.exists()] or files):
         content = yaml.safe_load(file.read_bytes()) or {}
         lists = {key: content.get(key) or [] for key in ("clusters", "contexts", "users")}
         one = KubeConfig.from_dict(content | lists)
+        for kind in ("cluster", "context", "user"):
+            written |= {(kind, each["name"]): each[kind] for each in lists[f"{kind}s"]}
         _anchor_paths(one, file.absolute().parent)
         merged.clusters |= one.clusters
         merged.contexts |= one.contexts
         merged.users |= one.users
         merged.current_context = one.current_context or merged.current_context
-    return merged.get(context)
+    config = merged.get(context)
+    assert config
+    return config, Entries(
+        written["context", config.context_name],
+        written["cluster", config.context.cluster],
+        written["user", config.context.user] if config.context.user else {},
+    )
 
 
 def _anchor_paths(config: KubeConfig, folder: Path) -> None:
@@ -82,9 +123,9 @@ def _anchor_paths(config: KubeConfig, folder: Path) -> None:
 class ExecAuth(httpx2.Auth):
     """Runs a credential plug-in. lightkube's own refuses `v1`, and knows no expiry or certificates."""
 
-    def __init__(self, plugin: UserExec, config: SingleConfig, tls: ssl.SSLContext) -> None:
+    def __init__(self, plugin: UserExec, cluster: Json, tls: ssl.SSLContext) -> None:
         self._plugin = plugin
-        self._cluster = config.cluster
+        self._cluster = cluster
         self._tls = tls
         self._token: str | None = None
         self._expires = 0.0
@@ -151,9 +192,5 @@ class ExecAuth(httpx2.Auth):
         return output
 
     def _request(self) -> Json:
-        cluster = {
-            "server": self._cluster.server,
-            "certificate-authority-data": self._cluster.certificate_auth_data,
-        }
-        spec = {"interactive": False, "cluster": cluster}
+        spec = {"interactive": False, "cluster": self._cluster}
         return {"apiVersion": self._plugin.apiVersion, "kind": "ExecCredential", "spec": spec}

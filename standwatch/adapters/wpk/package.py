@@ -1,9 +1,13 @@
-"""The package format. Keys for other runners, such as `triggers` and `monitoring`, are passed over."""
+"""The package format. Keys for other runners, such as `triggers` and `monitoring`, are passed over.
+
+A safety key never is: a package that asks for approval in the wrong words would be applied unasked.
+"""
 
 from typing import Literal
 
 from pydantic import ConfigDict, Field, PositiveInt, ValidationError
 
+from standwatch.adapters.wpk.stray_keys import stray_keys
 from standwatch.fields import Config, Duration
 from standwatch.model import Json
 from standwatch.plugin import Permanent
@@ -31,13 +35,14 @@ class Handler(Config):
     retry: Retry = Retry()
 
 
-class Safety(Part):
-    mode: str = "auto"
+class Safety(Config):
+    mode: Literal["auto", "manual", "supervised"] = "auto"
     approval_required: bool = False
+    dry_run_required: Json = None  # for other runners; here every step is planned first
     rollback_enabled: bool = True
 
 
-class Rollback(Part):
+class Rollback(Config):
     enabled: bool = True
     handlers: list[Handler] = Field(default_factory=list)
 
@@ -64,6 +69,8 @@ def parse(text: str, origin: str) -> Package:
         document = yaml_file.parse(text, origin)
         if document.found:
             raise SpecError(document.found)
+        if stray := list(stray_keys(document.data)):
+            raise Permanent(f"{origin} is not a workflow package: {'; '.join(stray)}")
         return Package.model_validate(document.data)
     except SpecError as error:
         raise Permanent(str(error)) from None

@@ -6,6 +6,8 @@ from standwatch.intake.formats import keys
 from standwatch.model import Json, Observation
 from standwatch.spec.jsonvalues import as_labels
 
+_CHANGES_OF_STATE = ("incident.triggered", "incident.reopened", "incident.resolved")
+
 
 def matches(body: Mapping[str, Json]) -> bool:
     event = body.get("event")
@@ -16,9 +18,10 @@ def read(body: Mapping[str, Json]) -> list[Observation]:
     event = body["event"]
     name, event_id = keys.text(event, "event_type"), keys.text(event, "id")
     data = _part(event, "data")
-    # A note or a responder names its incident, but says nothing of the incident's state.
-    incident = _part(data, "incident") or (data if event["resource_type"] == "incident" else {})
-    has_state = bool(incident) and incident is data
+    # `resource_type` is "incident" for a note, a task or a role too. Only `data.type` says what the data is.
+    is_incident = event["resource_type"] == data.get("type", "incident") == "incident"
+    incident = _named_incident(data) or (data if is_incident else {})
+    has_state = bool(incident) and incident is data and ("status" in data or name in _CHANGES_OF_STATE)
     resolved = has_state and (name == "incident.resolved" or data.get("status") == "resolved")
     labels = {
         "incident": incident.get("id"),
@@ -44,6 +47,13 @@ def read(body: Mapping[str, Json]) -> list[Observation]:
         started=keys.instant(event, "occurred_at") if has_state else None,
     )
     return [observation]
+
+
+def _named_incident(data: Mapping[str, Json]) -> dict[str, Json]:
+    """The incident that a note, a responder or a role belongs to."""
+    roles = data.get("incident_role_assignments")
+    holder = roles[0] if isinstance(roles, list) and roles and isinstance(roles[0], dict) else data
+    return _part(holder, "incident")
 
 
 def _part(parent: Mapping[str, Json], key: str) -> dict[str, Json]:

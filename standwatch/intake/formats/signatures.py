@@ -1,8 +1,9 @@
 """The HMAC signatures of PagerDuty and Grafana."""
 
 import hmac
+import itertools
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from standwatch.intake.formats import decoding
 from standwatch.intake.formats.delivery import Delivery
@@ -21,20 +22,27 @@ def check_signature(
     body: bytes,
     headers: Mapping[str, str],
     *,
-    pagerduty_secret: str | None,
+    pagerduty_secret: str | Sequence[str] | None,
     grafana_secret: str | None,
     now: float | None = None,
 ) -> None:
     """Where a sender has a secret, whatever has its shape or bears its header must be signed with it."""
-    if pagerduty_secret and ("pagerduty" in delivery.shapes or _PAGERDUTY in headers):
+    listed = [pagerduty_secret] if isinstance(pagerduty_secret, str) else pagerduty_secret or ()
+    pagerduty_secrets = [secret for secret in listed if secret]  # anyone can sign with an empty one
+    if pagerduty_secrets and ("pagerduty" in delivery.shapes or _PAGERDUTY in headers):
         offered = [part.strip() for part in headers.get(_PAGERDUTY, "").split(",")]  # several, in a rotation
         signatures = [part.removeprefix("v1=") for part in offered if part.startswith("v1=")]
-        _verify("X-PagerDuty-Signature", signatures, pagerduty_secret, b"", body, headers)
+        _verify("X-PagerDuty-Signature", signatures, pagerduty_secrets, b"", body, headers)
     if grafana_secret and ("grafana" in delivery.shapes or _GRAFANA in headers):
         stamp = next((headers[name] for name in _GRAFANA_TIMESTAMPS if name in headers), None)
         prefix = b"" if stamp is None else f"{stamp}:".encode(errors="replace")
         _verify(
-            "X-Grafana-Alerting-Signature", [headers.get(_GRAFANA, "")], grafana_secret, prefix, body, headers
+            "X-Grafana-Alerting-Signature",
+            [headers.get(_GRAFANA, "")],
+            [grafana_secret],
+            prefix,
+            body,
+            headers,
         )
         if stamp is not None and not abs((now or time.time()) - (as_number(stamp) or 0)) <= _SKEW:
             raise BadSignal(f"the signature's timestamp is more than {_SKEW} s from this server's clock", 401)
@@ -42,15 +50,16 @@ def check_signature(
 
 def _verify(
     header: str,
-    signatures: Iterable[str],
-    secret: str,
+    signatures: Sequence[str],
+    secrets: Sequence[str],
     prefix: bytes,
     body: bytes,
     headers: Mapping[str, str],
 ) -> None:
     if header.lower() not in headers:
         raise BadSignal(f"the header {header} is missing, and a signing secret is configured", 401)
-    for signed in {body, decoding.inflate(body, headers)}:  # a relay may have compressed it after signing
+    bodies = {body, decoding.inflate(body, headers)}  # a relay may have compressed it after signing
+    for secret, signed in itertools.product(secrets, bodies):
         expected = hmac.new(secret.encode(), prefix + signed, "sha256").hexdigest().encode()
         if any(hmac.compare_digest(expected, s.strip().lower().encode(errors="replace")) for s in signatures):
             return

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from standwatch.adapters.http.client import OutcomeUnknown
+from standwatch.adapters.http.client import GATEWAY_ERRORS, OutcomeUnknown
 from standwatch.fields import HttpUrl
 from standwatch.markets.alpaca import AlpacaKeys, instant, rfc3339
 from standwatch.markets.brokers.account import ZERO, Account, Broker, Placed, Position, Ticket
@@ -88,7 +88,7 @@ class AlpacaBroker(Broker):
         body = ticket.to_json() | {"client_order_id": _client_id(key)}
         body["type"] = body.pop("order_type")
         reply = await self._http.write(f"{self._url}/orders", json=body, check=False)
-        if reply.status >= 500:
+        if reply.status >= 500 and reply.status not in GATEWAY_ERRORS:  # `check_write` sorts those
             raise OutcomeUnknown(reply.problem())
         if reply.status in (403, 422):  # the refusal may only mean that an earlier try has just arrived
             try:

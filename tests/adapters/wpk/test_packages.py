@@ -1,3 +1,4 @@
+import functools
 import json
 
 import pytest
@@ -65,6 +66,64 @@ async def test_the_lower_of_two_limits_holds(steps, in_package, in_spec, most):
 )
 async def test_a_package_can_ask_for_approval(steps, safety, required):
     assert (await steps(package(k8s("restart"), **safety))).approval_required is required
+
+
+def with_keys(keys):
+    """RESTART, with a value at each dotted place."""
+    document = yaml.safe_load(RESTART)
+    for place, value in keys.items():
+        *parents, key = place.split(".")
+        functools.reduce(lambda part, name: part.setdefault(name, {}), parents, document)[key] = value
+    return yaml.safe_dump(document)
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        ("spec.safety.approvalRequired", True),
+        ("spec.safety.approval-required", True),
+        ("spec.safety.approvers", ["ops"]),
+        ("spec.safety.mode", "manaul"),
+        ("spec.rollback.enable", False),
+        ("spec.Safety", {"mode": "manual"}),
+        ("spec.saftey", {"mode": "manual"}),
+        ("safety", {"mode": "manual"}),
+        ("metadata.safety", {"mode": "manual"}),
+        ("spec.runtime.safety", {"mode": "manual"}),
+        ("spec.mode", "manual"),
+        ("spec.policy.mode", "manual"),
+        ("spec.approval_required", True),
+        ("spec.requiresApproval", True),
+        ("spec.validation.approval_required", True),
+        ("spec.rollbackEnabled", False),
+        ("rollback", {"handlers": []}),
+    ],
+)
+async def test_a_misspelt_or_misplaced_safety_key_is_refused_by_name(steps, place, value):
+    with pytest.raises(Permanent, match=f"package: {place}: "):
+        await steps(with_keys({place: value}))
+
+
+async def test_a_safety_key_inside_a_handler_is_refused_by_name(steps):
+    with pytest.raises(Permanent, match=r"spec\.handlers\.0\.config\.approval_required: "):
+        await steps(package(k8s("wait", approval_required=True)))
+
+
+async def test_keys_for_other_runners_are_passed_over(steps):
+    call = {"url": "http://127.0.0.1/", "payload": {"approval_required": True}}
+    keys = {
+        "metadata.tags": ["safety"],
+        "metadata.approved_by": "ops",
+        "metadata.labels": {"safety": "high"},
+        "spec.runtime": {"type": "k8s", "mode": "cluster", "fallback": "shell", "requirements": {"cpu": "1"}},
+        "spec.safety.dry_run_required": True,
+        "spec.triggers": [{"type": "event", "mode": "manual"}],
+        "spec.validation": {"required_permissions": ["deployments/rollback"]},
+        "spec.monitoring": {"alerts": [{"on_failure": True, "rollback": True}]},
+        "spec.handlers": [{"name": "tell", "type": "api", "config": call}],
+    }
+    found = await steps(with_keys(keys))
+    assert (len(found.steps), found.approval_required) == (1, False)
 
 
 async def test_rollback_handlers_run_only_where_enabled(steps):

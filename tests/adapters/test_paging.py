@@ -1,0 +1,138 @@
+"""Apprise's real plug-ins, against stand-ins that refuse what PagerDuty and Slack refuse."""
+
+import pytest
+from apprise.plugins import pagerduty as apprise_pagerduty
+from apprise.plugins.slack import NotifySlack
+
+from standwatch.plugin import Permanent, Transient
+from tests.adapters.service import HANG_UP, Service
+from tests.harness.specs import agent, alert
+from tests.servers.process import free_port
+
+PAGERDUTY = f"pagerduty://{'a' * 32}@key"
+WEBHOOK, BOT = "slack://T1/B2/c3secret", "slack://xoxb-1234-1234-abc124/#ops"
+
+
+@pytest.fixture
+def pagerduty(monkeypatch):
+    """Keeps `alerts` by their keys. While `lose_answers` is above 0, it takes an event and hangs up."""
+
+    def answer(request):
+        event, payload = request.json, request.json["payload"]
+        if (
+            len(event["routing_key"]) != 32
+            or len(event.get("dedup_key", "")) > 255
+            or not 0 < len(payload["summary"]) <= 1024
+            or payload["severity"] not in ("critical", "error", "warning", "info")
+        ):
+            return 400, {"status": "invalid event"}
+        server.alerts.setdefault(event.get("dedup_key", len(server.requests)), payload)
+        server.lose_answers -= 1
+        return HANG_UP if server.lose_answers >= 0 else (202, {"status": "success"})
+
+    with Service(answer) as server:
+        server.alerts, server.lose_answers = {}, 0
+        monkeypatch.setitem(apprise_pagerduty.PAGERDUTY_API_LOOKUP, "us", server.url)
+        yield server
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    def answer(request):
+        if request.path != "/chat.postMessage":
+            return 200, b"ok"
+        if request.headers["Authorization"] != "Bearer xoxb-1234-1234-abc124":
+            return 200, {"ok": False, "error": "not_authed"}
+        return 200, {"ok": True, "channel": "C1"}
+
+    with Service(answer) as server:
+        monkeypatch.setattr(NotifySlack, "webhook_url", server.url)
+        monkeypatch.setattr(NotifySlack, "workflow_url", server.url)
+        monkeypatch.setattr(NotifySlack, "api_url", server.url + "/{}")
+        yield server
+
+
+async def undelivered(rig):
+    return [entry for entry in await rig.audit() if "message_undelivered" in entry.model_dump().values()]
+
+
+async def test_a_message_pages_once_however_often_it_is_tried(rig, target, pagerduty):
+    pagerduty.lose_answers = 2
+    await rig.serve(agent(target, mode="manual", notify=[PAGERDUTY]))
+    await rig.run(alert("a", "b", "c"))
+    for _ in range(20):
+        await rig.wait(0.25)
+    assert len(pagerduty.requests) == 3
+    assert [each["severity"] for each in pagerduty.alerts.values()] == ["critical"]
+    await rig.run(alert("d"))
+    assert len(pagerduty.alerts) == 2
+
+
+async def test_the_urls_own_severity_and_key_win(plugins, pagerduty):
+    await plugins.act("notify", urls=f"{PAGERDUTY}?severity=info&dedup=mine", body="b" * 2000)
+    assert {key: each["severity"] for key, each in pagerduty.alerts.items()} == {"mine": "info"}
+
+
+async def test_an_event_that_pagerduty_finds_invalid_is_not_retried(plugins, pagerduty):
+    with pytest.raises(Permanent, match="400"):
+        await plugins.act("notify", urls="pagerduty://short@key", body="b")
+
+
+@pytest.mark.parametrize("url", [WEBHOOK, f"{WEBHOOK}?blocks=yes", BOT])
+async def test_slack_gets_a_top_level_text_that_pings_nobody(plugins, slack, url):
+    await plugins.act("notify", urls=url, title="<!here> Disk", body="b")
+    assert [request.json["text"] for request in slack.requests] == ["&lt;!here&gt; Disk"]
+
+
+async def test_a_slack_workflow_gets_only_its_own_variable(plugins, slack):
+    slack.answer = lambda _: (200, b"")
+    await plugins.act("notify", urls="slack://T1/A2/3/c4?mode=workflow", title="Disk", body="b")
+    assert [request.json for request in slack.requests] == [{"text": "Disk: b"}]
+
+
+@pytest.mark.parametrize(
+    ("url", "answer", "kind"),
+    [
+        (WEBHOOK, (403, b"action_prohibited"), Permanent),
+        (WEBHOOK, (410, b"channel_is_archived"), Permanent),
+        (WEBHOOK, (500, b"rollup_error"), Transient),
+        (WEBHOOK, (200, b"a proxy's page"), Transient),
+        (BOT, (200, {"ok": False, "error": "channel_not_found"}), Permanent),
+        (BOT, (200, {"ok": False, "error": "internal_error"}), Transient),
+    ],
+)
+async def test_slacks_answer_says_whether_to_try_again(plugins, slack, url, answer, kind):
+    slack.answer = lambda _: answer
+    with pytest.raises(kind):
+        await plugins.act("notify", urls=url, body="b")
+
+
+async def test_a_webhook_that_cannot_be_reached_is_not_shown(plugins, monkeypatch):
+    monkeypatch.setattr(NotifySlack, "webhook_url", f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(Transient) as failure:
+        await plugins.act("notify", urls=WEBHOOK, body="b")
+    assert "c3secret" not in str(failure.value)
+
+
+async def test_a_message_waits_as_long_as_slack_asks(rig, target, slack):
+    slack.answer = lambda _: (
+        (429, b"rate_limited", {"Retry-After": "120"}) if len(slack.requests) < 2 else (200, b"ok")
+    )
+    await rig.serve(agent(target, mode="manual", notify=[WEBHOOK]))
+    await rig.run(alert("a"))
+    await rig.wait(119)
+    assert len(slack.requests) == 1
+    await rig.wait(2)
+    assert (len(slack.requests), await undelivered(rig)) == (2, [])
+
+
+async def test_a_refused_message_is_audited_and_goes_on_only_to_the_other_services(rig, target, slack):
+    slack.answer = lambda _: (404, b"no_service")
+    target.answer = lambda _: 500 if len(target.calls) < 3 else 200
+    await rig.serve(agent(target, mode="manual", notify=[WEBHOOK, target.url.replace("http", "json")]))
+    await rig.run(alert("a"))
+    for _ in range(4):
+        await rig.wait(60)
+    assert (len(slack.requests), len(target.calls)) == (1, 3)
+    (entry,) = await undelivered(rig)
+    assert "404 no_service" in entry.model_dump_json()
