@@ -1,6 +1,6 @@
 """Breaks a scaled-out stack again and again while signals arrive, then counts effects at the target.
 
-    python -m benchmarks.soak [--seconds N] [--seed N]
+    python -m benchmarks.soak [--seconds N] [--kills N] [--seed N]
 
 One `serve` and three workers share real PostgreSQL, Redis and Prefect servers. Each signal asks for one
 HTTP change that is not idempotent, under no cooldown, so nothing but the engine keeps it from repeating.
@@ -21,7 +21,8 @@ from dataclasses import dataclass, field
 import httpx
 import redis
 
-from tests.harness.served import Served
+from tests.harness.forking import Forked
+from tests.harness.served import is_alive
 from tests.harness.target import Target
 from tests.servers.postgres import run_postgres
 from tests.servers.prefect import run_prefect_server
@@ -31,6 +32,7 @@ from tests.servers.redis import run_redis
 LEASE = 4
 STREAM = "soak"
 _PATIENCE = 240
+_GROUP = 16
 
 
 @dataclass
@@ -39,11 +41,17 @@ class Report:
     acknowledged: int = 0
     applied: int = 0
     unknown: int = 0
+    never_sent: int = 0
+    """Of the unknown ones: those that had no effect at the target, so that a person was called for nothing."""
     lost: list[str] = field(default_factory=list)
     """Acknowledged, with neither an effect nor an action reported as unknown."""
     repeated: list[str] = field(default_factory=list)
     misreported: list[str] = field(default_factory=list)
     """Had its effect, but is shown as neither applied nor unknown."""
+
+    @property
+    def kills(self):
+        return self.faults["kill_worker"] + self.faults["kill_serve"]
 
     @property
     def passed(self):
@@ -79,7 +87,7 @@ class Stack:
             "STANDWATCH_LEASE": LEASE,
         }
         self.api, *self.workers = everyone = [
-            Served([spec_for(self.target)], folder / str(number), env, role=role)
+            Forked([spec_for(self.target)], folder / str(number), env, role=role)
             for number, role in enumerate(["serve", "worker", "worker", "worker"])
         ]
         for each in everyone:
@@ -149,16 +157,21 @@ def _outage(server, chance):
 
 
 def _send(stack, way, acknowledged, stop):
-    """A webhook is sent again until it is acknowledged, as Alertmanager does. A stream's entry is sent once."""
+    """A webhook is sent again until it is acknowledged, as Alertmanager does. A stream's entry is sent once.
+
+    Every tenth webhook is a group of alerts, so that a kill can find many calls under way.
+    """
     with stack.redis.client() as client:
-        for name in (f"{way}-{number}" for number in itertools.count()):
+        for number in itertools.count():
+            group = _GROUP if way == "posted" and number % 10 == 9 else 1
+            names = [f"{way}-{number}-{each}" for each in range(group)]
             while not stop.wait(0.25):
                 with contextlib.suppress(httpx.HTTPError, redis.RedisError):
                     if way == "posted":
-                        stack.api.signal({"signal": "fix", "labels": {"id": name}})
+                        stack.api.signal([{"signal": "fix", "labels": {"id": name}} for name in names])
                     else:
-                        _add_once(client, name)
-                    acknowledged.append(name)
+                        _add_once(client, *names)
+                    acknowledged.extend(names)
                     break
                 if way == "queued":
                     break
@@ -176,7 +189,7 @@ def _add_once(client, name):
         client.connection_pool.release(connection)
 
 
-def soak(seconds, seed, prefect, say=print):
+def soak(seconds, seed, prefect, say=print, kills=0):
     """Every kind of fault happens at least once, however short the time."""
     chance, report, acknowledged, stop = random.Random(seed), Report(), [], threading.Event()
     with contextlib.ExitStack() as running:
@@ -189,8 +202,8 @@ def soak(seconds, seed, prefect, say=print):
         for sender in senders:
             sender.start()
         started, plan = time.monotonic(), chance.sample(FAULTS, len(FAULTS))
-        while plan or time.monotonic() - started < seconds:
-            fault = plan.pop() if plan else chance.choice([*FAULTS, "kill_worker", "kill_worker"])
+        while plan or time.monotonic() - started < seconds or report.kills < kills:
+            fault = plan.pop() if plan else chance.choice([*FAULTS, *["kill_worker"] * (60 if kills else 2)])
             stack.target.wait_for(len(stack.target.calls) + 3, timeout=_PATIENCE)  # it has recovered
             say(f"{time.monotonic() - started:6.1f} s  {fault.replace('_', ' ')}")
             getattr(stack, fault)(chance)
@@ -200,7 +213,7 @@ def soak(seconds, seed, prefect, say=print):
             sender.join()
         wait_until(stack.is_idle, "every run to finish", _PATIENCE, every=0.5)
         for each in (stack.api, *stack.workers):
-            assert each.process.poll() is None, f"a process ended by itself:\n{each.log[-3000:]}"
+            assert is_alive(each.process), f"a process ended by itself:\n{each.log[-3000:]}"
         states = stack.postgres.execute("SELECT key, state FROM standwatch_actions")
         # A kill between a request's headers and its body leaves an empty one, which changes nothing.
         effects = Counter(call.body["id"] for call in stack.target.calls if call.body != "")
@@ -208,6 +221,7 @@ def soak(seconds, seed, prefect, say=print):
         {key for key, state in states if state == wanted} for wanted in ("applied", "unknown")
     )
     report.acknowledged, report.applied, report.unknown = len(acknowledged), len(applied), len(unknown)
+    report.never_sent = sum(not effects[name] for name in unknown)
     report.lost = [name for name in acknowledged if not effects[name] and name not in unknown]
     report.repeated = [name for name, count in effects.items() if count > 1]
     report.misreported = [name for name in effects if name not in applied | unknown]
@@ -216,13 +230,16 @@ def soak(seconds, seed, prefect, say=print):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seconds", type=float, help="default: 600, unless --kills is given")
+    parser.add_argument("--kills", type=int, default=0, help="go on until this many, with few other faults")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     with run_prefect_server() as prefect:
-        report = soak(arguments.seconds, arguments.seed, prefect, lambda line: print(line, flush=True))
+        seconds = (0 if arguments.kills else 600) if arguments.seconds is None else arguments.seconds
+        report = soak(seconds, arguments.seed, prefect, lambda line: print(line, flush=True), arguments.kills)
     print(", ".join(f"{fault.replace('_', ' ')} × {count}" for fault, count in report.faults.items()))
     print(f"{report.acknowledged} signals acknowledged; {report.applied} applied, {report.unknown} unknown")
+    print(f"{report.never_sent} of the unknown calls never reached the target, in {report.kills} kills")
     print(f"lost: {report.lost}; repeated: {report.repeated}; misreported: {report.misreported}")
     return 0 if report.passed else 1
 

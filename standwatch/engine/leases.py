@@ -32,7 +32,7 @@ from standwatch.store.runs import Lease
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
-_MOST_FAILURES = 10  # about three minutes of tries
+_MOST_FAILURES = 10  # about four minutes of tries
 log = structlog.get_logger()
 
 

@@ -107,7 +107,7 @@ def _perform(tx: Tx, proposal: Proposal, effects: Effects, shown: Iterable[Step]
         ):
             tx.tell(agent, run_id, f"{agent}: {message.title}", message.body)
     if effects.take_signal_again:
-        signals.clear_mark(tx, agent, proposal.observation)
+        signals.clear_mark(tx, agent, proposal.observation, acted_on=not proposal.simulated)
     if effects.record is not None:
         StoredLedger(tx, agent).set_record(proposal.rule, effects.record)
         _announce_autonomy(tx, proposal, effects.record)

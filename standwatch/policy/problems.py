@@ -48,7 +48,7 @@ def after(known: Alert | None, message: Observation) -> tuple[Alert, bool]:
         return Alert(status, started, message.ended, message.status == "firing", changes), True
     if message.status == "firing":
         if started < known.started:
-            return known, False
+            return known, known.status == "firing"  # then it is only a repeat, as from a second Prometheus
         if not known.fired:  # only this message is late: if it comes again later, the alert fires again
             return known._replace(fired=True), False
         return known._replace(status=status, changes=changes), True

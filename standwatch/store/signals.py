@@ -78,8 +78,8 @@ def current_mark(tx: Tx, agent: str, observation: Observation, *, acted_on: bool
     return stamped(mark_of(agent, observation, acted_on=acted_on), Alerts(tx, [key]).known.get(key))
 
 
-def clear_mark(tx: Tx, agent: str, observation: Observation) -> None:
-    tx.execute(MARKS.delete().where(MARKS.c.mark == current_mark(tx, agent, observation)))
+def clear_mark(tx: Tx, agent: str, observation: Observation, *, acted_on: bool = True) -> None:
+    tx.execute(MARKS.delete().where(MARKS.c.mark == current_mark(tx, agent, observation, acted_on=acted_on)))
 
 
 def is_first_this_hour(tx: Tx, *what: str) -> bool:

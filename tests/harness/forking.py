@@ -13,35 +13,36 @@ from pathlib import Path
 
 import psutil
 
-from tests.harness.served import environment, is_alive
+from tests.harness.served import Served, environment, is_alive
+from tests.servers.process import wait_until
 
 
 class Forker:
     def __init__(self, served):
         self._served, self._point = served, served.folder / "fault-point"
-        ports = ["--port", served.port, "--prefect-port", served.prefect_port]
+        ports = ["--port", served.port, "--prefect-port", served.prefect_port] * (served.role == "serve")
         argv = [
             str(word)
-            for word in (sys.executable, "-m", __name__, self._point, "serve", *served.specs, *ports)
+            for word in (sys.executable, "-m", __name__, self._point, served.role, *served.specs, *ports)
         ]
         with served.log_path.open("ab") as log:
             options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "text": True}
             self._parent = subprocess.Popen(
                 argv, env=environment(**served.env), cwd=Path(__file__).parents[2], **options
             )
-        self._child = None
+        self.child = None
 
     @property
     def alive(self):
-        return self._child is not None and is_alive(self._child)
+        return self.child is not None and is_alive(self.child)
 
     def start(self, kill_at=""):
         print(kill_at, file=self._parent.stdin, flush=True)
-        self._child = psutil.Process(int(self._parent.stdout.readline()))
+        self.child = psutil.Process(int(self._parent.stdout.readline()))
 
     def arm(self, kill_at):
         self._point.write_text(kill_at)
-        self._child.send_signal(signal.SIGUSR1)
+        self.child.send_signal(signal.SIGUSR1)
 
     @property
     def armed(self):
@@ -53,9 +54,33 @@ class Forker:
 
     def close(self):
         if self.alive:
-            self._child.kill()
+            self.child.kill()
         self._parent.kill()
         self._parent.wait()
+
+
+class Forked(Served):
+    """A `Served` that starts again in a moment. It needs a Prefect server of the test's own."""
+
+    _forker = None
+
+    def start(self, wait=True):
+        self._forker = self._forker or Forker(self)
+        with self.log_path.open("rb") as log:
+            log.seek(0, os.SEEK_END)
+            self._forker.start()
+            self.process, said = self._forker.child, bytearray()
+            if wait:
+                wait_until(lambda: said.extend(log.read()) or b"is ready." in said, "a start", timeout=180)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self._forker.exit_status()
+
+    def __exit__(self, *error):
+        self._forker.close()
+        self.http.close()
 
 
 def _main():

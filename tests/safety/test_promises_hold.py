@@ -1,266 +1,268 @@
-"""A state machine over signals, decisions, time, halts and crashes, on the real engine and store."""
+"""A state machine over a whole night, on the real engine and store. `world.py` judges what the engine does.
+
+Services have several alerts. Their messages come late, twice, out of order or never. The rule has one step or two,
+each with a rollback. People approve, halt and change the target; the target refuses calls and loses answers; the
+process crashes at any commit, and is down for days.
+"""
 
 import asyncio
 import contextlib
+import os
+import random
 import shutil
-import tempfile
 from collections import Counter
-from pathlib import Path
-from typing import ClassVar
 
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+import pytest
 
 from standwatch import plugin
-from standwatch.fields import Config
-from standwatch.model import Plan, Receipt
 from standwatch.people import approvals, controls
-from standwatch.store.commits import Commit
+from standwatch.policy import retry
+from standwatch.store.ledger import StoredLedger
 from tests.harness import journal_action
 from tests.harness.rig import Rig
-from tests.harness.specs import alert
+from tests.harness.specs import telling, told
+from tests.safety import world
+from tests.safety.world import Bump, Crash, World
 
-PODS = st.sampled_from("abc")
-IN_A_RUN = (
+HISTORIES, MOVES = int(os.environ.get("STANDWATCH_HISTORIES", "120")), 30
+COMMITS = (
     "claim",
     "observe",
     "decide",
+    "recheck",
     "plan",
     "intent",
     "receipt",
     "verify",
-    "undo_intent",
-    "undo_receipt",
     "release",
+    "message",
 )
-POINTS = st.sampled_from([f"{Commit(name)}:{side}" for name in IN_A_RUN for side in ("before", "after")])
-BUDGET, PER, EXPIRES = 2, 600, 300
+POINTS = [
+    f"{name}:{side}" for name in (*COMMITS, "undo_intent", "undo_receipt") for side in ("before", "after")
+]
+LANDED = ("applied", "verified", "ineffective", "rolled_back", "unverified")
+MUST_BE_TOLD = {
+    "failed": "failed",
+    "ineffective": "a change",
+    "unverified": "not be verified",
+    "unknown": "unknown",
+    "rolled_back": "rolled back",
+    "expired": "expired",
+}
 
 
-class Crash(BaseException):
-    pass
+class Night:
+    """Each method in `WEIGHTS` is one move. `chance` makes every choice, so a seed gives one history."""
 
+    def __init__(self, chance, rig, target):
+        self.chance, self.rig, self.target = chance, rig, target
+        self.steps = chance.choice([["first"], ["first", "second"]])
+        self.world = Bump.world = World(
+            lambda: rig.now,
+            target,
+            manual=self.maybe(0.6),
+            approvers=chance.choice([1, 1, 2]),
+            asks=self.maybe(0.3),
+            can_tell=self.maybe(0.5),
+        )
+        self.acknowledged, self.judged, self.seen = 0, set(), Counter()
 
-class BumpConfig(Config):
-    pod: str
+    def maybe(self, odds):
+        return self.chance.random() < odds
 
-
-class Bump(plugin.Action[BumpConfig]):
-    """Adds one to a pod's number in the world of the machine under test."""
-
-    world: ClassVar["Promises"]
-
-    def target(self):
-        return self.config.pod
-
-    async def plan(self):
-        now = self.world.numbers[self.config.pod]
-        return Plan(f"{now} → {now + 1}", now, now + 1, [now, now + 1], [now + 1, now])
-
-    async def apply(self, change, key):
-        if key.endswith("-undo") and self.world.numbers[self.config.pod] != change[0]:
-            raise plugin.Stale("someone else has changed it")
-        self.world.write(self.config.pod, change, key)
-        return Receipt()
-
-    async def lookup(self, change, key):
-        return key in self.world.effects if self.world.can_tell else None
-
-
-class Promises(RuleBasedStateMachine):
-    seen: ClassVar[Counter] = Counter()
-
-    def __init__(self):
-        super().__init__()
-        self.folder, self.loop = Path(tempfile.mkdtemp()), asyncio.Runner()
-        shutil.copyfile(self.empty, self.folder / "test.db")
-        self.rig, Bump.world = Rig(f"sqlite:///{self.folder / 'test.db'}", self.folder), self
-        self.numbers, self.effects, self.broken = Counter(), {}, []
-        self.approved, self.firing, self.episodes = {}, set(), Counter()
-        self.acknowledged, self.halted, self.dead = 0, False, False
-
-    def write(self, pod, change, key):
-        """The target's side: it notes every promise that a call breaks."""
-        if self.dead:
-            raise Crash
-        recent = [at for other, at in self.effects.items() if at > self.rig.now - PER and "undo" not in other]
-        promises = {"repeated": key not in self.effects, "made in a halt": not self.halted}
-        if "undo" not in key:
-            shown, until = self.approved.get(key, (None, 0))
-            promises |= {
-                "not the plan that was approved": not self.manual or shown == change,
-                "made after its approval expired": not self.manual or self.rig.now <= until,
-                "made to a target that had moved": self.numbers[pod] == change[0],
-                "made for a problem that had gone": pod in self.firing,
-                "over the budget": len(recent) < BUDGET,
-            }
-        self.broken += [f"a change was {what}" for what, kept in promises.items() if not kept]
-        self.effects[key], self.numbers[pod] = self.rig.now, change[1]
-
-    def actions(self, *states):
-        return [each for each in self.loop.run(self.rig.actions()) if not states or each["state"] in states]
-
-    @initialize(manual=st.booleans(), can_tell=st.booleans())
-    def serve(self, manual, can_tell):
-        self.manual, self.can_tell = manual, can_tell
-        bump = {"type": "test.bump", "pod": "${{ labels.pod }}", "verify": {"within": "1m", "rollback": True}}
-        safety = {
-            "mode": "manual" if manual else "auto",
-            "expires": EXPIRES,
-            "budgets": [{"max": BUDGET, "per": PER}],
+    def spec(self):
+        bump = {
+            "type": "test.bump",
+            "service": "${{ labels.service }}",
+            "timeout": world.TIMEOUT,
+            "retries": world.RETRIES,
+            "verify": {"within": world.WITHIN, "rollback": True},
         }
-        rules = [{"name": "hot", "key": "labels.pod", "cooldown": "30s", "action": "bump"}]
-        spec = {
-            "agent": {"name": "a"},
-            "decide": {"rules": rules},
-            "act": {"actions": {"bump": bump}},
-            "safety": safety,
+        rule = {"name": "hot", "key": "labels.service", "cooldown": world.COOLDOWN, "action": self.steps}
+        return {
+            "agent": {"name": "night"},
+            "signals": {"alertmanager": {"url": self.target.url}} if self.world.asks else {},
+            "decide": {"rules": [rule]},
+            "act": {"actions": {"first": bump | {"step": 1}, "second": bump | {"step": 2}}},
+            "safety": {
+                "mode": "manual" if self.world.manual else "auto",
+                "approvers": self.world.approvers,
+                "expires": world.EXPIRES,
+                "budgets": [{"max": world.BUDGET, "per": world.PER}],
+                "freeze": [{"from": "12:04", "to": "12:06"}],
+                "break_after": 1000,
+                **telling(self.target),
+            },
         }
-        self.loop.run(self.rig.serve(spec))
 
-    @rule(pod=PODS, again=st.booleans(), crash=st.none() | POINTS)
-    def fire(self, pod, again, crash):
-        self.episodes[pod] += not (again and pod in self.firing)
-        self.acknowledged += self.loop.run(self.rig.submit(self.alert(pod, "firing"))).accepted
-        self.firing.add(pod)
-        self.work(crash)
+    async def fire(self):
+        alert = self.chance.choice("aab"), self.chance.choice([1, 2])
+        await self._send(self.world.fire(*alert, flaps=self.maybe(0.5)))
 
-    @rule(pod=PODS)
-    def resolve(self, pod):
-        self.loop.run(self.rig.submit(self.alert(pod, "resolved")))
-        self.firing.discard(pod)
+    async def resolve(self):
+        firing = sorted(self.world.firing)
+        for alert in firing if self.maybe(0.4) else self.chance.sample(firing, min(len(firing), 1)):
+            await self._send(self.world.resolve(alert))
 
-    def alert(self, pod, status):
-        return alert(pod, status=status, starts=f"2026-12-25T10:{self.episodes[pod]:02}:00Z")
+    async def deliver_an_old_message(self):
+        for message in self.chance.sample(self.world.sent[-4:], min(len(self.world.sent), 1)):
+            await self._deliver(message)
 
-    @rule(approve=st.sampled_from([True, True, False]), crash=st.none() | POINTS, then_work=st.booleans())
-    def decide(self, approve, crash, then_work):
-        for action in self.actions("awaiting_approval")[:2]:
-            for _ in range(2):
+    async def decide(self):
+        waiting = [each for each in await self.rig.actions() if each["state"] == "awaiting_approval"]
+        for proposal in dict.fromkeys(each["proposal_id"] for each in waiting):
+            steps = [each for each in waiting if each["proposal_id"] == proposal]
+            for person in self.chance.choices(["first-on-call", "second-on-call"], k=3):
+                decision = approvals.Decision(self.maybe(0.95), person, True, only=[steps[0]["id"]])
                 with contextlib.suppress(approvals.Conflict):
-                    decision = approvals.Decision(approve, "ana", only=[action["id"]])
-                    self.loop.run(approvals.decide(self.rig.engine, action["run_id"], decision))
-                    assert self.rig.now < action["expires_at"]
-                    if approve:
-                        assert action["id"] not in self.approved
-                        until = max(action["expires_at"], self.rig.now + 60)
-                        self.approved[action["id"]] = ([action["before"], action["after"]], until)
-        if then_work:
-            self.work(crash)
+                    await approvals.decide(self.rig.engine, steps[0]["run_id"], decision)
+                    assert self.rig.now < steps[0]["expires_at"]
+                    if decision.approve:
+                        self.world.note_approval(person, steps)
 
-    @rule(seconds=st.sampled_from([1, 31, 61, 301]), crash=st.none() | POINTS)
-    def wait(self, seconds, crash):
-        self.rig.now += seconds
-        self.work(crash)
+    async def wait(self):
+        self.rig.now += self.chance.choice([1, 11, 11, 61, 61, 301])
 
-    @rule(pod=PODS, then_approve=st.booleans())
-    def someone_else_changes_the_target(self, pod, then_approve):
-        self.numbers[pod] += 10
-        if then_approve:
-            self.decide(approve=True, crash=None, then_work=True)
+    async def be_down_for_days(self):
+        self.rig.now += 3 * 86400
+        self.world.unheard |= set("ab")
+        await self.rig.restart()
 
-    @rule(on=st.sampled_from([True, False, False]))
-    def halt(self, on):
-        self.loop.run(controls.set_halt(self.rig.engine, None, on=on, by="ana"))
-        self.halted = on
+    async def change_the_target(self):
+        self.world.numbers[self.chance.choice(["a/1", "a/2", "b/1"])] += 10
 
-    def work(self, crash_at=None):
-        """After a crash nothing more is committed or sent, and what is left waits for the next step."""
+    async def fail_a_call(self):
+        self.world.mishaps.append(self.chance.choice([plugin.Transient, plugin.Permanent, ConnectionError]))
+
+    async def halt_or_lift(self):
+        self.world.halted = not self.world.halted and self.maybe(0.5)
+        await controls.set_halt(self.rig.engine, None, on=self.world.halted, by="first-on-call")
+
+    async def stop_or_start_alertmanager(self):
+        self.world.alertmanager_up = not self.world.alertmanager_up or self.maybe(0.5)
+
+    async def _send(self, message):
+        if self.maybe(0.8):  # the others come late, or never
+            await self._deliver(message)
+
+    async def _deliver(self, message):
+        result = await self.rig.submit(message.webhook())
+        self.acknowledged += result.accepted * (not message.ends)
+        self.world.note_delivery(message)
+
+    async def work(self, crash_at=None):
+        """After a crash nothing more is committed or sent, and what is left waits for the next move."""
 
         def fault_point(point):
-            self.dead = self.dead or point == crash_at
-            if self.dead:
+            self.world.dead = self.world.dead or point == crash_at
+            if self.world.dead:
                 raise Crash
 
-        async def run():
-            self.rig.store.fault_point = fault_point
-            with contextlib.suppress(Crash):
-                await self.rig.settle()
-            if self.dead:
-                others = asyncio.all_tasks() - {asyncio.current_task()}
-                for task in others:
-                    task.cancel()
-                await asyncio.gather(*others, return_exceptions=True)
-                await self.rig.restart()
-                self.seen["crashes"] += 1
-            self.dead = False
+        self.world.publish()
+        self.world.note_evidence()
+        before, self.rig.store.fault_point = asyncio.all_tasks(), fault_point
+        with contextlib.suppress(Crash):
+            await self.rig.settle()
+        if self.world.dead:
+            for task in (others := asyncio.all_tasks() - before):
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+            await self.rig.restart()
+            self.seen["crash"] += 1
+        self.world.dead, self.rig.store.fault_point = False, lambda point: None
+        await self._judge_new_verdicts()
+        assert not self.world.broken
 
-        self.loop.run(run())
-        self.rig.store.fault_point = lambda point: None
+    async def _judge_new_verdicts(self):
+        for each in await self.rig.actions():
+            if each["state"] in ("verified", "ineffective") and each["id"] not in self.judged:
+                self.judged.add(each["id"])
+                if each["state"] == "verified":
+                    assert self.world.may_be_gone(each["key"]), "it was verified while its problem was there"
+                else:
+                    assert each["id"] in self.world.may_roll_back, (
+                        "it was called ineffective without evidence"
+                    )
 
-    @invariant()
-    def no_promise_is_broken(self):
-        assert not self.broken
-
-    def teardown(self):
-        try:
-            if hasattr(self, "manual"):
-                for _ in range(3):
-                    self.wait(EXPIRES + 61, None)
-                self.everything_is_accounted_for()
-        finally:
-            self.loop.run(self.rig.close())
-            self.loop.close()
-            shutil.rmtree(self.folder)
-
-    def everything_is_accounted_for(self):
-        actions = self.actions()
-        assert not self.broken
-        assert len(actions) == self.acknowledged
-        for action in actions:
-            state, landed, undone = (
-                action["state"],
-                action["id"] in self.effects,
-                f"{action['id']}-undo" in self.effects,
-            )
-            self.seen[state] += 1
+    async def account_for_everything(self):
+        for _ in range(5):
+            self.rig.now += world.EXPIRES + 61
+            await self.work()
+        actions, effects = await self.rig.actions(), self.world.effects
+        assert len(actions) == self.acknowledged * len(self.steps), "an acknowledged signal was lost"
+        for each in actions:
+            state, about = each["state"], f"{each['name']} on {each['target']}"
+            self.seen.update([state, each["code"]])
             assert state not in ("pending", "awaiting_approval", "applying", "verifying")
             if state == "unknown":
-                assert not self.can_tell
+                assert not self.world.can_tell
             else:
-                assert (landed, undone) == (
-                    state in ("verified", "ineffective", "rolled_back"),
-                    state == "rolled_back",
+                assert (each["id"] in effects) == (state in LANDED), f"{about} is {state}"
+                assert (f"{each['id']}-undo" in effects) == (state == "rolled_back")
+            titles = [MUST_BE_TOLD[state]] if state in MUST_BE_TOLD else []
+            if state == "verified" and any(_follows(other, each) for other in actions):
+                titles.append("left in place")
+            for title in titles:
+                found = told(self.target, title)
+                assert any(about in text and each["run_id"] in text for text in found), (
+                    f"nobody knows: {about} is {state}"
                 )
+        record = await self.rig.store.read(lambda tx: StoredLedger(tx, "night").record("hot"))
+        assert record.other == 0, "the record does not add up"
 
 
-def one_history_with_every_outcome():
-    """Which histories Hypothesis draws depends on the modules loaded, so none of them is counted on."""
-    machine = Promises()
-    machine.serve(manual=True, can_tell=False)
-    for pod in "aab":
-        machine.fire(pod, again=False, crash=None)  # the second is blocked
-    machine.someone_else_changes_the_target("b", then_approve=True)  # b is stale
-    machine.resolve("a")
-    machine.wait(PER + 1, None)  # a is verified
-    for crash in (None, "receipt:before"):  # rolled back, then unknown
-        machine.fire("c", again=False, crash=None)
-        machine.decide(approve=True, crash=crash, then_work=True)
-        machine.wait(61, None)
-        machine.wait(31, None)
-    machine.wait(PER + 1, None)  # for the budget
-    machine.fire("b", again=False, crash=None)  # left to expire
-    machine.teardown()
-    return set(Promises.seen)
+def _follows(later, first):
+    """Whether `later` is a step of the same proposal that never made its change."""
+    return later["proposal_id"] == first["proposal_id"] and later["state"] not in (*LANDED, "unknown")
 
 
-def test_the_promises_hold_over_any_history(tmp_path):
-    journal_action.register("test.bump", f"{__name__}:Bump")
-    Promises.empty = tmp_path / "empty.db"
-    Rig(f"sqlite:///{Promises.empty}", tmp_path).store.close()
-    options = {
-        "derandomize": True,
-        "database": None,
-        "deadline": None,
-        "suppress_health_check": list(HealthCheck),
-    }
+WEIGHTS = {
+    Night.fire: 7,
+    Night.resolve: 5,
+    Night.deliver_an_old_message: 3,
+    Night.decide: 6,
+    Night.wait: 7,
+    Night.be_down_for_days: 1,
+    Night.change_the_target: 1,
+    Night.fail_a_call: 1,
+    Night.halt_or_lift: 2,
+    Night.stop_or_start_alertmanager: 1,
+}
+
+
+async def live_through(seed, rig, target):
+    night, moves = Night(chance := random.Random(seed), rig, target), []
+    await rig.serve(night.spec())
     try:
-        outcomes = one_history_with_every_outcome()
-        run_state_machine_as_test(
-            Promises, settings=settings(max_examples=80, stateful_step_count=25, **options)
-        )
+        for move in chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=MOVES):
+            moves.append(move.__name__)
+            await move(night)
+            if night.maybe(0.8):
+                await night.work(chance.choice(POINTS) if night.maybe(0.3) else None)
+        await night.account_for_everything()
+    except AssertionError as error:
+        error.add_note(f"seed {seed}, after: {', '.join(moves)}")
+        raise
+    return night.seen
+
+
+@pytest.mark.timeout(HISTORIES * 5)
+async def test_the_promises_hold_over_any_history(tmp_path, target, monkeypatch):
+    journal_action.register("test.bump", f"{world.__name__}:Bump")
+    monkeypatch.setattr(retry, "delay", lambda *_, **__: 0)
+    Rig(f"sqlite:///{tmp_path / 'empty.db'}", tmp_path).store.close()
+    seen = Counter()
+    try:
+        for seed in range(HISTORIES):
+            rig = Rig(
+                f"sqlite:///{shutil.copyfile(tmp_path / 'empty.db', tmp_path / f'{seed}.db')}", tmp_path
+            )
+            target.calls.clear()
+            try:
+                seen += await live_through(seed, rig, target)
+            finally:
+                await rig.close()
     finally:
         del plugin.installed("action")["test.bump"]
-    assert outcomes == {"crashes", "verified", "rolled_back", "stale", "blocked", "expired", "unknown"}
-    assert Promises.seen["crashes"] > 1
+    outcomes = {*MUST_BE_TOLD, "verified", "stale", "blocked", "rejected", "crash"}
+    assert outcomes | {"halt", "freeze", "problem_gone", "target_moved", "no_data", "recurred"} <= set(seen)
