@@ -7,6 +7,7 @@ import { useMayAct } from "../shell/caller";
 import { Badge } from "../ui/Badge";
 import { Confirm } from "../ui/Confirm";
 import { Page } from "../ui/Page";
+import { SteadyButton } from "../ui/SteadyButton";
 import { Failure, Loaded, Notice } from "../ui/states";
 import { Time } from "../ui/Time";
 import { Budgets } from "./Budgets";
@@ -83,9 +84,9 @@ function AgentCard({ agent, alone }: { agent: Agent; alone: boolean }) {
         </div>
         <div className="row">
           {useMayAct() && (
-            <button type="button" disabled={start.isPending} onClick={runNow}>
+            <SteadyButton disabled={start.isPending} onClick={runNow}>
               Run now
-            </button>
+            </SteadyButton>
           )}
           {halt?.every_agent ? (
             alone && <HaltButton halted />

@@ -7,6 +7,7 @@ import { Badge, StateBadge } from "../ui/Badge";
 import { useNow } from "../ui/clock";
 import { duration } from "../ui/format";
 import { Section } from "../ui/Page";
+import { SteadyButton } from "../ui/SteadyButton";
 import { Loaded } from "../ui/states";
 import { Time } from "../ui/Time";
 import { Change, Why } from "./Change";
@@ -97,9 +98,7 @@ function Outcome({ approval, onDismiss }: Omit<Props, "gone">) {
           }
         </Loaded>
       </div>
-      <button type="button" onClick={onDismiss}>
-        Dismiss
-      </button>
+      <SteadyButton onClick={onDismiss}>Dismiss</SteadyButton>
     </div>
   );
 }

@@ -3,6 +3,7 @@ import { path, request } from "../api/http";
 import { useCommand } from "../api/queries";
 import type { Approval } from "../api/types";
 import { useCaller } from "../shell/caller";
+import { SteadyButton } from "../ui/SteadyButton";
 import { Failure } from "../ui/states";
 
 /** Approve or reject. It sends the hash of the plan on the screen, so the server refuses any other plan. */
@@ -42,17 +43,17 @@ export function Verdict({ approval }: { approval: Approval }) {
             value={reason}
             onChange={(event) => setReason(event.target.value)}
           />
-          <button type="button" disabled={busy} onClick={() => decide.mutate("reject")}>
+          <SteadyButton disabled={busy} onClick={() => decide.mutate("reject")}>
             Reject
-          </button>
-          <button
-            type="button"
+          </SteadyButton>
+          <SteadyButton
+            key={approval.plan_hash} // for another plan it is a new button
             className="primary"
             disabled={busy || mine || approval.halt !== null}
             onClick={() => decide.mutate("approve")}
           >
             {mine ? "You approved" : "Approve"}
-          </button>
+          </SteadyButton>
         </div>
       )}
     </div>

@@ -1,5 +1,5 @@
 import { onlineManager, QueryClientProvider } from "@tanstack/react-query";
-import { render, screen } from "@testing-library/react";
+import { render, screen, waitFor } from "@testing-library/react";
 import { userEvent } from "@testing-library/user-event";
 import { afterEach, expect, test, vi } from "vitest";
 import { makeClient } from "../api/queries";
@@ -24,6 +24,12 @@ function show(role: Caller["role"], step: object = {}) {
   );
 }
 
+async function approve() {
+  const button = screen.getByText("Approve");
+  await waitFor(() => expect(button.hasAttribute("aria-disabled")).toBe(false), { timeout: 20_000 });
+  await userEvent.click(button);
+}
+
 const alert = async () => (await screen.findByRole("alert", {}, { timeout: 20_000 })).textContent;
 
 test("an approval names the plan that was shown, and a refusal is told", async () => {
@@ -34,7 +40,7 @@ test("an approval names the plan that was shown, and a refusal is told", async (
   show("approver");
   await userEvent.type(screen.getByLabelText("Reason"), "ok{Enter}");
   expect(fetch).not.toHaveBeenCalled();
-  await userEvent.click(screen.getByText("Approve"));
+  await approve();
   expect(await alert()).toBe("plan_hash does not match");
   expect(JSON.parse(`${fetch.mock.calls[0]?.[1].body}`)).toEqual({
     reason: "ok",
@@ -47,7 +53,7 @@ test("an approval given offline fails at once, and is not kept for later", async
   vi.stubGlobal("fetch", () => Promise.reject(new TypeError("offline")));
   onlineManager.setOnline(false);
   show("approver");
-  await userEvent.click(screen.getByText("Approve"));
+  await approve();
   expect(await alert()).toContain("does not answer");
 });
 

@@ -1,4 +1,5 @@
 import type { KeyboardEvent } from "react";
+import { SteadyButton } from "../ui/SteadyButton";
 import type { ChatState, Conversation } from "./conversation";
 import { openQuestion } from "./transcript";
 
@@ -27,9 +28,9 @@ export function Composer({ chat, state, agent }: { chat: Conversation; state: Ch
           onKeyDown={onKeyDown}
         />
         {(state.transcript.busy || asked) && (
-          <button type="button" disabled={state.link !== "open"} onClick={() => chat.cancel()}>
+          <SteadyButton disabled={state.link !== "open"} onClick={() => chat.cancel()}>
             Stop
-          </button>
+          </SteadyButton>
         )}
         <button type="button" className="primary" disabled={!agent || !state.draft.trim()} onClick={send}>
           Send

@@ -5,6 +5,7 @@ import { useLink } from "../api/live";
 import { useAgents, useApprovals } from "../api/queries";
 import { forgetTab } from "../api/storage";
 import { setToken } from "../api/token";
+import { SteadyButton } from "../ui/SteadyButton";
 import { Banners } from "./Banners";
 import { Brand } from "./Brand";
 import { useCaller, useMayAct } from "./caller";
@@ -89,9 +90,9 @@ function Status() {
       </div>
       <ThemeButton />
       {caller.authenticated && (
-        <button type="button" className="icon" aria-label="Sign out" title="Sign out" onClick={signOut}>
+        <SteadyButton className="icon" aria-label="Sign out" title="Sign out" onClick={signOut}>
           <LogOut size={18} aria-hidden />
-        </button>
+        </SteadyButton>
       )}
     </div>
   );

@@ -1,6 +1,7 @@
 import { type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { useCommand } from "../api/queries";
 import { useMayAct } from "../shell/caller";
+import { SteadyButton } from "./SteadyButton";
 import { Failure } from "./states";
 
 interface Props {
@@ -19,9 +20,9 @@ export function Confirm(props: Props) {
   if (!useMayAct()) return null;
   return (
     <>
-      <button type="button" className={props.danger ? "danger" : undefined} onClick={() => setAsking(true)}>
+      <SteadyButton className={props.danger ? "danger" : undefined} onClick={() => setAsking(true)}>
         {props.label}
-      </button>
+      </SteadyButton>
       {asking && <Question {...props} onClose={() => setAsking(false)} />}
     </>
   );
@@ -64,9 +65,13 @@ function Question({
           <button type="button" onClick={close}>
             Go back
           </button>
-          <button type="submit" className={danger ? "danger solid" : "primary"} disabled={command.isPending}>
+          <SteadyButton
+            type="submit"
+            className={danger ? "danger solid" : "primary"}
+            disabled={command.isPending}
+          >
             {label}
-          </button>
+          </SteadyButton>
         </div>
       </form>
     </dialog>
