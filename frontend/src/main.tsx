@@ -2,6 +2,7 @@ import { QueryClientProvider } from "@tanstack/react-query";
 import { createRoot } from "react-dom/client";
 import { createBrowserRouter, RouterProvider } from "react-router";
 import { makeClient } from "./api/queries";
+import { followSignOuts } from "./api/token";
 import { routes } from "./shell/routes";
 import { applyTheme } from "./shell/Theme";
 import "@fontsource-variable/inter/wght.css";
@@ -14,6 +15,7 @@ import "./styles/charts.css";
 import "./styles/chat.css";
 
 applyTheme();
+followSignOuts();
 createRoot(document.getElementById("root") as HTMLElement).render(
   <QueryClientProvider client={makeClient()}>
     <RouterProvider router={createBrowserRouter(routes, { basename: import.meta.env.BASE_URL })} />

@@ -3,8 +3,7 @@ import { useEffect, useRef } from "react";
 import { NavLink, Outlet, useLocation } from "react-router";
 import { useLink } from "../api/live";
 import { useAgents, useApprovals } from "../api/queries";
-import { forgetTab } from "../api/storage";
-import { setToken } from "../api/token";
+import { signOut } from "../api/token";
 import { SteadyButton } from "../ui/SteadyButton";
 import { Banners } from "./Banners";
 import { Brand } from "./Brand";
@@ -67,12 +66,6 @@ function Navigation() {
       )}
     </nav>
   );
-}
-
-function signOut() {
-  setToken(null);
-  forgetTab();
-  window.location.assign(import.meta.env.BASE_URL);
 }
 
 function Status() {
