@@ -8,7 +8,7 @@ import { Badge } from "../ui/Badge";
 import { Confirm } from "../ui/Confirm";
 import { Page } from "../ui/Page";
 import { SteadyButton } from "../ui/SteadyButton";
-import { Failure, Loaded, Notice } from "../ui/states";
+import { Failure, Loaded } from "../ui/states";
 import { Time } from "../ui/Time";
 import { Budgets } from "./Budgets";
 import { Outcomes } from "./Outcomes";
@@ -18,44 +18,39 @@ import { Sources } from "./Sources";
 export function AgentsPage() {
   const query = useAgents();
   const agents = query.data?.agents ?? [];
+  const allHalted = agents.some(({ halts }) => halts.some((halt) => halt.agent === null));
   const tools = query.data && (
     <>
       <a className="button" href={query.data.prefect_ui_url} target="_blank" rel="noreferrer">
         Schedules in Prefect <ExternalLink size={14} aria-hidden />
       </a>
-      {agents.length > 1 && <HaltButton halted={agents.some((agent) => agent.halt?.every_agent)} />}
+      {agents.length > 1 && !allHalted && <HaltButton />}
     </>
   );
   return (
     <Page title="Agents" tools={tools}>
       <Loaded query={query} what="agents">
-        {() =>
-          agents.map((agent) => <AgentCard key={agent.name} agent={agent} alone={agents.length === 1} />)
-        }
+        {() => agents.map((agent) => <AgentCard key={agent.name} agent={agent} />)}
       </Loaded>
     </Page>
   );
 }
 
-/** Without a `name` it covers every agent. */
-function HaltButton({ name, halted }: { name?: string; halted: boolean }) {
-  const whom = name ?? "every agent";
+/** Without a `name` it covers every agent. A halt is lifted from its banner. */
+function HaltButton({ name }: { name?: string }) {
   const send = (reason: string | null) =>
-    request(halted ? "DELETE" : "PUT", "/agent/halt", { query: { agent: name }, body: { reason } });
-  return halted ? (
-    <Confirm key="lift" label="Lift halt" title={`Lift the halt on ${whom}?`} send={send}>
-      Changes can start again, within their guards and approvals.
-    </Confirm>
-  ) : (
-    <Confirm key="halt" danger label={name ? "Halt" : "Halt all"} title={`Halt ${whom}?`} send={send}>
+    request("PUT", "/agent/halt", { query: { agent: name }, body: { reason } });
+  return (
+    <Confirm danger label={name ? "Halt" : "Halt all"} title={`Halt ${name ?? "every agent"}?`} send={send}>
       No change starts, on any worker, until the halt is lifted. Observing goes on.
     </Confirm>
   );
 }
 
-function AgentCard({ agent, alone }: { agent: Agent; alone: boolean }) {
+function AgentCard({ agent }: { agent: Agent }) {
   const navigate = useNavigate();
-  const { name, halt } = agent;
+  const { name } = agent;
+  const halted = agent.halts.length > 0;
   const start = useCommand(() =>
     request<{ run_id: string }>("POST", "/agent/run", { query: { agent: name } }),
   );
@@ -66,7 +61,8 @@ function AgentCard({ agent, alone }: { agent: Agent; alone: boolean }) {
       <header className="row between">
         <div>
           <h2>
-            {name} {agent.mode === "simulation" && <Badge tone="busy">Simulation</Badge>}{" "}
+            {name} {halted && <Badge tone="bad">Halted</Badge>}{" "}
+            {agent.mode === "simulation" && <Badge tone="busy">Simulation</Badge>}{" "}
             <Badge tone="quiet">{agent.safety_mode === "manual" ? "Manual mode" : "Auto mode"}</Badge>
           </h2>
           {agent.description && <p className="muted">{agent.description}</p>}
@@ -88,22 +84,10 @@ function AgentCard({ agent, alone }: { agent: Agent; alone: boolean }) {
               Run now
             </SteadyButton>
           )}
-          {halt?.every_agent ? (
-            alone && <HaltButton halted />
-          ) : (
-            <HaltButton name={name} halted={halt !== null} />
-          )}
+          {!halted && <HaltButton name={name} />}
         </div>
       </header>
       <Failure error={start.error} />
-      {halt && (
-        <Notice tone="bad">
-          <span>
-            Halted by {halt.by} <Time at={halt.at} />
-            {halt.reason && `: ${halt.reason}`}
-          </span>
-        </Notice>
-      )}
       <div className="columns">
         <div className="stack">
           <Sources agent={agent} />

@@ -116,10 +116,11 @@ export interface Rule {
 }
 
 export interface Halt {
+  /** Null for the halt that covers every agent. */
+  agent: string | null;
   by: string;
   at: number;
   reason: string | null;
-  every_agent?: boolean;
 }
 
 export interface Approval {
@@ -129,7 +130,7 @@ export interface Approval {
   plan_hash: string | null;
   steps: [Action, ...Action[]];
   rule: Rule;
-  halt: Halt | null;
+  halt: Omit<Halt, "agent"> | null;
 }
 
 export interface Approvals {
@@ -174,7 +175,7 @@ export interface Agent {
   description: string;
   mode: "production" | "simulation";
   safety_mode: "manual" | "auto";
-  halt: Halt | null;
+  halts: Halt[];
   next_run: number | null;
   sources: { name: string; type: string; ok: boolean | null; error: string | null; at: number | null }[];
   targets_down: { name: string; error: string; at: number }[];

@@ -1,15 +1,13 @@
 /** What a person must know on whichever page they are. */
 
 import { useQuery } from "@tanstack/react-query";
-import { Link } from "react-router";
 import { ApiError, get } from "../api/http";
 import { useLink } from "../api/live";
-import { useAgents } from "../api/queries";
 import { Notice } from "../ui/states";
+import { Halts } from "./Halts";
 
 export function Banners() {
   const link = useLink();
-  const halted = useAgents().data?.agents.filter((agent) => agent.halt) ?? [];
   const { error } = useQuery({ queryKey: ["health"], queryFn: () => get("/health") });
   return (
     <div className="banners">
@@ -23,14 +21,7 @@ export function Banners() {
           </span>
         </Notice>
       )}
-      {halted.length > 0 && (
-        <Notice tone="bad">
-          <span>
-            <strong>Halted:</strong> no change starts for{" "}
-            <Link to="/agents">{halted.map((agent) => agent.name).join(", ")}</Link>.
-          </span>
-        </Notice>
-      )}
+      <Halts />
     </div>
   );
 }
