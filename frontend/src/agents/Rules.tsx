@@ -49,7 +49,7 @@ function RuleRow({ agent, rule }: { agent: string; rule: Rule }) {
         <div className="row">
           {rule.breaker_open && (
             <Confirm label="Reset breaker" title={`Let ${rule.name} go on?`} send={send("reset")}>
-              Its last {rule.record.bad_in_a_row} actions failed or did not help. Find the cause first.
+              Its last {rule.record.bad_in_a_row} proposals failed or did not help. Find the cause first.
             </Confirm>
           )}
           {rule.autonomy?.earned && (
@@ -59,7 +59,7 @@ function RuleRow({ agent, rule }: { agent: string; rule: Rule }) {
               title={`Make ${rule.name} ask again?`}
               send={send("revoke")}
             >
-              It must then earn its autonomy anew, with {rule.autonomy.needed} approved and verified actions
+              It must then earn its autonomy anew, with {rule.autonomy.needed} approved and verified proposals
               in a row.
             </Confirm>
           )}

@@ -48,8 +48,8 @@ export function useApprovals(limit: number, runId?: string) {
   });
 }
 
-export function useRun(id: string) {
-  return useQuery({ queryKey: ["run", id], queryFn: () => get<Run>(path`/agent/status/${id}`) });
+export function useRun(id: string, { enabled = true } = {}) {
+  return useQuery({ enabled, queryKey: ["run", id], queryFn: () => get<Run>(path`/agent/status/${id}`) });
 }
 
 export function useHistory(runId: string) {

@@ -18,6 +18,7 @@ export interface Caller {
 
 export interface Action {
   id: string;
+  proposal_id: string;
   run_id: string;
   agent: string;
   name: string;
@@ -26,15 +27,20 @@ export interface Action {
   target: string;
   summary: string;
   state: string;
+  /** Why it is in its state. `reason` says the same to a person. */
+  code: string | null;
   reason: string | null;
   why: string;
   /** Null for a model's proposal. */
   source: string | null;
+  /** Who sent the signal behind it. */
+  sender: string | null;
   params: Record<string, unknown>;
   before: unknown;
   after: unknown;
   amount: number | null;
   can_undo: boolean;
+  left_in_place: boolean;
   approvals: { by: string; at: number; reason: string | null }[];
   approvers: number;
   expires_at: number | null;
@@ -47,6 +53,7 @@ export interface Stage {
   reason?: string;
   data_sources?: string[];
   errors?: Record<string, string>;
+  warnings?: Record<string, string[]>;
   decision?: string | null;
   confidence?: number | null;
   reasoning?: string | null;
@@ -83,6 +90,8 @@ export interface Run {
   stages: { observe: Stage; decide: Stage; act: Stage };
   actions: Action[];
   report: Report | null;
+  /** The run that has the proposals which were planned after this one was shown as waiting. */
+  continued_in: string | null;
 }
 
 export interface AuditEntry {
@@ -94,23 +103,34 @@ export interface AuditEntry {
   reason: string | null;
 }
 
+/** Each proposal in a rule's record is in exactly one of these. */
+export const OUTCOMES = [
+  "verified",
+  "applied",
+  "rejected",
+  "failed",
+  "ineffective",
+  "rolled_back",
+  "unverified",
+  "unknown",
+  "expired",
+  "stale",
+  "blocked",
+  "cancelled",
+  "unplanned",
+  "other",
+] as const;
+
 export interface Rule {
   name: string;
   description: string;
   source: string | null;
   condition: string | null;
   actions: string[];
-  record: Record<
-    | "proposed"
-    | "approved"
-    | "rejected"
-    | "failed"
-    | "verified"
-    | "ineffective"
-    | "rolled_back"
-    | "bad_in_a_row",
-    number
-  > & { confidence: number | null; time_to_recover: number | null };
+  record: Record<(typeof OUTCOMES)[number] | "proposed" | "approved" | "bad_in_a_row", number> & {
+    confidence: number | null;
+    time_to_recover: number | null;
+  };
   breaker_open: boolean;
   autonomy: { earned: boolean; streak: number; needed: number } | null;
 }
@@ -156,6 +176,7 @@ export interface Evidence {
     value: number | string | null;
     data: unknown;
   } | null;
+  payload: unknown;
   proposed_at: number;
   applied_at: number | null;
   series: Series[];

@@ -1,9 +1,11 @@
 import { Clock } from "lucide-react";
+import { useEffect } from "react";
 import { Link } from "react-router";
 import { path } from "../api/http";
 import { useRun } from "../api/queries";
-import type { Approval } from "../api/types";
-import { Badge, StateBadge } from "../ui/Badge";
+import type { Action, Approval } from "../api/types";
+import { ActionBadge, ActionNotice, waitsInVain } from "../runs/standing";
+import { Badge } from "../ui/Badge";
 import { useNow } from "../ui/clock";
 import { duration } from "../ui/format";
 import { Section } from "../ui/Page";
@@ -17,7 +19,7 @@ import { Verdict } from "./Verdict";
 
 interface Props {
   approval: Approval;
-  /** It no longer waits. The card stays, and shows what became of it. */
+  /** It has left the queue. The card stays and shows what became of it, unless its problem has gone. */
   gone: boolean;
   onDismiss(): void;
 }
@@ -25,6 +27,12 @@ interface Props {
 export function ApprovalCard({ approval, gone, onDismiss }: Props) {
   const { steps, rule } = approval;
   const [first] = steps;
+  const run = useRun(approval.run_id, { enabled: gone });
+  const latest = (gone && run.data?.actions.filter((each) => each.proposal_id === approval.id)) || [];
+  const needless = !run.isFetching && latest.some(waitsInVain); // a cached run may predate the problem's return
+  useEffect(() => {
+    if (needless) onDismiss();
+  }, [needless, onDismiss]);
   const name = steps.length > 1 ? `${steps.length} steps` : first.name;
   return (
     <article className="card approval" aria-label={`${name} on ${first.target}`}>
@@ -50,7 +58,7 @@ export function ApprovalCard({ approval, gone, onDismiss }: Props) {
                     {index + 1}. {step.name} on {step.target}
                   </strong>
                 )}
-                <Change action={step} />
+                <Change action={latest.find(({ id }) => id === step.id) ?? step} />
               </div>
             ))}
           </Section>
@@ -62,7 +70,18 @@ export function ApprovalCard({ approval, gone, onDismiss }: Props) {
         <EvidenceView actionId={first.id} />
       </div>
       <footer className="card-foot">
-        {gone ? <Outcome approval={approval} onDismiss={onDismiss} /> : <Verdict approval={approval} />}
+        {gone ? (
+          <div className="outcome">
+            <div className="stack tight grow" role="status">
+              <Loaded query={run} what="the outcome">
+                {() => <Outcome asked={steps} latest={latest} />}
+              </Loaded>
+            </div>
+            <SteadyButton onClick={onDismiss}>Dismiss</SteadyButton>
+          </div>
+        ) : (
+          <Verdict approval={approval} />
+        )}
       </footer>
     </article>
   );
@@ -78,27 +97,17 @@ function TimeLeft({ until }: { until: number | null }) {
   );
 }
 
-function Outcome({ approval, onDismiss }: Omit<Props, "gone">) {
-  const ids = approval.steps.map((step) => step.id);
-  return (
-    <div className="outcome">
-      <div className="stack tight grow" role="status">
-        <Loaded query={useRun(approval.run_id)} what="the outcome">
-          {(run) =>
-            run.actions
-              .filter((action) => ids.includes(action.id))
-              .map((action) => (
-                <p key={action.id}>
-                  <StateBadge state={action.state} /> {ids.length > 1 && <strong>{action.name} </strong>}
-                  {action.approvals.length > 0 &&
-                    `Approved by ${action.approvals.map((a) => a.by).join(", ")}. `}
-                  <span className="muted">{action.reason}</span>
-                </p>
-              ))
-          }
-        </Loaded>
-      </div>
-      <SteadyButton onClick={onDismiss}>Dismiss</SteadyButton>
+/** What became of the steps that asked, and any other step of the proposal whose change was left in place. */
+function Outcome({ asked, latest }: { asked: Action[]; latest: Action[] }) {
+  const shown = latest.filter((action) => action.left_in_place || asked.some(({ id }) => id === action.id));
+  return shown.map((action) => (
+    <div key={action.id} className="stack tight">
+      <p>
+        <ActionBadge action={action} /> {shown.length > 1 && <strong>{action.name} </strong>}
+        {action.approvals.length > 0 && `Approved by ${action.approvals.map((a) => a.by).join(", ")}. `}
+        <span className="muted">{action.reason}</span>
+      </p>
+      <ActionNotice action={action} />
     </div>
-  );
+  ));
 }

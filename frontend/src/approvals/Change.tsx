@@ -5,9 +5,18 @@ import { Markdown } from "../ui/Markdown";
 import { Section } from "../ui/Page";
 import { differences } from "./diff";
 
+/** In these a rollback may have been tried, so the plan's promise of one no longer tells. */
+const AFTER_ROLLBACK = ["ineffective", "rolled_back", "unknown"];
+
+function aboutUndo({ can_undo, left_in_place, state }: Action): string | null {
+  if (!can_undo) return "Standwatch cannot take this back";
+  return left_in_place || AFTER_ROLLBACK.includes(state) ? null : "can be taken back";
+}
+
 export function Change({ action }: { action: Action }) {
   const rows = differences(action.before, action.after);
   const [only] = rows;
+  const undo = aboutUndo(action);
   const summarySaysIt = rows.length === 1 && action.summary.endsWith(`${only?.before} → ${only?.after}`);
   return (
     <div className="stack tight">
@@ -32,12 +41,16 @@ export function Change({ action }: { action: Action }) {
       {action.summary && (
         <p className="muted small">
           <code>{action.type}</code>
-          {action.amount !== null && ` · amount ${action.amount.toLocaleString()}`} ·{" "}
-          {action.can_undo ? "can be taken back" : "Standwatch cannot take this back"}
+          {action.amount !== null && ` · amount ${action.amount.toLocaleString()}`}
+          {undo && ` · ${undo}`}
         </p>
       )}
     </div>
   );
+}
+
+export function Sender({ action: { sender } }: { action: Action }) {
+  return sender && <p className="muted small">Sent by {sender}</p>;
 }
 
 export function Why({ action }: { action: Action }) {
@@ -45,6 +58,7 @@ export function Why({ action }: { action: Action }) {
     return (
       <Section title="Why">
         <p className="prose">{action.why}</p>
+        <Sender action={action} />
       </Section>
     );
   }
@@ -52,6 +66,7 @@ export function Why({ action }: { action: Action }) {
     <Section title="Why, in the model’s words">
       <Markdown text={action.why || "It gave no reason."} />
       {!isEmpty(action.params) && <Facts of={action.params} />}
+      <Sender action={action} />
     </Section>
   );
 }

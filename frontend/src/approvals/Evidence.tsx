@@ -15,7 +15,16 @@ export function EvidenceView({ actionId }: { actionId: string }) {
   return (
     <Section title="Evidence">
       <Loaded query={query} what="the evidence">
-        {(evidence) => <Shown {...evidence} />}
+        {(evidence) => (
+          <>
+            <Shown {...evidence} />
+            {!isEmpty(evidence.payload) && (
+              <Disclosure className="small" summary="Payload">
+                <Code value={evidence.payload} />
+              </Disclosure>
+            )}
+          </>
+        )}
       </Loaded>
     </Section>
   );

@@ -1,23 +1,17 @@
-import type { Rule } from "../api/types";
+import { OUTCOMES, type Rule } from "../api/types";
 import { duration, words } from "../ui/format";
 
-const COUNTS = [
-  "proposed",
-  "approved",
-  "rejected",
-  "verified",
-  "ineffective",
-  "rolled_back",
-  "failed",
-] as const;
+const LABELS: Record<string, string> = { unplanned: "could not be planned", other: "open or other" };
 
 export function RuleRecord({ rule: { record } }: { rule: Rule }) {
-  const counts = COUNTS.filter((name) => record[name] > 0).map((name) => `${record[name]} ${words(name)}`);
+  const counts = OUTCOMES.filter((name) => record[name] > 0).map(
+    (name) => `${record[name]} ${LABELS[name] ?? words(name)}`,
+  );
   return (
     <div className="stack tight">
       {record.confidence !== null && (
         <dl className="figures">
-          <div title="(verified + 1) ÷ (verified + rejected + failed + ineffective + rolled back + 2)">
+          <div title="(verified + applied + 1) ÷ (verified + applied + rejected + failed + ineffective + rolled back + 2)">
             <dt>Confidence</dt>
             <dd>{record.confidence.toFixed(2)}</dd>
           </div>
@@ -30,8 +24,9 @@ export function RuleRecord({ rule: { record } }: { rule: Rule }) {
         </dl>
       )}
       <p className="muted small">
-        {counts.length ? counts.join(" · ") : "It has proposed nothing yet"}
-        {counts.length > 0 && record.confidence === null && " · no verified outcome yet"}
+        {counts.length ? `${record.proposed} proposed: ${counts.join(" · ")}` : "It has proposed nothing yet"}
+        {record.approved > 0 && `. People approved ${record.approved} of them`}
+        {counts.length > 0 && record.confidence === null && ". No verified outcome yet"}.
       </p>
     </div>
   );

@@ -4,7 +4,7 @@ import type { Approvals } from "../api/types";
 import { Badge } from "../ui/Badge";
 import { Confirm } from "../ui/Confirm";
 import { Time } from "../ui/Time";
-import { Change } from "./Change";
+import { Change, Sender } from "./Change";
 
 /** An action whose outcome nobody knows. It blocks others for the same problem until a person settles it. */
 export function UnknownCard({ action }: { action: Approvals["unknown"][number] }) {
@@ -28,6 +28,7 @@ export function UnknownCard({ action }: { action: Approvals["unknown"][number] }
       <div className="stack">
         <Change action={action} />
         <p className="prose">{action.reason}</p>
+        <Sender action={action} />
       </div>
       <footer className="card-foot outcome">
         <p className="muted small grow">

@@ -24,6 +24,6 @@ export function useSteady<T extends { id: string }>(items: T[]): [Placed<T>[], (
   const [state, setState] = useState(() => ({ items, placed: place([], items) }));
   if (state.items !== items) setState({ items, placed: place(state.placed, items) });
   const dismiss = (id: string) =>
-    setState((now) => ({ ...now, placed: now.placed.filter(({ item }) => item.id !== id) }));
+    setState((now) => ({ ...now, placed: now.placed.filter(({ item, gone }) => !gone || item.id !== id) }));
   return [state.placed, dismiss];
 }

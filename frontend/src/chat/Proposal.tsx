@@ -3,6 +3,7 @@ import { path } from "../api/http";
 import { useApprovals, useRun } from "../api/queries";
 import { Change } from "../approvals/Change";
 import { Verdict } from "../approvals/Verdict";
+import { ActionBadge, ActionNotice, needsApproval } from "../runs/standing";
 import { StateBadge } from "../ui/Badge";
 import { Loaded } from "../ui/states";
 
@@ -30,16 +31,17 @@ export function Proposal({ runId, action: name }: { runId: string; action: strin
                   <strong>
                     {action.name} on {action.target}
                   </strong>{" "}
-                  <StateBadge state={action.state} />
+                  <ActionBadge action={action} />
                 </p>
                 <Change action={action} />
                 {action.state !== "awaiting_approval" && <p className="muted small">{action.reason}</p>}
+                <ActionNotice action={action} />
               </div>
             ))
           )
         }
       </Loaded>
-      {query.data?.actions.some(({ state }) => state === "awaiting_approval") && <Buttons runId={runId} />}
+      {query.data?.actions.some(needsApproval) && <Buttons runId={runId} />}
     </article>
   );
 }

@@ -2,11 +2,12 @@ import { useHistory } from "../api/queries";
 import type { Action, AuditEntry, Run } from "../api/types";
 import { Change, Why } from "../approvals/Change";
 import { EvidenceView } from "../approvals/Evidence";
-import { StateBadge, toneOf } from "../ui/Badge";
+import { toneOf } from "../ui/Badge";
 import { Code, Disclosure } from "../ui/data";
 import { fullTime, isEmpty, moment, sentence, words } from "../ui/format";
 import { Section } from "../ui/Page";
 import { Loaded } from "../ui/states";
+import { ActionBadge, ActionNotice, needsApproval } from "./standing";
 
 const OPEN_AT_FIRST = 3;
 
@@ -21,12 +22,13 @@ export function Actions({ run }: { run: Run }) {
             <Disclosure
               key={action.id}
               className="boxed"
-              open={index < OPEN_AT_FIRST}
+              open={index < OPEN_AT_FIRST || action.left_in_place}
               summary={<Heading action={action} />}
             >
+              <ActionNotice action={action} />
               <div className="columns">
                 <div className="stack">
-                  {action.state !== "awaiting_approval" && <Detail action={action} />}
+                  {!needsApproval(action) && <Detail action={action} />}
                   <Section title="History">
                     <Loaded query={history} what="the history">
                       {(entries) => (
@@ -36,7 +38,7 @@ export function Actions({ run }: { run: Run }) {
                   </Section>
                 </div>
                 {/* While it waits, its approval card shows these. */}
-                {action.state !== "awaiting_approval" && <EvidenceView actionId={action.id} />}
+                {!needsApproval(action) && <EvidenceView actionId={action.id} />}
               </div>
             </Disclosure>
           ))}
@@ -57,7 +59,7 @@ function Heading({ action }: { action: Action }) {
       <strong className="grow">
         {action.name} on {action.target}
       </strong>
-      <StateBadge state={action.state} />
+      <ActionBadge action={action} />
     </>
   );
 }

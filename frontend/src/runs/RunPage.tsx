@@ -1,6 +1,6 @@
 import { ExternalLink } from "lucide-react";
 import { useState } from "react";
-import { useParams } from "react-router";
+import { Link, useParams } from "react-router";
 import { path, request } from "../api/http";
 import { useRun } from "../api/queries";
 import type { Run } from "../api/types";
@@ -11,19 +11,27 @@ import { Confirm } from "../ui/Confirm";
 import { Code, Disclosure } from "../ui/data";
 import { duration, fullTime, isEmpty, sentence } from "../ui/format";
 import { Page } from "../ui/Page";
-import { Loaded } from "../ui/states";
+import { Loaded, Notice } from "../ui/states";
 import { Actions } from "./Actions";
 import { ReportView } from "./Report";
 import { Stages } from "./Stages";
+import { needsApproval, runStanding } from "./standing";
+
+/** Signals that queue up share a run, whose own `by` and `payload` are those of the first. */
+function sendersOf(run: Run): string[] {
+  const names = [run.by, ...run.actions.flatMap(({ sender }) => sender ?? [])];
+  return [...new Set(names)].filter((name) => name !== "standwatch");
+}
 
 export function RunPage() {
   const { id = "" } = useParams();
   const query = useRun(id);
   const run = query.data;
+  const senders = run ? sendersOf(run) : [];
   const lead = run && (
     <>
       {run.agent} · {run.trigger}
-      {run.by !== "standwatch" && ` by ${run.by}`} · {fullTime(run.ts)}
+      {senders.length > 0 && ` by ${senders.join(", ")}`} · {fullTime(run.ts)}
       {run.finished !== null && ` · took ${duration(run.finished - run.ts)}`}
     </>
   );
@@ -59,14 +67,23 @@ function Tools({ run }: { run: Run }) {
 }
 
 function Body({ run }: { run: Run }) {
-  const needsPerson = run.actions.some(({ state }) => state === "awaiting_approval" || state === "unknown");
+  const needsPerson = run.actions.some((action) => needsApproval(action) || action.state === "unknown");
   const [asked, setAsked] = useState(needsPerson);
   if (needsPerson && !asked) setAsked(true);
+  const { state, result } = runStanding(run);
   return (
     <>
       <p>
-        <StateBadge state={run.status} /> {run.result !== run.status && sentence(run.result)}
+        <StateBadge state={state} /> {result !== state && sentence(result)}
       </p>
+      {run.continued_in && (
+        <Notice tone="quiet">
+          <span>
+            Proposals that were planned later are in{" "}
+            <Link to={path`/runs/${run.continued_in}`}>run {run.continued_in.slice(0, 8)}</Link>.
+          </span>
+        </Notice>
+      )}
       {asked && <Waiting runId={run.id} />}
       <Stages run={run} />
       <ReportView run={run} />
@@ -75,7 +92,10 @@ function Body({ run }: { run: Run }) {
         <RunExplanation runId={run.id} />
       </Disclosure>
       {!isEmpty(run.payload) && (
-        <Disclosure className="boxed" summary="What was submitted">
+        <Disclosure
+          className="boxed"
+          summary={`What was submitted${sendersOf(run).length > 1 ? ` by ${run.by}` : ""}`}
+        >
           <Code value={run.payload} />
         </Disclosure>
       )}

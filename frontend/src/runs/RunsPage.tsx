@@ -9,6 +9,7 @@ import { sentence, words } from "../ui/format";
 import { Page } from "../ui/Page";
 import { Empty, Loaded } from "../ui/states";
 import { Time } from "../ui/Time";
+import { runStanding } from "./standing";
 
 export function RunsPage() {
   const [search, setSearch] = useSearchParams();
@@ -71,18 +72,19 @@ function RunList({ runs, filtered }: { runs: Run[]; filtered: boolean }) {
     <ul className="card runs">
       {runs.map((run) => {
         const [first, ...others] = run.actions;
+        const { state, result } = runStanding(run);
         return (
           <li key={run.id}>
             <Link to={path`/runs/${run.id}`}>
               <span className="what">
-                {first ? <strong>{`${first.name} on ${first.target}`}</strong> : sentence(run.result)}
+                {first ? <strong>{`${first.name} on ${first.target}`}</strong> : sentence(result)}
                 {others.length > 0 && ` and ${others.length} more`}
               </span>
               <span className="detail muted small">
                 {run.agent} · {run.trigger}
-                {first && ` · ${run.result}`}
+                {first && ` · ${result}`}
               </span>
-              <StateBadge state={run.status} />
+              <StateBadge state={state} />
               <span className="when muted small">
                 <Time at={run.ts} />
               </span>

@@ -2,9 +2,12 @@ import type { ReactNode } from "react";
 import type { Run, Stage } from "../api/types";
 import { StateBadge } from "../ui/Badge";
 import { count, sentence } from "../ui/format";
+import { runStanding } from "./standing";
 
 export function Stages({ run }: { run: Run }) {
   const { observe, decide, act } = run.stages;
+  // Until it ends, this stage has the status of the run.
+  const actStatus = act.status === "awaiting_approval" ? runStanding(run).state : act.status;
   return (
     <ol className="card stages" aria-label="Stages">
       <StageView name="Observe" stage={observe}>
@@ -12,6 +15,11 @@ export function Stages({ run }: { run: Run }) {
         {Object.entries(observe.status === "failed" ? {} : (observe.errors ?? {})).map(([source, error]) => (
           <p key={source} className="alarm">
             {source}: {error}
+          </p>
+        ))}
+        {Object.entries(observe.warnings ?? {}).map(([source, warnings]) => (
+          <p key={source} className="caution prose">
+            {source} warns: {warnings.join("\n")}
           </p>
         ))}
       </StageView>
@@ -24,7 +32,7 @@ export function Stages({ run }: { run: Run }) {
         )}
         {decide.reasoning && <p className="muted prose">{decide.reasoning}</p>}
       </StageView>
-      <StageView name="Act" stage={act}>
+      <StageView name="Act" stage={{ ...act, status: actStatus }}>
         {run.actions.length > 0 && <p>{count(run.actions.length, "action")}</p>}
       </StageView>
     </ol>

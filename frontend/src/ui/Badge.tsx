@@ -5,7 +5,16 @@ export type Tone = "good" | "bad" | "waiting" | "busy" | "quiet";
 
 const STATES: Record<Exclude<Tone, "quiet">, string[]> = {
   good: ["completed", "applied", "verified", "approved", "ok", "matched"],
-  bad: ["failed", "unknown", "ineffective", "rolled_back", "error", "refused"],
+  bad: [
+    "failed",
+    "unknown",
+    "ineffective",
+    "rolled_back",
+    "error",
+    "refused",
+    "recurred",
+    "problem_came_back",
+  ],
   waiting: ["awaiting_approval", "unverified", "holding"],
   busy: ["running", "applying", "verifying", "proposed"],
 };

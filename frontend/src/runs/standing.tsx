@@ -1,0 +1,72 @@
+/** How an action or a run stands, where its state alone would mislead. A cause comes from `code`, never from text. */
+
+import { path, request } from "../api/http";
+import type { Action, Run } from "../api/types";
+import { Badge, StateBadge } from "../ui/Badge";
+import { Confirm } from "../ui/Confirm";
+import { Notice } from "../ui/states";
+
+/** It still waits, but needs nobody unless its problem comes back. */
+export const waitsInVain = ({ state, code }: Action) =>
+  state === "awaiting_approval" && code === "problem_gone";
+
+export const needsApproval = (action: Action) => action.state === "awaiting_approval" && !waitsInVain(action);
+
+const hasRecurred = ({ code }: Action) => code === "recurred";
+
+export function runStanding({ status, result, actions }: Run): { state: string; result: string } {
+  if (status === "awaiting_approval" && actions.some(waitsInVain) && !actions.some(needsApproval)) {
+    return { state: "problem_gone", result: "nothing needs approval" };
+  }
+  if (!actions.some(hasRecurred)) return { state: status, result };
+  return status === "completed"
+    ? { state: "problem_came_back", result }
+    : { state: status, result: `${result}; a problem came back` };
+}
+
+export function ActionBadge({ action }: { action: Action }) {
+  const state = waitsInVain(action)
+    ? "problem_gone"
+    : hasRecurred(action)
+      ? "problem_came_back"
+      : action.state;
+  return (
+    <span className="badges">
+      <StateBadge state={state} />
+      {action.left_in_place && <Badge tone="bad">Still in place</Badge>}
+    </span>
+  );
+}
+
+/** What a person must know about an action besides its state, if anything. */
+export function ActionNotice({ action }: { action: Action }) {
+  if (waitsInVain(action)) {
+    return (
+      <Notice tone="quiet">The problem has gone. If it comes back, this asks for approval again.</Notice>
+    );
+  }
+  if (hasRecurred(action)) return <Notice tone="bad">The problem came back after this was verified.</Notice>;
+  if (action.code === "rollback_failed") {
+    const retry = (reason: string | null) =>
+      request("POST", path`/agent/rollback/${action.id}`, { body: { reason } });
+    return (
+      <Notice tone="bad">
+        <span>
+          <strong>The change is still in place.</strong> It was not rolled back.
+        </span>
+        <Confirm label="Try the rollback again" title={`Roll back ${action.name}?`} send={retry}>
+          Standwatch tries once more to undo the change to {action.target}.
+        </Confirm>
+      </Notice>
+    );
+  }
+  return (
+    action.left_in_place && (
+      <Notice tone="bad">
+        <span>
+          <strong>The change is still in place.</strong> Its proposal ended early.
+        </span>
+      </Notice>
+    )
+  );
+}
