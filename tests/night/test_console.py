@@ -51,6 +51,7 @@ def fixed(target):
 
 def test_a_double_click_on_dismiss_does_not_approve_the_card_that_slides_up(console, serve, target):
     served = serve(agent(target, mode="manual"))
+    served.post(f"/agent/reject/{ask(served, 'earlier')}")  # so that the record keeps its height from here on
     runs = [ask(served, pod) for pod in ("pod-a", "pod-b", "pod-c")]
     sent = approvals_sent(console)
     console.set_viewport_size({"width": 1280, "height": 1800})
