@@ -11,7 +11,15 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    TypeAdapter,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 
 class Mark(Enum):
@@ -91,3 +99,7 @@ Headers = Annotated[dict[str, str], Mark.SECRET]
 HttpUrl = Annotated[str, AfterValidator(_http_url), Mark.URL]
 SpecPath = Annotated[Path, AfterValidator(_from_spec_folder), Mark.FIXED]
 """A path; a relative one starts at the spec's folder."""
+
+
+is_true = TypeAdapter(bool).validate_python
+"""Reads a key as a `bool` field would, which from `${VAR}` is text."""

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum, auto
 from typing import Any, Literal, NamedTuple, Self
 
@@ -106,6 +106,10 @@ class Receipt:
 
     summary: str = ""
     detail: Json = None
+    output: Json = None
+    """What later steps of a runbook see. Default: `detail`."""
+    cut: bool = False
+    """`output` is only a part of what the target gave."""
 
 
 class ActionState(StrEnum):
@@ -130,10 +134,11 @@ class ActionState(StrEnum):
     ROLLBACK_PENDING = "rollback_pending"
     ROLLING_BACK = "rolling_back"
     ROLLBACK_UNKNOWN = "rollback_unknown"
+    WAITING = "waiting"
 
     @property
     def public(self) -> "ActionState":
-        """The state that the API, events and spec tests show. They have no words for a rollback's states."""
+        """The state that the API, events and spec tests show. They have no words for a rollback or a wait."""
         return _PUBLIC.get(self, self)
 
 
@@ -141,6 +146,7 @@ _PUBLIC = {
     ActionState.ROLLBACK_PENDING: ActionState.VERIFYING,
     ActionState.ROLLING_BACK: ActionState.VERIFYING,
     ActionState.ROLLBACK_UNKNOWN: ActionState.UNKNOWN,
+    ActionState.WAITING: ActionState.APPLYING,
 }
 
 
@@ -162,6 +168,9 @@ class Code(StrEnum):
     APPROVAL_CONDITION = auto()
     NOT_APPROVED = auto()
     APPROVAL_LAPSED = auto()
+    PLAN_CHANGED = auto()
+    NOT_SHOWN = auto()
+    RETRY = auto()
     BY_PERSON = auto()
 
     PROBLEM_GONE = auto()
@@ -177,6 +186,9 @@ class Code(StrEnum):
     PROBLEM_REMAINS = auto()
     RECURRED = auto()
     OTHER_STEP = auto()
+    CONDITION = auto()
+    NOT_NEEDED = auto()
+    DONE_BEFORE = auto()
     ROLLBACK_FAILED = auto()
     RESTORED = auto()
     INTERNAL_ERROR = auto()
@@ -197,6 +209,71 @@ class RunStatus(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A part of a proposal's runbook: one step, or a group of parts. `policy.runbook` says how each kind runs."""
+
+    kind: Literal["step", "list", "runbook", "package", "try", "each"]
+    step: str = ""
+    """The step's id."""
+    parts: tuple["Node", ...] = ()
+    on_failure: tuple["Node", ...] = ()
+    undo: bool = False
+    at_once: int = 1
+    name: str = ""
+    """Of the action or runbook that it does."""
+    origin: str = ""
+    """Its key in `Spec.runbook_steps`, if a runbook in the spec has it as a step."""
+    item: Json = None
+    """In a part of an `each`."""
+
+    def step_ids(self) -> Iterator[str]:
+        if self.step:
+            yield self.step
+        for part in (*self.parts, *self.on_failure):
+            yield from part.step_ids()
+
+    def paths(self) -> Iterator[tuple["Node", ...]]:
+        """For each step, the nodes from this one down to it."""
+        if self.step:
+            yield (self,)
+        for part in (*self.parts, *self.on_failure):
+            yield from ((self, *path) for path in part.paths())
+
+    def rebuilt(self, change: Callable[["Node"], "Node"]) -> "Node":
+        """With `change` applied to every node, from the leaves up."""
+        parts, on_failure = ([p.rebuilt(change) for p in group] for group in (self.parts, self.on_failure))
+        return change(replace(self, parts=tuple(parts), on_failure=tuple(on_failure)))
+
+    def to_json(self) -> dict[str, Json]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        kept = {each.name: values[each.name] for each in fields(self) if values[each.name] != each.default}
+        return kept | {
+            key: [p.to_json() for p in kept[key]] for key in ("parts", "on_failure") if key in kept
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Json]) -> Self:
+        groups = {key: tuple(map(cls.from_json, stored.get(key, ()))) for key in ("parts", "on_failure")}
+        return cls(**{**stored, **groups})
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a step stands in one of the spec's runbooks, as people are shown it."""
+
+    runbook: str
+    number: str
+    """As in `2`, `2b` for a fallback, `3.1` for an item or a called runbook's step, and `F1` in `on_failure`."""
+    role: Literal["step", "fallback", "on_failure"] = "step"
+    when: str | None = None
+    undo: bool = False
+    """It is taken back, where it can be, if the runbook fails."""
+    item: Json = None
+    params: Json = None
+    """Kept only where `verify.condition` needs them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,14 +304,21 @@ class Step:
     """Its workflow package asks for approval."""
     on_failure: bool = False
     """It runs only after another step failed or did not help."""
-    undo_on_failure: bool = False
+    place: Place | None = None
+    """None outside the spec's runbooks: for an action that a rule or a model names itself."""
+    undecided: Literal["", "when", "arguments"] = ""
+    """What about it depends on steps that have not ended. With `arguments`, it has no target or plan yet."""
+    excused: bool = False
+    """It is in a fallback that failed, but its `try` has not."""
+    carried: ActionState | None = None
+    """In a retry: how it ended in the earlier proposal. It is not run again."""
     taken_back: bool = False
     """Its rollback began because a later step went badly, and not because of its own verification."""
     left_in_place: bool = False
     """Its change stands, although its rollback failed or its proposal ended early."""
     updated: float = 0
     check_at: float | None = None
-    """When its verification next looks at the evidence."""
+    """When its verification next looks at the evidence, or its wait ends."""
     busy_until: float | None = None
     """While its call is under way, other changes to its target wait, until this time at most."""
     cooled_at: float | None = None
@@ -242,12 +326,22 @@ class Step:
     spent_at: float | None = None
     """When it was counted against the budgets."""
 
+    @property
+    def is_certain(self) -> bool:
+        """It will run if the steps before it succeed."""
+        return not (self.on_failure or self.undecided or (self.place and self.place.role != "step"))
+
+    @property
+    def is_rollback(self) -> bool:
+        """A workflow package's rollback handler, which like any rollback is stopped by a halt alone."""
+        return self.on_failure and self.workflow_step is not None
+
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
     """One answer to one problem: its steps, what was shown, who decided and how it ended.
 
-    A rule or a model gives the fields up to `seen_at`, and `policy.drafting` the steps and their terms.
+    A rule or a model gives the fields up to `seen_at`, and `policy.runbook.drafting` the steps and their terms.
     From then on only `policy.machine` changes it.
     """
 
@@ -268,6 +362,11 @@ class Proposal:
     agent: str = ""
     run_id: str = ""
     steps: tuple[Step, ...] = ()
+    runbook: Node | None = None
+    """How the steps hang together. None for a lone action."""
+    retry_of: str | None = None
+    """The run of the proposal that a person asked to try again."""
+    retried_in: str | None = None
     simulated: bool = False
     edition: str = ""
     """Of its rule. This and the next three are copied from the spec, which may be edited afterwards."""
@@ -278,6 +377,8 @@ class Proposal:
     created: float = 0
     expires_at: float | None = None
     """The end of the wait for approval and, once it is approved, of the approval."""
+    waits_on_problem: bool = True
+    """The step that asked for approval will look at the problem again."""
     decisions: tuple[Mapping[str, Json], ...] = ()
     """Each has `by`, `at`, `approve`, `reason` and `plans`: the plan hash of each step that it covers."""
     outcome: ActionState | None = None
@@ -296,7 +397,7 @@ class Proposal:
     @property
     def waits_in_vain(self) -> bool:
         """Its problem has gone while it waits, so it needs nobody, unless the problem comes back."""
-        return self.problem_status == "closed" and self.steps[0].state is ActionState.AWAITING_APPROVAL
+        return self.problem_status == "closed" and self.waits_on_problem and bool(self.waiting)
 
     def step(self, step_id: str) -> Step:
         return next(step for step in self.steps if step.id == step_id)

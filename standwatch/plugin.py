@@ -130,7 +130,7 @@ class Context:
     timeout: float = 30.0
     """After this many seconds the engine gives up on a call."""
     params: Mapping[str, Json] = field(default_factory=dict)
-    """In an action that a model proposed, its arguments."""
+    """In an action that a model proposed or a runbook does, its arguments."""
     state: State = field(default_factory=MemoryState)
     clients: Clients = field(default_factory=Clients)
     earlier_plans: Callable[[], Awaitable[Sequence[Plan]]] = _no_plans
@@ -143,6 +143,8 @@ class Context:
     """In an action: its run's `run_id`, `observations` and recalled `memories`."""
     sending: Callable[[], Awaitable[Callable[[], None]]] = _send_at_once
     """See `Action.announces_sending`."""
+    runbook: str | None = None
+    """In an action: the runbook that has it among its `steps`."""
 
 
 class Plugin(Generic[C]):
@@ -217,6 +219,16 @@ class Action(Plugin[C], ABC):
     announces_sending: ClassVar[bool] = False
     """True if `apply` awaits `context.sending()` just before the change leaves, as after connecting, and calls
     its result once the change has left. The intent is stored then, so an earlier crash leaves no doubt."""
+
+    @classmethod
+    def changes_with(cls, keys: Mapping[str, Json]) -> bool:
+        """`changes`, for a type whose keys decide it. They are as written, with no expression filled in."""
+        return cls.changes
+
+    @classmethod
+    def may_undo_with(cls, keys: Mapping[str, Json]) -> bool:
+        """False if no plan with these keys has an `undo`. For `validate` and spec tests, which make no plan."""
+        return True
 
     @property
     def idempotent(self) -> bool:

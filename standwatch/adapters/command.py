@@ -7,11 +7,12 @@ import re
 import shlex
 import signal
 import subprocess
+from collections.abc import Mapping
 from typing import Annotated, cast
 
 from pydantic import BeforeValidator, Field
 
-from standwatch.fields import Config, Mark, SpecPath
+from standwatch.fields import Config, Mark, SpecPath, is_true
 from standwatch.model import Json, Plan, Receipt
 from standwatch.plugin import Action, Permanent
 from standwatch.spec import limits, secrets
@@ -33,7 +34,7 @@ class CommandConfig(Config):
     """The program and its arguments. An expression's result is one argument; put `--` before it if the
     program takes options. The program cannot come from an expression."""
     undo: Argv | None = None
-    """The command that takes this one back, for `verify.rollback`."""
+    """The command that takes this one back, for `verify.rollback` and a runbook's `undo`."""
     lookup: Argv | None = None
     """A command that only reads, and tells whether the change landed after a time-out or a crash. Exit 0 means
     that it did, and 1 that it did not. Any other tells nothing, so its own errors must not exit with 1."""
@@ -47,6 +48,8 @@ class CommandConfig(Config):
     """The folder to run in. Left out, the spec's."""
     idempotent: Annotated[bool, Mark.FIXED] = False
     """True if running it twice does no harm. It is then run again after a time-out or a crash."""
+    read_only: Annotated[bool, Mark.FIXED] = False
+    """True if it changes nothing. Halt, freeze and budgets then pass it, and a runbook runs it without asking."""
 
 
 class _Running(asyncio.SubprocessProtocol):
@@ -89,9 +92,17 @@ class Command(Action[CommandConfig]):
     a Standwatch that is killed, so one that has a `lookup` must end within `timeout` by itself.
     """
 
+    @classmethod
+    def changes_with(cls, keys: Mapping[str, Json]) -> bool:
+        return not is_true(keys.get("read_only", False))
+
+    @classmethod
+    def may_undo_with(cls, keys: Mapping[str, Json]) -> bool:
+        return bool(keys.get("undo"))
+
     @property
     def idempotent(self) -> bool:
-        return self.config.idempotent
+        return self.config.idempotent or self.config.read_only
 
     @property
     def lands_within(self) -> float:
@@ -118,7 +129,12 @@ class Command(Action[CommandConfig]):
             ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
             said = (stderr.strip() or stdout.strip())[-1000:]
             raise Permanent(f"{argv[0]} {ending}" + (f": {said}" if said else ""))
-        return Receipt(f"{argv[0]} exited with 0", {"stdout": stdout, "stderr": stderr})
+        return Receipt(
+            f"{argv[0]} exited with 0",
+            {"stdout": stdout, "stderr": stderr},
+            stdout.rstrip("\r\n"),
+            1 in running.cut,
+        )
 
     async def lookup(self, change: Json, key: str) -> bool | None:
         argv = self.config.lookup

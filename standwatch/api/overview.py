@@ -56,9 +56,7 @@ def rule_view(tx: Tx, agent: str, spec: Spec | None, name: str) -> dict[str, Jso
         "breaker_open": spec is not None and record.bad_in_a_row >= spec.safety.break_after,
         "autonomy": None,
     }
-    if spec and any(
-        spec.actions[each].block.approval == "earned" for each in actions if each in spec.actions
-    ):
+    if spec and any(each.block.approval == "earned" for each in spec.actions_in(*actions)):
         edition, needed = spec.edition(name), spec.safety.earn_after
         streak = record.in_edition(edition).good_in_a_row
         view["autonomy"] = {"earned": record.has_earned(edition, needed), "streak": streak, "needed": needed}

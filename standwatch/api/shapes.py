@@ -25,6 +25,17 @@ class Stages(Shape):
     act: Stage
 
 
+class RunbookStep(Shape):
+    name: str
+    number: str
+    role: Literal["step", "fallback", "on_failure"]
+    item: Any
+    changes: bool
+    conditions: list[str]
+    excused: bool
+    wait_until: float | None
+
+
 class Action(Shape):
     id: str
     proposal_id: str
@@ -44,6 +55,11 @@ class Action(Shape):
     plan_hash: str | None
     approvals: list[dict[str, Any]]
     expires_at: float | None
+    output: Any
+    runbook: RunbookStep | None
+    can_retry: bool
+    retry_of: str | None
+    retried_in: str | None
 
 
 class Run(Shape):

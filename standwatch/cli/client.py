@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from urllib.parse import quote
 
 from standwatch.cli import CommandError
@@ -70,3 +71,15 @@ def run_id(given: str) -> str:
             f'{"several recent runs start" if found else "no recent run starts"} with "{given}"'
         )
     return found.pop()
+
+
+def action_id(given: str, wanted: Callable[[Json], object]) -> str:
+    """A whole id as a path segment. Or the one recent action that is `wanted`, by the start of its id or its run's."""
+    recent = call("GET", "/agent/actions", limit=1000)["actions"] if given else []
+    named = [each for each in recent if each["id"].startswith(given) or each["run_id"].startswith(given)]
+    found = [each for each in named if wanted(each)]
+    if len(found) > 1:
+        raise CommandError(
+            f'"{given}" could be any of these actions: {", ".join(each["id"] for each in found)}'
+        )
+    return segment(next((each["id"] for each in (*found, *named)), given))

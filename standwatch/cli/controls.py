@@ -49,21 +49,34 @@ def settle(action: str, outcome: Literal["applied", "failed"], /, *, reason: str
     """Say what became of an action whose outcome is unknown.
 
     Args:
-        action: Its id.
+        action: Its id or its run's, or the start of either.
         outcome: What you found at the target.
     """
     body = {"outcome": outcome, "reason": reason}
-    output.show_run(client.call("POST", f"/agent/settle/{client.segment(action)}", body))
+    action_id = client.action_id(action, lambda each: each["state"] == "unknown")
+    output.show_run(client.outcome(client.call("POST", f"/agent/settle/{action_id}", body)))
 
 
 def rollback(action: str, /, *, reason: str | None = None) -> None:
     """Try again to take back a change whose rollback failed or was halted.
 
     Args:
-        action: Its id.
+        action: Its id or its run's, or the start of either.
     """
-    run = client.call("POST", f"/agent/rollback/{client.segment(action)}", {"reason": reason})
+    action_id = client.action_id(action, lambda each: each["left_in_place"] and each["can_undo"])
+    run = client.call("POST", f"/agent/rollback/{action_id}", {"reason": reason})
     output.show_run(client.outcome(run, patience=True))
+
+
+def retry(action: str, /, *, reason: str | None = None) -> None:
+    """Propose a failed runbook again, from the step that failed. It is planned and approved anew.
+
+    Args:
+        action: That step's id. Or its run's, or the start of that, for the step at which it stopped.
+    """
+    whole = client.segment(action) if len(action) >= 32 else client.run_id(action)
+    run = client.call("POST", f"/agent/retry/{whole}", {"reason": reason})
+    output.show_run(client.outcome(run))
 
 
 def reset(rule: str, /, *, agent: str | None = None, reason: str | None = None) -> None:
@@ -127,4 +140,4 @@ def _cell(value: Json) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-COMMANDS = (halt, settle, rollback, reset, revoke, reload, audit)
+COMMANDS = (halt, settle, rollback, retry, reset, revoke, reload, audit)

@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 
 from rich.console import Console
@@ -13,6 +13,7 @@ from rich.text import Text
 from standwatch.fields import format_duration
 from standwatch.model import Json
 
+_ROLES = {"fallback": "  (fallback)", "on_failure": "  (only on failure)"}
 _COLOURS = {
     "green": ("completed", "applied", "verified"),
     "yellow": ("awaiting_approval", "unverified", "stale", "expired", "blocked"),
@@ -66,9 +67,16 @@ def show_actions(actions: Sequence[Mapping[str, Json]], cursor: str | None) -> N
         column.overflow, column.no_wrap = "fold", column.header in ("RUN", "PROPOSED", "STATE")
     for each in actions:
         run_id = each["run_id"][:8] if out.is_terminal else each["run_id"]
-        detail = text(each["reason"] or each["summary"])
+        detail = Text.assemble(
+            ("Still in place. " * each["left_in_place"], "red"), text(each["reason"] or each["summary"])
+        )
         listing.add_row(
-            run_id, _ago(each["ts"]), text(each["name"]), text(each["target"]), state(each["state"]), detail
+            run_id,
+            _ago(each["ts"]),
+            text(_number(each) + each["name"]),
+            text(each["target"]),
+            state(each["state"]),
+            detail,
         )
     out.print(listing if actions else "No actions.")
     if cursor:
@@ -96,9 +104,7 @@ def show_run(run: Mapping[str, Json]) -> None:
     for name, stage in stages.items():
         rows.add_row(name, state(stage["status"]), text(stage.get("reason") or details.get(name, "")))
     out.print(rows)
-    for action in run["actions"]:
-        out.print(Text.assemble("\n", _headline(action), "  ", state(action["state"])))
-        _show_details(out, action)
+    _show_steps(out, run["actions"])
     if run["report"] and run["report"].get("text"):
         out.print(Text.assemble(("\nReport\n", "bold"), text(run["report"]["text"])))
     if run["continued_in"]:
@@ -107,11 +113,13 @@ def show_run(run: Mapping[str, Json]) -> None:
         out.print(f"\nTo decide: standwatch approve {run['id'][:8]}, or standwatch reject {run['id'][:8]}")
 
 
-def show_request(steps: Sequence[Mapping[str, Json]]) -> None:
-    out = console(stderr=True)
-    for action in steps:
-        out.print(Text.assemble("\n", _headline(action)))
-        _show_details(out, action)
+def show_request(actions: Sequence[Mapping[str, Json]], proposals: Collection[str]) -> None:
+    """What waits in these proposals and, of a runbook, every step."""
+    own = [each for each in actions if each["proposal_id"] in proposals]
+    _show_steps(
+        console(stderr=True),
+        [each for each in own if each["runbook"] or each["state"] == "awaiting_approval"],
+    )
 
 
 def confirm(question: str) -> bool:
@@ -119,14 +127,34 @@ def confirm(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _headline(action: Mapping[str, Json]) -> Text:
-    return Text.assemble(text(action["name"], "bold"), " on ", text(action["target"]))
+def _show_steps(out: Console, actions: Sequence[Mapping[str, Json]]) -> None:
+    """What a proposal's steps share is said once."""
+    said: set[tuple[str, str, str]] = set()
+    for action in actions:
+        role = _ROLES.get(action["runbook"] and action["runbook"]["role"], "")
+        target = () if action["type"] == "wait" else (" on ", text(action["target"]))
+        name = text(_number(action) + action["name"], "bold")
+        out.print(Text.assemble("\n", name, *target, (role, "dim"), "  ", state(action["state"])))
+        rows = table("", "")
+        for key, value in _details(action).items():
+            if value and (action["proposal_id"], key, value) not in said:
+                rows.add_row(Text(f"  {key}", "dim"), text(value))
+            if key in ("why", "expires") or (key == "note" and action["state"] == "awaiting_approval"):
+                said.add((action["proposal_id"], key, value))
+        rows.columns[1].overflow = "fold"
+        out.print(rows)
 
 
-def _show_details(out: Console, action: Mapping[str, Json]) -> None:
-    left = action["expires_at"] and f"in {format_duration(action['expires_at'] - time.time())}"
-    detail = (action["receipt"] or {}).get("detail")
-    details = {
+def _number(action: Mapping[str, Json]) -> str:
+    return f"{action['runbook']['number']}. " if action["runbook"] else ""
+
+
+def _details(action: Mapping[str, Json]) -> dict[str, Json]:
+    left = action["expires_at"] and f"in {format_duration(round(action['expires_at'] - time.time()))}"
+    detail, output = (action["receipt"] or {}).get("detail"), action["output"]
+    if output is None:
+        output = detail.get("stdout", "") if isinstance(detail, dict) else ""
+    return {
         "change": action["summary"],
         **{
             side: json.dumps(action[side], ensure_ascii=False)
@@ -135,19 +163,19 @@ def _show_details(out: Console, action: Mapping[str, Json]) -> None:
         },
         "why": action["why"],
         "note": action["reason"],
+        "terms": action["runbook"] and "; ".join(action["runbook"]["conditions"]),
         "in place": action["left_in_place"] and "this change still stands",
         "to undo": action["code"] == "rollback_failed" and f"standwatch rollback {action['id']}",
+        "to retry": action["can_retry"] and f"standwatch retry {action['id']}",
+        "retried in": action["state"] not in ("skipped", "applied", "verified") and action["retried_in"],
         "approved by": ", ".join(each["by"] for each in action["approvals"]),
         "expires": left,
         "receipt": (action["receipt"] or {}).get("summary"),
-        "output": detail.get("stdout", "").strip()[-2000:] if isinstance(detail, dict) else None,
+        "output": (output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)).strip()[
+            -2000:
+        ],
         "id": action["id"],
     }
-    rows = table("", "")
-    for name, value in details.items():
-        if value:
-            rows.add_row(Text(f"  {name}", "dim"), text(value))
-    out.print(rows)
 
 
 def _ago(moment: float) -> str:

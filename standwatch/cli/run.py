@@ -70,19 +70,22 @@ def _follow(service: "Service", run_id: str) -> dict[str, Json]:
     engine, user = service.engine, _user()
     while True:
         view = asyncio.run(engine.view(run_id)) or {}
-        busy = any(each["state"] in ("pending", "applying") for each in view["actions"])
+        asking = {each["proposal_id"] for each in view["actions"] if each["state"] == "awaiting_approval"}
+        busy = any(
+            each["state"] in ("pending", "applying") and each["proposal_id"] not in asking
+            for each in view["actions"]
+        )
         if view["status"] in ("queued", "running") or (busy and not sys.stdin.isatty()):
             time.sleep(0.1)
             continue
         if view["status"] != "awaiting_approval" or not sys.stdin.isatty():
             return view
         waiting = [each for each in view["actions"] if each["state"] == "awaiting_approval"]
-        steps = [each for each in waiting if each["proposal_id"] == waiting[0]["proposal_id"]]
-        output.show_request(steps)
+        output.show_request(view["actions"], {waiting[0]["proposal_id"]})
         approve = output.confirm("Approve?")
         try:
             asyncio.run(
-                approvals.decide(engine, run_id, approvals.Decision(approve, user, only=[steps[0]["id"]]))
+                approvals.decide(engine, run_id, approvals.Decision(approve, user, only=[waiting[0]["id"]]))
             )
         except approvals.Conflict as refusal:
             print(refusal, file=sys.stderr)

@@ -53,7 +53,7 @@ def approve(
     waiting = [each for each in seen["actions"] if each["state"] == "awaiting_approval"]
     chosen = {each["proposal_id"] for each in waiting if only is None or each["id"] in only}
     shown = [each for each in waiting if each["proposal_id"] in chosen]
-    output.show_request(shown)
+    output.show_request(seen["actions"], chosen)
     if shown and sys.stdin.isatty() and not (yes or plan_hash) and not output.confirm("Approve?"):
         raise CommandError("nothing was approved")
     ids = [each["id"] for each in shown] if only is None else only

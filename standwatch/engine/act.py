@@ -1,15 +1,16 @@
 """The third stage: carry each proposal as far as it can go without a person or the passing of time."""
 
 import asyncio
+import contextlib
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 from standwatch.engine import apply, views
 from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
 from standwatch.model import Proposal, RunStatus, Step
-from standwatch.policy.machine import next_step
+from standwatch.policy.machine import next_steps
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
@@ -17,17 +18,17 @@ from standwatch.store.transaction import Tx
 _LOOK_AGAIN = 0.5  # seconds, so that an approval need not wait for a slow action of the same run
 
 
-async def act(work: Work, only: Callable[[Step | None], bool] = bool) -> None:
+async def act(work: Work, only: Callable[[Step], bool] = bool) -> None:
     """`only` picks the steps to work on."""
     started, store = time.monotonic(), work.engine.store
     waiting, changed = 0, started
     running: dict[str, asyncio.Task[None]] = {}
-    try:
+    async with _finishing(running):
         while True:
             busy = frozenset(running)
             waits, idle = await store.read(lambda tx, busy=busy: _look(tx, work.run.id, busy))  # type: ignore[misc]
             for proposal in idle:
-                if only(next_step(proposal)) and not work.engine.draining:
+                if any(map(only, next_steps(proposal))) and not work.engine.draining:
                     running[proposal.id] = asyncio.create_task(_advance(work, proposal, only))
             if not running:
                 break
@@ -38,38 +39,62 @@ async def act(work: Work, only: Callable[[Step | None], bool] = bool) -> None:
             ):  # the other proposals are slow: do not wait for them
                 await work.write(Commit.UPKEEP, lambda tx: _show_waiting(tx, work.run.id))
             await asyncio.wait(running.values(), timeout=_LOOK_AGAIN)
-            for name in [name for name, task in running.items() if task.done()]:
-                running.pop(name).result()
-    except Exception:
-        # Wait for the calls that are under way, so that their receipts can still be stored.
-        await asyncio.gather(*running.values(), return_exceptions=True)
-        raise
-    finally:
-        for task in running.values():
-            task.cancel()
+            _collect(running)
 
     def note(tx: Tx) -> None:
         run = runs.need(tx, work.run.id)
-        status = views.act_stage(run, actions.counts(tx, run.id), actions.left_in_place(tx, run.id))["status"]
+        status = views.act_stage(run, actions.counts(tx, run.id), actions.failures(tx, run.id)[1])["status"]
         timing = {"duration": round(time.monotonic() - started, 4)}
         tx.emit(run.agent, run.id, "stage", {"stage": "act", "status": status, **timing})
 
     store.submit(Commit.UPKEEP, note)
 
 
-async def _advance(work: Work, proposal: Proposal | None, only: Callable[[Step | None], bool]) -> None:
-    while proposal and proposal.run_id == work.run.id and (step := next_step(proposal)) and only(step):
-        lock = asyncio.Lock()
-        if step.changes:  # changes to one target queue; the store makes other processes' queue too
-            lock = work.engine.target_locks.setdefault(step.target, lock)
-        async with lock, work.engine.call_slots[proposal.agent, step.action]:
-            if work.engine.draining:
-                return
+async def _advance(work: Work, proposal: Proposal, only: Callable[[Step], bool]) -> None:
+    """Several steps are due at once only in an `each` with `at_once`."""
+    if proposal.runbook is None:
+        return await _work_on(work, proposal, proposal.steps[0])
+    running: dict[str, asyncio.Task[None]] = {}
+    async with _finishing(running):
+        while True:
+            for step in next_steps(proposal) if proposal.run_id == work.run.id else ():
+                if only(step) and step.id not in running and not work.engine.draining:
+                    running[step.id] = asyncio.create_task(_work_on(work, proposal, step))
+            if not running:
+                return None
+            await asyncio.wait(running.values(), timeout=_LOOK_AGAIN, return_when=asyncio.FIRST_COMPLETED)
+            _collect(running)
+            latest = await work.engine.store.read(functools.partial(proposals.get, proposal_id=proposal.id))
+            assert latest is not None, "retention keeps the proposals of a run that is held"
+            proposal = latest
+
+
+async def _work_on(work: Work, proposal: Proposal, step: Step) -> None:
+    lock = asyncio.Lock()
+    if step.changes:  # changes to one target queue; the store makes other processes' queue too
+        lock = work.engine.target_locks.setdefault(step.target, lock)
+    async with lock, work.engine.call_slots[proposal.agent, step.action]:
+        if not work.engine.draining:
             task = {S.PENDING: apply.start, S.APPLYING: apply.recover}.get(step.state, apply.roll_back)
             await task(work, proposal, step)
-        if len(proposal.steps) == 1:
-            return
-        proposal = await work.engine.store.read(functools.partial(proposals.get, proposal_id=proposal.id))
+
+
+@contextlib.asynccontextmanager
+async def _finishing(running: dict[str, asyncio.Task[None]]) -> AsyncIterator[None]:
+    """After an error, wait for the calls that are under way, so that their receipts can still be stored."""
+    try:
+        yield
+    except Exception:
+        await asyncio.gather(*running.values(), return_exceptions=True)
+        raise
+    finally:
+        for task in running.values():
+            task.cancel()
+
+
+def _collect(running: dict[str, asyncio.Task[None]]) -> None:
+    for name in [name for name, task in running.items() if task.done()]:
+        running.pop(name).result()
 
 
 def _look(tx: Tx, run_id: str, busy: frozenset[str]) -> tuple[int, list[Proposal]]:

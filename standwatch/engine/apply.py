@@ -25,6 +25,13 @@ _TARGET_BUSY = (
 
 
 async def start(work: Work, proposal: Proposal, step: Step) -> None:
+    if any(each.undecided for each in proposal.steps):
+        resolved = await binding.resolve(work, proposal, blind=proposal.simulated)
+        if resolved != proposal:
+            await work.write(
+                Commit.PLAN, lambda tx: send(tx, proposal.id, events.Resolved(proposal, resolved))
+            )
+            return
     gone = await recheck.ask_outside(work, proposal, step)
     shown, bound, change = planning.Prepared(gone) if gone else await planning.plan(work, proposal, step)
     planned = events.Planned(
@@ -32,7 +39,7 @@ async def start(work: Work, proposal: Proposal, step: Step) -> None:
         work.spec,
         work.current_spec,
         {step.id: shown},
-        await work.sources() if any(work.spec.actions[name].sources for name in proposal.actions) else {},
+        await work.sources_for(proposal),
         restored=work.run.stages.get("restored", {}).get("reason"),
         longest=bound.longest if bound else 0,
         sent=not (bound and bound.plugin.announces_sending),

@@ -5,7 +5,7 @@ Evaluated arguments may hold secrets, so they are never stored. They are evaluat
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,8 +15,13 @@ from standwatch.engine.work import Work
 from standwatch.fields import Config
 from standwatch.model import Json, Plan, Proposal, Step
 from standwatch.plugin import Action, Permanent, Steps, Workflow
-from standwatch.policy import retry, rules
+from standwatch.policy import retry
+from standwatch.policy.runbook import drafting
+from standwatch.policy.runbook.drafting import Binding
+from standwatch.policy.runbook.scope import Scope, scope_of
+from standwatch.spec.expressions import ExpressionError
 from standwatch.store import actions
+from standwatch.store.database import StoreUnavailable
 
 
 class SendingHook:
@@ -45,31 +50,60 @@ class Bound:
         return (2 * self.timeout + self.plugin.lands_within + 60) * (self.retries + 1)
 
 
-@dataclass(frozen=True)
-class Expansion:
-    bound: Sequence[Bound]
-    workflow: Steps = field(default_factory=lambda: Steps(()))
-    """For a workflow package, whose steps are in the same order as `bound`."""
+async def bind(work: Work, proposal: Proposal, step: Step) -> Bound:
+    """Raises if an argument cannot be evaluated."""
+    try:
+        scope = scope_of(work.spec, proposal, step, await work.sources_for(proposal))
+    except ExpressionError as error:
+        raise Permanent(f"cannot evaluate {error}") from None
+    return (await _expand(work, step, scope))[0][step.workflow_step or 0]
 
 
-async def expand(work: Work, proposal: Proposal, name: str, step: Step | None = None) -> Expansion:
-    """One action, or each step of a workflow package. Raises if an argument cannot be evaluated."""
+async def resolve(work: Work, proposal: Proposal, *, blind: bool = False) -> Proposal:
+    """Runs `drafting.resolve`, and gives it each step's binding."""
+    resolving = drafting.resolve(work.spec, proposal, await work.sources_for(proposal), blind=blind)
+    try:
+        step, scope = next(resolving)
+        while True:
+            step, scope = resolving.send(await _binding(work, step, scope))
+    except StopIteration as end:
+        resolved: Proposal = end.value
+        return resolved
+
+
+async def _binding(work: Work, step: Step, scope: Scope) -> Binding | Exception:
+    try:
+        bound, package = await _expand(work, step, scope)
+    except StoreUnavailable:
+        raise
+    except Exception as error:
+        return error
+    return Binding([each.target for each in bound], package, [each.plugin.changes for each in bound])
+
+
+async def _expand(work: Work, step: Step, scope: Scope) -> tuple[Sequence[Bound], Steps | None]:
+    """One action, or each step of a workflow package."""
+    name, runbook = step.action, step.place.runbook if step.place and not step.on_failure else None
     spec, store = work.spec, work.engine.store
     action = spec.actions[name]
 
     async def earlier_plans() -> Sequence[Plan]:
-        return [] if step is None else await store.read(lambda tx: actions.earlier_plans(tx, spec.name, step))
+        return await store.read(lambda tx: actions.earlier_plans(tx, spec.name, step))
 
     def make(kind: type[plugin.Plugin[Any]], config: Config, timeout: float) -> Any:
-        lent = {"params": proposal.params, "earlier_plans": earlier_plans, "this_run": work.describe}
+        lent = {
+            "params": scope["params"],
+            "runbook": runbook,
+            "earlier_plans": earlier_plans,
+            "this_run": work.describe,
+        }
         return kind(config, work.engine.context(spec, name, timeout=timeout, sending=SendingHook(), **lent))
 
-    sources = await work.sources() if action.sources else {}
-    config, target = action.configure(rules.scope(proposal.observation, sources, proposal.params))
+    config, target = action.configure(scope)
     made = make(action.plugin, config, action.block.timeout)
     target = target or made.target()
     if not isinstance(made, Workflow):
-        return Expansion([Bound(made, target, action.block.timeout, action.block.retries)])
+        return [Bound(made, target, action.block.timeout, action.block.retries)], None
     async with asyncio.timeout(action.block.timeout):
         workflow = await made.steps()
     bound = []
@@ -81,11 +115,7 @@ async def expand(work: Work, proposal: Proposal, name: str, step: Step | None = 
         bound.append(Bound(inner, target or inner.target(), each.timeout, each.retries, each.backoff))
     if all(each.on_failure for each in workflow.steps):
         raise Permanent("the workflow has no steps")
-    return Expansion(bound, workflow)
-
-
-async def bind(work: Work, proposal: Proposal, step: Step) -> Bound:
-    return (await expand(work, proposal, step.action, step)).bound[step.workflow_step or 0]
+    return bound, workflow
 
 
 def _configure(kind: type[plugin.Plugin[Any]], keys: Mapping[str, Json], work: Work) -> Config:

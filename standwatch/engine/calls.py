@@ -15,7 +15,7 @@ from standwatch.model import ActionState as S
 from standwatch.model import Code, Json, Proposal, Receipt, Status, Step
 from standwatch.plugin import Permanent, Refused, Stale, Transient, describe
 from standwatch.policy.machine import events
-from standwatch.spec import jsonvalues, secrets
+from standwatch.spec import jsonvalues, limits, secrets
 from standwatch.store import runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
@@ -100,7 +100,7 @@ async def write(call: Call, *, unsure: bool = False) -> Outcome:
     for attempt in range(bound.retries + 1):
         asked, one = None, _Try(call, has_intent=at_once or unsure)
         try:
-            return Outcome(Status(S.APPLIED), _stored(await one.run()))
+            return Outcome(Status(S.APPLIED), _stored(call, await one.run()))
         except (StoreUnavailable, LeaseLost):
             raise
         except Transient as error:
@@ -109,12 +109,12 @@ async def write(call: Call, *, unsure: bool = False) -> Outcome:
         except (Permanent, Stale) as error:
             landed = await _look_up(call) if unsure else False
             if landed is not False:
-                return _confirmed(landed) if landed else _unknown(call, describe(error))
+                return _confirmed(call, landed) if landed else _unknown(call, describe(error))
             return Outcome(_refusal(error))
         except (Exception, SystemExit) as error:
             reason, unsure = describe(error), True
             if landed := await _look_up(call, time.monotonic() - one.began):
-                return _confirmed(landed)
+                return _confirmed(call, landed)
             if landed is None and not bound.plugin.idempotent:
                 break
         if attempt < bound.retries:
@@ -130,7 +130,7 @@ async def after_crash(call: Call) -> Outcome | None:
     """What became of a write whose receipt was never stored. None if the target says that it did not land."""
     landed = await _look_up(call, call.work.engine.store.clock() - call.step.updated)
     if landed is not None:
-        return _confirmed(landed) if landed else None
+        return _confirmed(call, landed) if landed else None
     if call.bound.plugin.idempotent and not await _reason_to_stop(call):
         return await write(call, unsure=True)
     reason = "the process stopped while it made this change, and the target cannot tell if it landed"
@@ -196,10 +196,10 @@ def _refusal(error: Permanent | Stale) -> Status:
     return Status(S.FAILED, Code.TARGET_ERROR, describe(error))
 
 
-def _confirmed(landed: Receipt | bool) -> Outcome:
+def _confirmed(call: Call, landed: Receipt | bool) -> Outcome:
     receipt = landed if isinstance(landed, Receipt) else Receipt("the target confirms it")
     reason = "no answer was stored, so the target was asked: it landed"
-    return Outcome(Status(S.APPLIED, Code.LOOKED_UP, reason), _stored(receipt))
+    return Outcome(Status(S.APPLIED, Code.LOOKED_UP, reason), _stored(call, receipt))
 
 
 def _unknown(call: Call, reason: str, code: Code = Code.NO_ANSWER) -> Outcome:
@@ -207,7 +207,13 @@ def _unknown(call: Call, reason: str, code: Code = Code.NO_ANSWER) -> Outcome:
     return Outcome(Status(S.UNKNOWN if call.step.changes else S.FAILED, code, reason), target_down=True)
 
 
-def _stored(receipt: object) -> Json:
+def _stored(call: Call, receipt: object) -> Json:
     if not isinstance(receipt, Receipt):  # a third party's `apply` may return nothing
         return None
-    return secrets.mask(jsonvalues.clean({"summary": receipt.summary, "detail": receipt.detail}))
+    stored = secrets.mask(jsonvalues.clean({"summary": receipt.summary, "detail": receipt.detail}))
+    if call.step.place is None:
+        return stored
+    output = stored["detail"] if receipt.output is None else secrets.mask(jsonvalues.clean(receipt.output))
+    if len(text := jsonvalues.as_text(output)) > limits.OUTPUT_BYTES:
+        return stored | {"output": f"…{text[-limits.OUTPUT_BYTES :]}", "cut": True}
+    return stored | {"output": output, "cut": receipt.cut}

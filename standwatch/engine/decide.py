@@ -10,9 +10,10 @@ from standwatch.engine.advice import Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.engine.work import Work
 from standwatch.intake.intake import add_run, new_run
-from standwatch.model import Json, Observation, Proposal, Reading, Step
+from standwatch.model import Json, Observation, Proposal, Reading
 from standwatch.plugin import describe
-from standwatch.policy import drafting, evidence, rules
+from standwatch.policy import evidence, rules
+from standwatch.policy.runbook import drafting
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import problems, readings, runs, signals
@@ -144,35 +145,8 @@ def _only_observation(evaluated: Sequence[Reading]) -> Observation | None:
 
 
 async def _draft(work: Work, proposal: Proposal) -> Proposal:
-    steps = [step for name in proposal.actions for step in await _steps(work, proposal, name)]
-    return drafting.draft(
-        work.spec, replace(proposal, sender=proposal.sender or work.run.by), steps, work.run.id
-    )
-
-
-async def _steps(work: Work, proposal: Proposal, name: str) -> list[Step]:
-    """One for an action, and several for a workflow package."""
-    try:
-        expansion = await binding.expand(work, proposal, name)
-    except StoreUnavailable:
-        raise
-    except Exception as error:
-        return [drafting.broken_step(work.spec, name, error)]
-    workflow, verify = expansion.workflow, work.spec.actions[name].block.verify
-    steps = [
-        replace(drafting.step(work.spec, name, b.target), changes=b.plugin.changes) for b in expansion.bound
-    ]
-    for index, inner in enumerate(workflow.steps):
-        steps[index] = replace(
-            steps[index],
-            name=f"{name}/{inner.name}",
-            type=inner.type,
-            workflow_step=index,
-            must_wait=workflow.approval_required,
-            on_failure=inner.on_failure,
-            undo_on_failure=workflow.undo or bool(verify and verify.rollback),
-        )
-    return steps
+    signed = replace(proposal, sender=proposal.sender or work.run.by)
+    return await binding.resolve(work, drafting.outline(work.spec, signed, work.run.id))
 
 
 def _note_problems(

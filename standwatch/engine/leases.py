@@ -22,7 +22,7 @@ from standwatch.engine.work import Work
 from standwatch.model import Json, RunStatus
 from standwatch.plugin import describe
 from standwatch.policy import retry, states
-from standwatch.policy.machine import events, next_step
+from standwatch.policy.machine import events, next_steps
 from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError
 from standwatch.store import actions, proposals, runs
@@ -144,14 +144,14 @@ def outlook(tx: Tx, run: Run) -> Outlook:
     failed = any(stage["status"] == "failed" for stage in run.stages.values())
     if "decide" not in run.stages and not (run.cancelled_by or "act" in run.stages):
         return Outlook(RunStatus.RUNNING, "running", workable=True)
-    counts, left = actions.counts(tx, run.id), actions.left_in_place(tx, run.id)
+    counts, (left, step_failed) = actions.counts(tx, run.id), actions.failures(tx, run.id)
     status = states.run_status(
-        counts.keys(), cancelled=run.cancelled_by is not None, failed=failed or left > 0
+        counts.keys(), cancelled=run.cancelled_by is not None, failed=failed or step_failed
     )
     unfinished = [] if status in states.FINISHED_RUN else proposals.open_in_run(tx, run.id)
     waiting = tuple(step.id for each in unfinished for step in each.waiting)
     result = views.result(run.model_copy(update={"status": status}), counts, left)
-    return Outlook(status, result, waiting, any(map(next_step, unfinished)))
+    return Outlook(status, result, waiting, any(map(next_steps, unfinished)))
 
 
 async def look_ahead(work: Work) -> Outlook:

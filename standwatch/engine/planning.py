@@ -10,6 +10,7 @@ from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Json, Plan, Proposal, Status, Step
 from standwatch.plugin import Permanent, Refused, Stale, Transient, describe
+from standwatch.policy.machine import asking
 from standwatch.spec import jsonvalues, secrets
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
@@ -46,14 +47,7 @@ async def plan(work: Work, proposal: Proposal, step: Step) -> Prepared:
 
 
 async def plan_later_steps(work: Work, proposal: Proposal, step: Step) -> dict[str, Plan | Status]:
-    """Up to the first that cannot be planned."""
-    plans: dict[str, Plan | Status] = {}
-    for later in proposal.steps[proposal.steps.index(step) + 1 :]:
-        if later.state is S.PENDING and not later.on_failure:
-            plans[later.id] = (await plan(work, proposal, later)).shown
-            if isinstance(plans[later.id], Status):
-                break
-    return plans
+    return {each.id: (await plan(work, proposal, each)).shown for each in asking.to_plan(proposal, step)}
 
 
 async def _with_retries(bound: Bound) -> Plan:

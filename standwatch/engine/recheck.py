@@ -1,5 +1,4 @@
-"""The last look at a problem before a change. Only a proposal's first step takes it, since the later ones follow
-a step that may well have solved the problem."""
+"""The last look at a problem before a change. `progress.looks_at_problem` says which steps take it."""
 
 import asyncio
 import time
@@ -9,18 +8,19 @@ from standwatch.engine.work import Work
 from standwatch.intake.formats.delivery import is_from_alertmanager
 from standwatch.model import Proposal, Reading, Status, Step
 from standwatch.policy import evidence, rules
+from standwatch.policy.runbook import progress
 from standwatch.spec.spec import Spec
 from standwatch.store import problems, signals
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
 
-_FRESH = 5.0  # seconds for which a reading needs no second look, unless a person was waited for
+_FRESH = 5.0  # seconds for which a reading needs no second look, unless a person or a change came since
 
 
 async def ask_outside(work: Work, proposal: Proposal, step: Step) -> Status | None:
     """Read a polled source again, or ask Alertmanager. Gives a status if the problem is no longer there."""
     source, spec = proposal.source or "", work.spec
-    if step is not proposal.steps[0] or proposal.simulated:
+    if proposal.simulated or not progress.looks_at_problem(proposal, step):
         return None
     if alertmanager := to_ask(spec, proposal):
         reading = await _reread(work, alertmanager)
@@ -30,7 +30,8 @@ async def ask_outside(work: Work, proposal: Proposal, step: Step) -> Status | No
         )
     if source not in spec.polled:
         return None
-    if not step.approved and work.engine.store.clock() - work.run.stages["observe"]["at"] < _FRESH:
+    waited = step.approved or any(each.changes and progress.had_its_turn(each) for each in proposal.steps)
+    if not waited and work.engine.store.clock() - work.run.stages["observe"]["at"] < _FRESH:
         return None
     names = dict.fromkeys([source, *rules.sources_needed(spec, [source])])
     fresh = await asyncio.gather(*(_reread(work, name) for name in names))
@@ -41,7 +42,7 @@ async def ask_outside(work: Work, proposal: Proposal, step: Step) -> Status | No
 
 def ask_store(tx: Tx, work: Work, proposal: Proposal, step: Step) -> Status | None:
     """By the signals that have been pushed to us. `proposal` must have been read in this transaction."""
-    if step.id != proposal.steps[0].id or not evidence.goes_by_signals(work.spec, proposal):
+    if not (evidence.goes_by_signals(work.spec, proposal) and progress.looks_at_problem(proposal, step)):
         return None
     return evidence.alert_has_gone(proposal, evidence.judge_alert(signals.status_of(tx, proposal)))
 

@@ -1,4 +1,4 @@
-"""Does what becomes due with time: it expires approvals, checks evidence and makes rollbacks.
+"""Does what becomes due with time: it expires approvals, checks evidence, ends waits and makes rollbacks.
 
 A rollback is made here, and not in the flow, so that it waits neither for Prefect nor for a free executor.
 
@@ -14,9 +14,10 @@ from standwatch.engine.loops import Sweep
 from standwatch.engine.transitions import send
 from standwatch.model import ActionState as S
 from standwatch.model import RunStatus
-from standwatch.policy.machine import events, next_step, takes_back
+from standwatch.policy.machine import events, next_steps, takes_back
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
+from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 
 
@@ -38,18 +39,17 @@ class Sweeper(Sweep):
         if overdue:
             await store.write(Commit.EXPIRE, lambda tx: [expire(tx, run_id) for run_id in overdue])
         if due:
-            for run_id, ids in (await store.write(Commit.UPKEEP, self._claim_checks)).items():
-                self._start(run_id, self._check(run_id, ids))
+            for run_id, steps in (await store.write(Commit.UPKEEP, self._claim_checks)).items():
+                self._start(run_id, self._check(run_id, steps))
         for run_id in rollbacks:
             if f"undo {run_id}" not in self._under_way:
                 self._start(f"undo {run_id}", self._roll_back(run_id))
 
-    async def _check(self, run_id: str, ids: list[str]) -> None:
-        await verify.check(self._engine, run_id, ids)
-        if any(
-            takes_back(next_step(each))
-            for each in await self._engine.store.read(lambda tx: proposals.among(tx, ids))
-        ):
+    async def _check(self, run_id: str, steps: list[StoredAction]) -> None:
+        await verify.check(self._engine, run_id, steps)
+        ids = {each.proposal_id for each in steps}
+        checked = await self._engine.store.read(lambda tx: proposals.among(tx, ids))
+        if any(takes_back(step) for each in checked for step in next_steps(each)):
             await self._roll_back(run_id)
 
     async def _roll_back(self, run_id: str) -> None:
@@ -64,16 +64,16 @@ class Sweeper(Sweep):
             await act.act(work, only=takes_back)
         await work.write(Commit.RELEASE, lambda tx: runs.release(tx, runs.need(tx, run_id), ready=True))
 
-    def _claim_checks(self, tx: Tx) -> dict[str, list[str]]:
+    def _claim_checks(self, tx: Tx) -> dict[str, list[StoredAction]]:
         due = [
             each
             for each in actions.to_check(tx, list(self._engine.agents))
             if each.run_id not in self._under_way
         ]
         actions.postpone_checks(tx, [each.id for each in due], tx.now + self._engine.lease_seconds)
-        claimed: dict[str, list[str]] = {}
+        claimed: dict[str, list[StoredAction]] = {}
         for action in due:
-            claimed.setdefault(action.run_id, []).append(action.proposal_id)
+            claimed.setdefault(action.run_id, []).append(action)
         return claimed
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from standwatch.model import ActionState as S
-from standwatch.model import Proposal, RunStatus, Step
+from standwatch.model import Json, Proposal, RunStatus, Step
 from standwatch.policy import machine, states
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import ENGINE, Effects, label, words
@@ -43,8 +43,22 @@ def send(tx: Tx, proposal: Proposal | str, event: events.Event) -> tuple[Proposa
     if after.waiting and not (before.waiting or before.decisions):
         after = replace(after, run_id=_run_not_yet_shown(tx, runs.need(tx, after.run_id)))
     proposals.save(tx, before, after)
-    _perform(tx, after, effects, effects.moved)
+    _perform(tx, after, effects, (*effects.drafted, *effects.moved))
     return after, effects
+
+
+def follow_up(tx: Tx, run: Run, reasoning: str, **changed: Json) -> Run:
+    """Store a run that has decided already, and that sees what `run` saw."""
+    kept = {name: getattr(run, name) for name in ("agent", "version", "trigger", "by", "report")} | changed
+    decided = {key: value for key, value in run.stages["decide"].items() if key != "at"}  # backtests skip it
+    stages = {name: each for name, each in run.stages.items() if name != "act"}
+    stages["decide"] = decided | {"status": "completed", "reasoning": reasoning}
+    new = Run(id=str(uuid.uuid4()), status=RunStatus.RUNNING, stages=stages, released=True, **kept)
+    new.created = new.ready_at = tx.now
+    runs.add(tx, new)
+    seen = [each for purpose, each in readings.of_run(tx, run.id) if purpose in readings.OBSERVED]
+    readings.add(tx, [readings.row(run.agent, new.id, "copy", each) for each in seen])
+    return new
 
 
 def note_editions(tx: Tx, spec: Spec) -> None:
@@ -76,17 +90,8 @@ def _run_not_yet_shown(tx: Tx, run: Run) -> str:
     ):
         runs.wake(tx, known.id)
         return known.id
-    kept = {name: getattr(run, name) for name in ("agent", "version", "trigger", "by", "report")}
-    decided = {key: value for key, value in run.stages["decide"].items() if key != "at"}  # backtests skip it
-    stages = run.stages | {
-        "decide": decided | {"status": "completed", "reasoning": f"proposed in the run {run.id}"}
-    }
-    new = Run(id=str(uuid.uuid4()), status=RunStatus.RUNNING, stages=stages, released=True, **kept)
-    new.created = new.ready_at = tx.now
-    runs.add(tx, new)
+    new = follow_up(tx, run, f"proposed in the run {run.id}")
     runs.update(tx, run.id, continued_in=new.id)
-    seen = [each for purpose, each in readings.of_run(tx, run.id) if purpose in readings.OBSERVED]
-    readings.add(tx, [readings.row(run.agent, new.id, "copy", each) for each in seen])
     return new.id
 
 

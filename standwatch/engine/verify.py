@@ -1,7 +1,7 @@
 """Reads the evidence on whether a change worked. The sweep calls it, so a run that verifies holds no lease."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from standwatch.engine import observe, recheck
 from standwatch.engine.engine import Engine
@@ -10,12 +10,13 @@ from standwatch.model import ActionState as S
 from standwatch.model import Code, Proposal, Reading, Status, Step
 from standwatch.policy import evidence, rules
 from standwatch.policy.evidence import Finding
-from standwatch.policy.machine import events, next_step, takes_back
+from standwatch.policy.machine import events, next_steps, takes_back
 from standwatch.spec.expressions import compiled
 from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
 from standwatch.store import problems, proposals, runs, signals
 from standwatch.store.commits import Commit
+from standwatch.store.tables import StoredAction
 from standwatch.store.transaction import Tx
 
 SWEEP_FIRST = 2.0
@@ -23,11 +24,29 @@ SWEEP_FIRST = 2.0
 _OUTAGE = 120  # seconds. A sender's retries bridge a shorter one
 
 
-async def check(engine: Engine, run_id: str, proposal_ids: Collection[str]) -> None:
-    """Look once at the evidence for these proposals of one run."""
-    store = engine.store
+async def check(engine: Engine, run_id: str, due: Collection[StoredAction]) -> None:
+    """Look once at the evidence for these steps of one run, or end their waits."""
+    store, step_ids, proposal_ids = (
+        engine.store,
+        {each.id for each in due},
+        {each.proposal_id for each in due},
+    )
     run, found = await store.read(lambda tx: (runs.need(tx, run_id), proposals.among(tx, proposal_ids)))
-    steps = [(each, step) for each in found for step in each.steps if step.state is S.VERIFYING]
+    if waits := [
+        (each, step)
+        for each in found
+        for step in each.steps
+        if step.id in step_ids and step.state is S.WAITING
+    ]:
+        await store.write(Commit.VERIFY, lambda tx: _end_waits(tx, waits))
+    steps = [
+        (each, step)
+        for each in found
+        for step in each.steps
+        if step.id in step_ids and step.state is S.VERIFYING
+    ]
+    if not steps:
+        return
     try:
         spec = await engine.spec_of(run.agent, run.version)
     except SpecError as error:
@@ -85,10 +104,15 @@ def _judge_alert(
     return finding
 
 
+def _end_waits(tx: Tx, waits: Iterable[tuple[Proposal, Step]]) -> None:
+    for proposal, step in waits:
+        _report(tx, proposal, events.Waited(step.id))
+
+
 def _report(tx: Tx, proposal: Proposal, event: events.Event) -> None:
     after, effects = send(tx, proposal.id, event)
     if effects.moved:
-        runs.wake(tx, proposal.run_id, SWEEP_FIRST if takes_back(next_step(after)) else 0)
+        runs.wake(tx, proposal.run_id, SWEEP_FIRST if any(map(takes_back, next_steps(after))) else 0)
 
 
 def _sources_to_read(spec: Spec, proposal: Proposal, step: Step) -> list[str]:

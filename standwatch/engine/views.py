@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Json, Plan, Proposal, RunStatus, Step, digest
 from standwatch.policy import states
+from standwatch.policy.runbook import display, retrying
 from standwatch.store import proposals, readings
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
@@ -20,6 +21,7 @@ def run_view(tx: Tx, run: Run, prefect_ui_url: str) -> dict[str, Json]:
     found = proposals.of_run(tx, run.id)
     counts = Counter(step.state.public for each in found for step in each.steps)
     left = sum(step.left_in_place for each in found for step in each.steps)
+    failed = any(states.fails_its_run(step) for each in found for step in each.steps)
     return {
         "id": run.id,
         "agent": run.agent,
@@ -35,16 +37,25 @@ def run_view(tx: Tx, run: Run, prefect_ui_url: str) -> dict[str, Json]:
         "stages": {
             "observe": _stage(run, "observe"),
             "decide": _stage(run, "decide"),
-            "act": act_stage(run, counts, left),
+            "act": act_stage(run, counts, failed),
         },
-        "actions": [action_view(each, step) for each in found for step in each.steps],
+        "actions": [view for each in found for view in action_views(each)],
         "plan_hash": plan_hash(*found),
         "report": run.report,
         "continued_in": run.continued_in,
     }
 
 
+def action_views(proposal: Proposal) -> list[dict[str, Json]]:
+    can_retry = {step.id for step in retrying.starting_points(proposal)}
+    return [_action_view(proposal, step) | {"can_retry": step.id in can_retry} for step in proposal.steps]
+
+
 def action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
+    return _action_view(proposal, step) | {"can_retry": step in retrying.starting_points(proposal)}
+
+
+def _action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
     plan, gone = step.plan or Plan(""), proposal.waits_in_vain and step.state is S.AWAITING_APPROVAL
     return {
         "id": step.id,
@@ -58,7 +69,7 @@ def action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "rule": proposal.rule,
         "key": proposal.key,
         "target": step.target,
-        "summary": plan.summary or ("runs only if a step fails" if step.on_failure else ""),
+        "summary": plan.summary or ("runs only if a step fails" if step.is_rollback else ""),
         "state": step.state.public,
         "code": Code.PROBLEM_GONE if gone else step.code,
         "reason": "the problem has gone, so this needs nobody unless it comes back" if gone else step.reason,
@@ -76,9 +87,28 @@ def action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "approvers": proposal.approvers,
         "expires_at": proposal.expires_at if step.state is S.AWAITING_APPROVAL else None,
         "receipt": step.receipt,
+        "output": (step.receipt or {}).get("output"),
         "verification": step.verification,
+        "runbook": _place_view(step),
+        "retry_of": proposal.retry_of,
+        "retried_in": proposal.retried_in,
         "ts": proposal.created,
         "updated": step.updated,
+    }
+
+
+def _place_view(step: Step) -> dict[str, Json] | None:
+    if (place := step.place) is None:
+        return None
+    return {
+        "name": place.runbook,
+        "number": place.number,
+        "role": place.role,
+        "item": place.item,
+        "changes": step.changes,
+        "conditions": display.conditions(step),
+        "excused": step.excused,
+        "wait_until": step.check_at if step.state is S.WAITING else None,
     }
 
 
@@ -107,7 +137,7 @@ def result(run: Run, counts: Mapping[S, int], left_in_place: int) -> str:
     return "; ".join(told) or "no action needed"
 
 
-def act_stage(run: Run, counts: Mapping[S, int], left_in_place: int) -> dict[str, Json]:
+def act_stage(run: Run, counts: Mapping[S, int], failed: bool) -> dict[str, Json]:
     if "act" in run.stages:
         return dict(run.stages["act"])
     if "decide" not in run.stages:
@@ -116,7 +146,7 @@ def act_stage(run: Run, counts: Mapping[S, int], left_in_place: int) -> dict[str
         return {"status": "skipped", "reason": "simulation mode: nothing is applied"}
     if not counts:
         return {"status": "skipped", "reason": "nothing to do"}
-    return {"status": states.run_status(counts.keys(), cancelled=False, failed=left_in_place > 0).value}
+    return {"status": states.run_status(counts.keys(), cancelled=False, failed=failed).value}
 
 
 def _simulated(run: Run) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from standwatch.engine.engine import Engine
-from standwatch.model import Json, Reading
+from standwatch.model import Json, Proposal, Reading
 from standwatch.policy import rules
 from standwatch.spec.spec import Spec
 from standwatch.store import readings, runs
@@ -51,6 +51,10 @@ class Work:
         if self._sources is None:
             self._sources = rules.sources_of(reading for _, reading in await self.observed())
         return self._sources
+
+    async def sources_for(self, proposal: Proposal) -> rules.Sources:
+        """Nothing is read for a proposal whose expressions look at no source."""
+        return await self.sources() if self.spec.sources_used(proposal.actions) else {}
 
     async def describe(self) -> dict[str, Json]:
         """`Context.this_run`."""

@@ -6,6 +6,7 @@ way to give a decision: whether an action may go ahead is always read from the s
 
 import json
 import re
+import textwrap
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -22,6 +23,8 @@ from standwatch.engine.work import Work
 from standwatch.flows import prefect_internals
 from standwatch.model import Proposal
 from standwatch.people import approvals
+from standwatch.policy.runbook import display
+from standwatch.spec.runbooks import WAIT
 from standwatch.store import proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.ledger import StoredLedger
@@ -89,14 +92,24 @@ def describe(waiting: Sequence[Proposal], ledger: StoredLedger, link: str, notic
             f"not count: approve in [the console]({link}) or with `standwatch approve`. You can reject here."
         )
     for proposal in waiting:
-        for step in proposal.waiting:
-            summary = step.plan.summary if step.plan else "runs only if a step fails"
-            parts.append(f"### {_text(step.name)} on {_text(step.target)}\n\n**{_text(summary)}**")
+        for step in (each for each in proposal.steps if each.place or each in proposal.waiting):
+            summary = step.plan.summary if step.plan else "runs only if a step fails" * step.is_rollback
+            where = "" if step.action == WAIT else f" on {_text(step.target)}"
+            parts.append(f"### {display.number(step)}{_text(step.name)}{where}")
+            parts += [f"**{_text(summary)}**"] if summary else []
+            parts += [f"*{_text('; '.join(marks))}*"] if (marks := display.marks(step)) else []
+            # An indented block is shown as it is written, whatever it holds.
+            parts += (
+                [textwrap.indent("\n".join(found.splitlines()), "    ")]
+                if (found := display.finding(step, 2000))
+                else []
+            )
             for side in ("before", "after"):  # a number or a word is already in the summary
                 if isinstance(value := getattr(step.plan, side, None), dict | list):
                     parts.append(f"{side.title()}: {_text(json.dumps(value, ensure_ascii=False))}")
         parts.append(
             f"- Why: {_text(proposal.why)}\n"
+            f"- Asked because {_text(proposal.waiting[0].reason or '')}\n"
             f"- Rule: {_text(proposal.rule)} ({_text(ledger.record(proposal.rule).describe())})\n"
             f"- Expires: {datetime.fromtimestamp(proposal.expires_at or 0, UTC):%Y-%m-%d %H:%M} UTC"
         )

@@ -18,6 +18,7 @@ from standwatch.llm.tools.workbench import Call, GuardedWorkbench, Offer
 from standwatch.model import Json, Reading
 from standwatch.plugin import Permanent
 from standwatch.spec.llm import Llm
+from standwatch.spec.runbooks import WAIT
 from standwatch.spec.spec import Spec
 
 _WHY = 600  # characters of the report that stand beside a proposal
@@ -82,10 +83,14 @@ class ModelAdvisor:
 
 
 def offers(spec: Spec) -> list[Offer]:
-    """Each action of `may_propose` under its name, and under its type's `tool_name` if no other has that."""
+    """Each entry of `may_propose` under its name, and under its type's `tool_name` if no other has that."""
     offered, aliases = [], []
     for name in dict.fromkeys(_llm(spec).may_propose):
-        action = spec.actions[name]
+        if (action := spec.actions.get(name)) is None:
+            steps = ", ".join(each.name for each in spec.actions_in(name) if each.name != WAIT)
+            description = spec.runbooks[name].description or f"A runbook with the steps: {steps}"
+            offered.append(Offer(name, name, description, spec.params_schema(name)))
+            continue
         description = action.block.description or (action.plugin.__doc__ or "").strip().partition("\n")[0]
         offered.append(Offer(name, name, description, spec.params_schema(name)))
         if alias := getattr(action.plugin, "tool_name", None):

@@ -121,7 +121,7 @@ def _chosen(tx: Tx, run_id: str, decision: Decision) -> list[Proposal] | Excepti
             "no action was chosen" if waiting else f"the run is not waiting for approval: {detail}"
         )
     accepted = {None, views.plan_hash(*chosen), views.plan_hash(*waiting)}
-    if len(chosen) == 1:
+    if len(chosen) == 1 and not any(step.place for step in chosen[0].waiting):
         accepted |= {step.plan_hash for step in chosen[0].waiting}
     if decision.plan_hash not in accepted:
         return Conflict("plan_hash does not match what now waits. Look at the run again")

@@ -1,17 +1,20 @@
-"""What a person can do besides approving: halt, cancel, settle, roll back, reset and revoke. All of it is audited."""
+"""What a person can do besides approving: halt, cancel, settle, roll back, retry, reset and revoke."""
 
 from dataclasses import replace
 
+from standwatch.engine import transitions
 from standwatch.engine.engine import Engine
 from standwatch.engine.sweep import resume
 from standwatch.engine.transitions import note_autonomy, send
 from standwatch.engine.verify import SWEEP_FIRST
-from standwatch.model import Code, Json, RunStatus
+from standwatch.model import Code, Json, Proposal, RunStatus, Step
 from standwatch.people.approvals import Conflict, NotFound
-from standwatch.policy import states
-from standwatch.policy.guards import Halt
+from standwatch.policy import guards, states
+from standwatch.policy.guards import Candidate, Halt
 from standwatch.policy.machine import events
+from standwatch.policy.runbook import retrying
 from standwatch.spec import secrets
+from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
 from standwatch.store import proposals, runs
 from standwatch.store.commits import Commit
@@ -105,6 +108,41 @@ async def retry_rollback(engine: Engine, action_id: str, *, by: str, reason: str
     return await engine.store.write(Commit.CONTROL, write)
 
 
+async def retry(engine: Engine, wanted: str, *, by: str, reason: str | None = None) -> str:
+    """Propose a failed runbook again, from a step on, by the current spec. Gives the id of the new run.
+
+    `wanted` is the id of that step. That of its proposal or run stands for the step at which it stopped.
+    """
+    store = engine.store
+    failed, _ = await store.read(lambda tx: _to_retry(tx, wanted))
+    version = await store.read(lambda tx: runs.need(tx, failed.run_id).version)
+    if (spec := engine.agents.get(failed.agent)) is None:
+        raise Conflict(f"this process does not serve {failed.agent}")
+    try:
+        fits = retrying.still_fits(failed, await engine.spec_of(failed.agent, version), spec)
+    except SpecError:
+        fits = False
+    if not fits:
+        raise Conflict(
+            "its steps have been edited since it ran, so it cannot go on from one. Send the signal again"
+        )
+
+    def write(tx: Tx) -> str:
+        failed, start = _to_retry(tx, wanted)
+        ledger = StoredLedger(tx, spec.name, spec.simulated)
+        candidate = replace(Candidate.of(failed, start), retry=True)
+        if (stop := guards.check(candidate, spec, ledger, tx.now)) is not None:
+            raise Conflict(stop.reason)
+        earlier = runs.need(tx, failed.run_id)
+        why = f"{by} asked to try the run {earlier.id} again, from {start.name}"
+        run = transitions.follow_up(tx, earlier, why, version=spec.version, trigger="retry", by=by)
+        send(tx, failed, events.Retried(start.id, run.id, by, reason))
+        transitions.add(tx, [retrying.again(spec, failed, start, run.id)], spec, ledger)
+        return run.id
+
+    return await store.write(Commit.CONTROL, write)
+
+
 async def reset_breaker(engine: Engine, spec: Spec, rule: str, *, by: str, reason: str | None = None) -> None:
     def write(tx: Tx) -> None:
         ledger = _ledger_for(tx, spec, rule)
@@ -123,6 +161,32 @@ async def revoke_autonomy(
         note_autonomy(tx, spec.name, rule, False, f"revoked by {by}" + (f": {reason}" if reason else ""), by)
 
     await engine.store.write(Commit.CONTROL, write)
+
+
+def _to_retry(tx: Tx, wanted: str) -> tuple[Proposal, Step]:
+    one = proposals.with_step(tx, wanted) or proposals.get(tx, wanted)
+    found = [one] if one else proposals.of_run(tx, wanted)
+    if not found and runs.get(tx, wanted) is None:
+        raise NotFound(f"there is no action, proposal or run {wanted}")
+    failed = [(each, points) for each in found if (points := retrying.starting_points(each))]
+    if len(failed) > 1:
+        raise Conflict(
+            f"name one of the steps that failed: {', '.join(points[-1].id for _, points in failed)}"
+        )
+    if not failed:
+        if done := next((each.retried_in for each in found if each.retried_in), None):
+            raise Conflict(f"it has been tried again already, in the run {done}")
+        if any(step.state in states.UNSETTLED for each in found for step in each.steps):
+            raise Conflict("the outcome of a step is unknown. Settle it first")
+        raise Conflict("only a runbook that has ended in a failure can be tried again")
+    proposal, points = failed[0]
+    if (start := next((step for step in points if step.id == wanted), None)) is None:
+        if wanted != proposal.id and any(step.id == wanted for step in proposal.steps):
+            raise Conflict(
+                f"this step did not fail. The runbook stopped at {points[-1].name}, {points[-1].id}"
+            )
+        start = points[-1]
+    return proposal, start
 
 
 def _ledger_for(tx: Tx, spec: Spec, rule: str) -> StoredLedger:

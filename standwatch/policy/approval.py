@@ -3,9 +3,19 @@
 from standwatch.model import ActionState, Code, Plan, Proposal, Status, Step
 from standwatch.policy import rules
 from standwatch.policy.record import Record
+from standwatch.policy.runbook.scope import scope_of
 from standwatch.spec.document import ApprovalWhen
 from standwatch.spec.expressions import ExpressionError, compiled
 from standwatch.spec.spec import Spec
+
+
+def is_exempt(spec: Spec, step: Step) -> bool:
+    """In a runbook a notification never waits by itself, and a read only if the spec says so of it or of all."""
+    if step.place is None or step.changes:
+        return False
+    approval = spec.actions[step.action].block.approval
+    insists = spec.safety.approval_required or approval == "required" or isinstance(approval, ApprovalWhen)
+    return step.type in ("notify", "wait") or not insists
 
 
 def reason_to_wait(
@@ -14,6 +24,8 @@ def reason_to_wait(
     """None if the step may go ahead alone. Without a plan, a condition on the plan cannot be evaluated."""
     safety = spec.safety
     approval, manual = spec.actions[step.action].block.approval, safety.mode == "manual"
+    if proposal.retry_of and step.changes:
+        return wait(Code.RETRY, "a retry is approved anew")
     if step.must_wait:
         return wait(Code.APPROVAL_REQUIRED, "the workflow package asks for approval")
     if safety.approval_required:
@@ -36,9 +48,8 @@ def reason_to_wait(
     if isinstance(approval, ApprovalWhen):
         known = {} if plan is None else {"before": plan.before, "after": plan.after, "amount": plan.amount}
         facts = {key: value for key, value in known.items() if value is not None} | {"target": step.target}
-        scope = rules.scope(proposal.observation, sources, proposal.params) | {"plan": facts}
         try:
-            if compiled(approval.when).holds(scope):
+            if compiled(approval.when).holds(scope_of(spec, proposal, step, sources) | {"plan": facts}):
                 return wait(Code.APPROVAL_CONDITION, f"{approval.when} holds")
         except ExpressionError as error:
             return wait(Code.APPROVAL_CONDITION, f"cannot evaluate {error}")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from standwatch.model import ActionState, Code, Observation, Proposal, Reading, Status, Step
+from standwatch.model import ActionState, Code, Json, Observation, Proposal, Reading, Status, Step
 from standwatch.policy import problems, rules
 from standwatch.spec.document import Rule, Verify
 from standwatch.spec.expressions import ExpressionError, compiled
@@ -91,7 +91,7 @@ def judge(spec: Spec, step: Step, proposal: Proposal, reading: Reading, sources:
         if spec.sources[reading.source].lists and by == "key":
             return _if_absent(proposal, reading, reading.source, proposal.key)
         return Finding("no data", f"{reading.source} has no data for {proposal.key}")
-    findings = [_judge_one(rule, condition, proposal, each, sources) for each in picked]
+    findings = [_judge_one(rule, condition, _own(proposal, step), each, sources) for each in picked]
     verdicts = {each.verdict: each for each in reversed(findings)}
     if by == "labels" and {"good", "bad"} <= verdicts.keys():
         return Finding(
@@ -109,20 +109,30 @@ def has_recurred(spec: Spec, earlier: Proposal, step: Step, later: Proposal) -> 
     if source is None:
         return earlier.problem_status == "open"
     if source == later.source:
-        return _judge_one(spec.rules.get(later.rule), verify.condition, earlier, seen, {}).verdict == "bad"
+        return (
+            _judge_one(spec.rules.get(later.rule), verify.condition, _own(earlier, step), seen, {}).verdict
+            == "bad"
+        )
     return seen.alert and (seen.started or 0) > step.updated
+
+
+def _own(proposal: Proposal, step: Step) -> dict[str, Json]:
+    """What a step's `verify.condition` sees besides the observation."""
+    if step.place is None:
+        return {"params": proposal.params}
+    return {"params": step.place.params, "item": step.place.item}
 
 
 def _judge_one(
     rule: Rule | None,
     condition: str | None,
-    proposal: Proposal,
+    own: dict[str, Json],
     observation: Observation,
     sources: rules.Sources,
 ) -> Finding:
     try:
         if condition:
-            good = compiled(condition).holds(rules.scope(observation, sources, proposal.params))
+            good = compiled(condition).holds(rules.scope(observation, sources) | own)
         else:
             good = rule is not None and rules.match(rule, observation, sources) is None
     except ExpressionError as error:

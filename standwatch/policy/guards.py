@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 from standwatch.fields import format_duration
 from standwatch.model import ActionState, Code, Proposal, Status, Step
+from standwatch.policy import states
 from standwatch.policy.record import Record
 from standwatch.spec.document import DAYS, Budget, Freeze
 from standwatch.spec.spec import Spec
@@ -27,11 +28,14 @@ class Candidate:
     proposal_id: str = ""
     """The steps of one proposal do not block each other."""
     rollback: bool = False
+    retry: bool = False
+    """A person asked for it, so there is no cooldown."""
 
     @classmethod
     def of(cls, proposal: Proposal, step: Step) -> "Candidate":
-        rollback = step.on_failure or step.state in (ActionState.ROLLBACK_PENDING, ActionState.ROLLING_BACK)
-        return cls(proposal.rule, proposal.key, step.action, step.target, step.changes, proposal.id, rollback)
+        rollback = step.is_rollback or step.state in states.TAKING_BACK
+        problem, retry = (proposal.rule, proposal.key), proposal.retry_of is not None
+        return cls(*problem, step.action, step.target, step.changes, proposal.id, rollback, retry)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +72,9 @@ def _open_action(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -
 
 def _cooldown(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
     owner = spec.rules.get(candidate.rule) or spec.document.decide.llm
-    if owner is None or not owner.cooldown or (start := ledger.cooldown_start(candidate)) is None:
+    if owner is None or not owner.cooldown or candidate.retry:
+        return None
+    if (start := ledger.cooldown_start(candidate)) is None:
         return None
     left = start + owner.cooldown - now
     if left <= 0:

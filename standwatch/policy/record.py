@@ -1,6 +1,7 @@
 """A rule's record of its proposals, and what follows from it: the breaker, confidence and earned autonomy."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from standwatch.model import ActionState as S
@@ -38,6 +39,8 @@ class Record:
     good_in_a_row: int = 0
     """Approved and verified proposals of this edition, and those that it then carried out alone."""
     edition: str = ""
+    fallbacks: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """For each action or runbook in a `try`: how often it was `tried`, and how often it `helped`."""
 
     @property
     def confidence(self) -> float | None:
@@ -79,13 +82,24 @@ class Record:
             values["good_in_a_row"] = 0
         return replace(self, **values)
 
+    def with_fallbacks(self, tried: Iterable[tuple[str, bool]], by: int = 1) -> "Record":
+        """Count each fallback's name, and whether it helped. With `by=-1`, take that back."""
+        counts = dict(self.fallbacks)
+        for name, helped in tried:
+            before = counts.get(name, {"tried": 0, "helped": 0})
+            counts[name] = {"tried": before["tried"] + by, "helped": before["helped"] + by * helped}
+        return replace(self, fallbacks=counts)
+
     def describe(self) -> str:
         if self.confidence is None:
             return "no verified outcome yet"
         told = ", ".join(
             f"{n} {name.replace('_', ' ')}" for name in (*_GOOD, *_BAD) if (n := getattr(self, name))
         )
-        return f"{told}; confidence {self.confidence:.2f}"
+        helped = ", ".join(
+            f"{name} helped {n['helped']} of {n['tried']}" for name, n in self.fallbacks.items()
+        )
+        return "; ".join(filter(None, (told, f"confidence {self.confidence:.2f}", helped)))
 
     def _sum(self, names: tuple[str, ...]) -> int:
         return sum(getattr(self, name) for name in names)

@@ -175,9 +175,7 @@ def sources_needed(spec: Spec, delivered: Iterable[str]) -> list[str]:
     rules = [rule for source in delivered for rule in spec.rules_by_source.get(source, ())]
     named = set().union(*(spec.sources_read_by(rule) for rule in rules))
     if llm := spec.document.decide.llm:
-        named = named.union(
-            compiled(llm.when or "true").sources, *(spec.actions[n].sources for n in llm.may_propose)
-        )
+        named |= compiled(llm.when or "true").sources | spec.sources_used(llm.may_propose)
     return [name for name in spec.polled if name in named or "*" in named]
 
 

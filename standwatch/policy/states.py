@@ -3,11 +3,12 @@
 from collections.abc import Collection
 
 from standwatch.model import ActionState as S
-from standwatch.model import RunStatus
+from standwatch.model import RunStatus, Step
 
 NOT_STARTED = frozenset({S.PENDING, S.AWAITING_APPROVAL})
 CALLING = frozenset({S.APPLYING, S.ROLLING_BACK})
-IN_PROGRESS = NOT_STARTED | CALLING | {S.VERIFYING, S.ROLLBACK_PENDING}
+TAKING_BACK = frozenset({S.ROLLBACK_PENDING, S.ROLLING_BACK})
+IN_PROGRESS = NOT_STARTED | CALLING | TAKING_BACK | {S.VERIFYING, S.WAITING}
 UNSETTLED = frozenset({S.UNKNOWN, S.ROLLBACK_UNKNOWN})
 OPEN = IN_PROGRESS | UNSETTLED
 LANDED = frozenset({S.APPLIED, S.VERIFIED, S.INEFFECTIVE, S.ROLLED_BACK, S.UNVERIFIED, S.SIMULATED})
@@ -19,10 +20,14 @@ FAILS_RUN = WENT_BADLY | UNSETTLED
 FINISHED_RUN = frozenset({RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED})
 
 
+def fails_its_run(step: Step) -> bool:
+    return (step.state in FAILS_RUN or step.left_in_place) and not step.excused
+
+
 def run_status(states: Collection[S], *, cancelled: bool, failed: bool) -> RunStatus:
     """The status of a run that has decided, from the states of its actions.
 
-    `failed`: a stage failed, or a change was left in place.
+    `failed`: a stage failed, or one of its steps `fails_its_run`.
     """
     if S.AWAITING_APPROVAL in states:
         return RunStatus.AWAITING_APPROVAL
@@ -30,6 +35,4 @@ def run_status(states: Collection[S], *, cancelled: bool, failed: bool) -> RunSt
         return RunStatus.RUNNING
     if cancelled:
         return RunStatus.CANCELLED
-    if failed or not FAILS_RUN.isdisjoint(states):
-        return RunStatus.FAILED
-    return RunStatus.COMPLETED
+    return RunStatus.FAILED if failed else RunStatus.COMPLETED

@@ -7,10 +7,11 @@ from dataclasses import replace
 from standwatch.intake.intake import masked
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Observation, Proposal, Reading, Status, Step
-from standwatch.policy import guards, machine, rules
+from standwatch.policy import approval, guards, machine, rules
 from standwatch.policy.guards import Candidate, Ledger
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import words
+from standwatch.policy.runbook import display
 from standwatch.rehearsal import world
 from standwatch.rehearsal.explanation import ActionVerdict, Case, GuardVerdict
 from standwatch.rehearsal.ledger import MemoryLedger
@@ -128,7 +129,7 @@ def _real_verdict(tx: Tx, spec: Spec, proposal: Proposal, step: Step) -> ActionV
         if code is step.code:
             reason, past_it = step.reason, True
         found.append(_guard_verdict(code, reason))
-    return ActionVerdict(step.id, step.name, step.target, step.state.public, step.reason, found)
+    return ActionVerdict(step.id, _numbered(step), step.target, step.state.public, step.reason, found)
 
 
 def _foresee(
@@ -145,9 +146,20 @@ def _foresee(
     repeat = Status(
         S.BLOCKED, Code.OPEN_ACTION, "an action for this problem is already open: this sample proposes it too"
     )
-    planned = events.Planned(first, spec, spec, {step.id: None for step in proposal.steps}, sources)
-    for event in (events.Concluded(first, repeat),) if twice else (events.Proposed(spec), planned):
-        proposal, _ = machine.advance(proposal, event, ledger, now)
+    event = events.Concluded(first, repeat) if twice else events.Proposed(spec)
+    proposal, unasked = machine.advance(proposal, event, ledger, now)[0], set()
+    # As far as the first step that a person would be asked about, or that changes something.
+    while due := machine.next_steps(proposal)[:1]:
+        step, known = due[0], world.resolve(spec, proposal, sources, blind=True)
+        if known != proposal:
+            proposal, _ = machine.advance(proposal, events.Resolved(proposal, known), ledger, now)
+            continue
+        planned = events.Planned(step.id, spec, spec, {each.id: None for each in proposal.steps}, sources)
+        proposal, _ = machine.advance(proposal, planned, ledger, now)
+        if not approval.is_exempt(spec, step):
+            break
+        unasked.add(step.id)
+        proposal, _ = machine.advance(proposal, events.Concluded(step.id, Status(S.APPLIED)), ledger, now)
     if proposal.steps[0].state not in (S.BLOCKED, S.FAILED):
         begun.add(problem)
     found = []
@@ -158,13 +170,18 @@ def _foresee(
         }
         reasons |= {Code.OPEN_ACTION: repeat.reason} if twice else {}
         state, reason = step.state, step.reason
-        if state in (S.PENDING, S.APPLYING):
+        if state in (S.PENDING, S.APPLYING) or step.id in unasked:
+            goes = "without approval" if step.id in unasked or not proposal.waiting else "at its turn"
             state, reason = (
-                (S.SIMULATED, None) if spec.simulated else (S.PENDING, "it would go ahead without approval")
+                (S.SIMULATED, None) if spec.simulated else (S.PENDING, f"it would go ahead {goes}")
             )
         told = [_guard_verdict(*each) for each in reasons.items()]
-        found.append(ActionVerdict(None, step.action, step.target, state, reason, told))
+        found.append(ActionVerdict(None, _numbered(step), step.target, state, reason, told))
     return found
+
+
+def _numbered(step: Step) -> str:
+    return f"{display.number(step)}{step.name}" + "".join(f" ({each})" for each in display.role(step))
 
 
 def _guard_verdict(code: Code, reason: str | None) -> GuardVerdict:

@@ -10,7 +10,7 @@ from standwatch.model import ActionState as S
 from standwatch.model import Code, Json, Observation, Plan, Proposal, Reading, Step
 from standwatch.policy import guards, states
 from standwatch.policy.guards import Candidate
-from standwatch.rehearsal import cases
+from standwatch.rehearsal import cases, export_runbooks
 from standwatch.rehearsal.runner import Failure, ScriptRunner
 from standwatch.rehearsal.script import Script
 from standwatch.spec import secrets
@@ -20,6 +20,7 @@ from standwatch.store.hindsight import LedgerThen
 from standwatch.store.tables import Run, StoredAction
 from standwatch.store.transaction import Tx
 
+_OTHER_PATH = "# The real run took another path: it turned on something that happened while it ran.\n"
 _USUAL = Observation().to_json()
 _OUTCOMES = states.LANDED - {S.SIMULATED, S.APPLIED} | {S.FAILED, S.UNKNOWN, S.STALE, S.BLOCKED}
 
@@ -57,7 +58,7 @@ def as_test(tx: Tx, spec: Spec, run: Run) -> str:
             _choice(each, step) | _shown(step.plan)
             for each in real
             for step in each.steps
-            if step.plan and step.workflow_step is None
+            if step.plan and step.workflow_step is None and (step.changes or not step.place)
         ],
     }
     outcomes: list[Json] = []
@@ -71,7 +72,10 @@ def as_test(tx: Tx, spec: Spec, run: Run) -> str:
         "steps": [_filled(step | {"outcome": outcomes}) | {"expect": expected}],
     }
     remark = ""
-    if not _passes(spec, test, at):
+    if any(step.place for each in real for step in each.steps):
+        test["steps"], faithful = export_runbooks.script(spec, test["given"], _filled(step), real, at)
+        remark = "" if faithful else _OTHER_PATH
+    elif not _passes(spec, test, at):
         remark = (
             "# States are left out: they turned on a race, or on something that happened during the run.\n"
         )
@@ -183,7 +187,9 @@ def _shown(plan: Plan) -> dict[str, Json]:
 
 
 def _choice(proposal: Proposal, step: Step) -> dict[str, Json]:
-    return {"name": step.action, "rule": proposal.rule, "key": proposal.key}
+    return {"name": step.action, "rule": proposal.rule, "key": proposal.key} | (
+        {"step": step.place.number} if step.place else {}
+    )
 
 
 def _span(seconds: float) -> str:

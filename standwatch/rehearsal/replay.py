@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from standwatch.model import ActionState as S
-from standwatch.model import Code, Plan, Proposal, Reading, Status, Step
+from standwatch.model import Code, Node, Place, Plan, Proposal, Reading, Status, Step
 from standwatch.policy import guards, machine, rules, states
 from standwatch.policy.guards import Halt
 from standwatch.policy.machine import events
@@ -89,6 +89,9 @@ class Replay(World):
         for each in list(self._compared):
             self._count(each)
 
+    def sources_of(self, proposal: Proposal) -> rules.Sources:
+        return self._compared[proposal.id][0].sources
+
     def start(self, proposal: Proposal, step: Step) -> None:
         if self.send(proposal.id, self._planned(proposal, step)).waiting:
             self.send(proposal.id, events.Decided(True, "backtest"))
@@ -107,7 +110,7 @@ class Replay(World):
 
     def _planned(self, proposal: Proposal, step: Step) -> events.Planned:
         plans = {each.id: each.plan for each in proposal.steps}
-        return events.Planned(step.id, self.spec, self.spec, plans, self._compared[proposal.id][0].sources)
+        return events.Planned(step.id, self.spec, self.spec, plans, self.sources_of(proposal))
 
     def _sources(self, evaluated: Sequence[Reading], context: Sequence[Reading]) -> rules.Sources:
         """A source that the new spec looks at, and the run did not read, gives its latest reading."""
@@ -130,14 +133,13 @@ class Replay(World):
         event = entry.event
         if event in _STATES:
             if entry.action_id in self._following:
-                self._follow(
-                    self.proposals[self._following[entry.action_id]], entry.action_id, _STATES[event]
-                )
+                self._follow(self.proposals[self._following[entry.action_id]], entry)
         elif event == "proposed":
             if entry.run_id in self._undecided:
                 self._replayed = entry.run_id
                 self._decide(self._undecided[entry.run_id])
-            if entry.rule is not None and (entry.run_id != self._replayed or entry.source is None):
+            replayed = entry.action_id in self._following or (entry.run_id == self._replayed and entry.source)
+            if entry.rule is not None and not replayed:
                 self._count_for_guards(entry)
         elif event == "halted":
             self.ledger.halts[entry.agent] = Halt(entry.actor, entry.at, entry.reason)
@@ -164,8 +166,8 @@ class Replay(World):
         terms = {name: getattr(row, name) for name in ("source", "simulated", "edition", "earn_after")}
         new = Proposal(row.rule, row.key, (), "", id=row.proposal_id, created=self.now, **terms)
         known = self.proposals.get(row.proposal_id, new)
-        self.proposals[known.id] = replace(
-            known, steps=(*known.steps, _recorded_step(row, row.action_id, row.target))
+        self.proposals[known.id] = _as_recorded(
+            known, [*known.steps, _recorded_step(row, row.action_id, row.target)], row
         )
         self._following[row.action_id] = known.id
         self.ledger.note(self.proposals[known.id], self.now)
@@ -191,31 +193,43 @@ class Replay(World):
 
     def _with_recorded_steps(self, proposal: Proposal, rows: Sequence[Row]) -> Proposal | None:
         """With the real proposal's steps and plans. None if the two do not have the same actions."""
-        drafts = {step.action: step for step in proposal.steps}
-        broken = any(step.code is Code.BAD_ARGUMENTS for step in proposal.steps)
-        if (
-            not rows
-            or rows[0].simulated != self.spec.simulated
-            or (broken and len(rows) != len(proposal.steps))
+        if not rows or rows[0].simulated != self.spec.simulated:
+            return None
+        recorded = _as_recorded(proposal, [_recorded_step(row, row.id, row.target) for row in rows], rows[0])
+        plans, real, steps = {row.id: row.plan for row in rows}, list(recorded.steps), []
+        for new in proposal.steps:
+            same = [each for each in real if _stands_for(new, each)]
+            same = (
+                same
+                if new.undecided == "arguments" or (same and same[0].workflow_step is not None)
+                else same[:1]
+            )
+            if not same or (new.code is Code.BAD_ARGUMENTS and len(same) > 1):
+                return None
+            for old in same:
+                real.remove(old)
+                target = new.target if old.workflow_step is None and not new.undecided else old.target
+                plan = plans[old.id] and Plan(**plans[old.id])
+                steps.append(replace(old, target=target, code=new.code, reason=new.reason, plan=plan))
+        if [each.id for each in steps] != [each.id for each in recorded.steps]:
+            return None
+        was_ruled_out = {row.id for row in rows if row.code == Code.CONDITION}
+        settled = {each.place.number for each in proposal.steps if each.place and not each.undecided}
+        if any(
+            s.id in was_ruled_out and s.code is None and s.place and s.place.number in settled for s in steps
         ):
             return None
-        if list(drafts) != list(dict.fromkeys(row.action for row in rows)):
-            return None
-        steps = []
-        for row in rows:
-            new = drafts[row.action]
-            step = _recorded_step(row, row.id, new.target if row.workflow_step is None else row.target)
-            steps.append(replace(step, code=new.code, reason=new.reason, plan=row.plan and Plan(**row.plan)))
-        return replace(proposal, steps=tuple(steps))
+        return replace(recorded, steps=tuple(steps))
 
-    def _follow(self, proposal: Proposal, step_id: str, real: S) -> None:
-        step = proposal.step(step_id)
+    def _follow(self, proposal: Proposal, entry: Row) -> None:
+        step, real = proposal.step(entry.action_id), _STATES[entry.event]
         if proposal.id in self._compared and step.state is S.PENDING and self._diverges(proposal, step, real):
             self.carry(proposal.id)
             self._count(proposal.id)
             return
         if step.state not in (real, S.BLOCKED, S.SKIPPED, S.FAILED):
-            proposal = self.send(proposal.id, events.Recorded(step_id, Status(real)))
+            code = Code(entry.code) if entry.code and step.place and entry.state == real else None
+            proposal = self.send(proposal.id, events.Recorded(step.id, Status(real, code)))
         if not _in_progress(proposal):  # a workflow's rollback may yet begin in the same commit
             self.later(self.now, partial(self._count_if_ended, proposal.id))
 
@@ -224,7 +238,7 @@ class Replay(World):
         run, rows = self._compared[proposal.id]
         if real is S.BLOCKED:
             return any(row.id == step.id and row.code in guards.GUARDS for row in rows)
-        if real not in _PAST_THE_GUARDS or step is not machine.next_step(proposal):
+        if real not in _PAST_THE_GUARDS or step not in machine.next_steps(proposal):
             return False
         would = (
             machine.advance(proposal, self._planned(proposal, step), self.ledger, self.now)[0]
@@ -267,7 +281,33 @@ def _in_progress(proposal: Proposal) -> bool:
 
 
 def _recorded_step(row: Row, step_id: str, target: str) -> Step:
-    place = {
-        name: getattr(row, name) for name in ("workflow_step", "must_wait", "on_failure", "undo_on_failure")
-    }
-    return Step(step_id, row.action, row.action, "", target, row.changes, **place)
+    terms = {name: getattr(row, name) for name in ("workflow_step", "must_wait", "on_failure")}
+    place, carried = row.place and Place(**row.place), row.carried and S(row.carried)
+    return Step(
+        step_id, row.action, row.action, "", target, row.changes, place=place, carried=carried, **terms
+    )
+
+
+def _as_recorded(proposal: Proposal, steps: Sequence[Step], row: Row) -> Proposal:
+    """With these steps, in the real proposal's runbook. Any that it gained later are left out of that."""
+    if row.runbook is None:
+        return replace(proposal, steps=tuple(steps), runbook=None)
+    known = {step.id: step for step in steps}
+
+    def pruned(node: Node) -> Node:
+        kept = (
+            [p for p in group if p.step in known or not p.step] for group in (node.parts, node.on_failure)
+        )
+        return replace(node, parts=tuple(next(kept)), on_failure=tuple(next(kept)))
+
+    runbook = Node.from_json(row.runbook).rebuilt(pruned)
+    return replace(proposal, steps=tuple(known[each] for each in runbook.step_ids()), runbook=runbook)
+
+
+def _stands_for(new: Step, real: Step) -> bool:
+    """A step whose items or package are not known yet stands for all that it became."""
+    if new.place is None or real.place is None:
+        return new.action == real.action and new.place == real.place
+    within = real.place.number.startswith(f"{new.place.number}.")
+    same = new.action == real.action and (within or new.place.number == real.place.number)
+    return same or (within and new.undecided == "arguments")

@@ -1,7 +1,8 @@
 """Runs one spec test, step by step. It stops at the first step that fails."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from standwatch.engine import views
 from standwatch.engine.advice import ModelProposal, admit
@@ -13,8 +14,9 @@ from standwatch.policy import guards, rules
 from standwatch.policy.guards import Halt
 from standwatch.policy.machine import events
 from standwatch.policy.record import Record
+from standwatch.policy.runbook.scope import scope_of
 from standwatch.rehearsal import expectation
-from standwatch.rehearsal.script import Choice, Script, ScriptStep, Seen
+from standwatch.rehearsal.script import Choice, Outcome, Script, ScriptStep, Seen
 from standwatch.rehearsal.scripted import Scripted
 from standwatch.spec import secrets, templates
 from standwatch.spec.annotations import Place
@@ -22,7 +24,19 @@ from standwatch.spec.expressions import ExpressionError
 from standwatch.spec.faults import suggest
 from standwatch.spec.spec import Spec
 
-_UNLESS_A_KEY = ("code", "sender", "proposal_id", "incident_id", "left_in_place")
+C = TypeVar("C", bound=Choice)
+_UNLESS_A_KEY = (
+    "code",
+    "sender",
+    "proposal_id",
+    "incident_id",
+    "left_in_place",
+    "output",
+    "runbook",
+    "can_retry",
+    "retry_of",
+    "retried_in",
+)
 """Fields that a released test may mean as one of its plug-in's own keys."""
 
 
@@ -50,37 +64,69 @@ class ScriptRunner:
                 ) from None
 
     def play(self, told: ScriptStep) -> None:
+        before = {step.id: step.state for _, step in self.world.steps()}
+        own = self.advance(told)
+        self._compare("expect", told.expect, own)
+        for outcome in told.outcome:
+            if not self.was_used(outcome, own):
+                raise Failure(
+                    ("outcome",),
+                    f"no action here can end as {outcome.state}. Give a write's outcome in the step that "
+                    "starts or approves it; only an action with `verify` is verified",
+                )
+        changed = [
+            (each, step)
+            for each, step in self.world.steps()
+            if before.get(step.id, step.state) is not step.state
+        ]
+        self._compare("changed", told.changed, changed)
+
+    def was_used(self, outcome: Outcome, own: Sequence[tuple[Proposal, Step]]) -> bool:
+        ends = {S(outcome.state), *((S.VERIFYING, S.UNVERIFIED) if outcome.state == "applied" else ())}
+        picked = [step for each, step in own if outcome.picks(each, step)]
+        return any((step.id, end) in self.world.reached for step in picked for end in ends)
+
+    def advance(self, told: ScriptStep) -> list[tuple[Proposal, Step]]:
+        """Gives the actions that this step of the script has moved."""
         world = self.world
         before = {step.id: step.state for _, step in world.steps()}
         now = world.now if told.at is None else self.start + told.at
-        world.notes, world.plan_for, world.outcome_for = [], lambda *_: None, lambda *_: None
+        world.notes, world.reached = [], set()
+        self._tell(ScriptStep())
         world.pass_time(now, inclusive=False)
         readings = self._readings(told)
         world.see([*(self._reading(source, seen) for source, seen in told.context.items()), *readings])
+        self._tell(
+            told, lambda step: step.place is not None
+        )  # a runbook goes on when a wait or a verification ends
         world.pass_time(now)
-        world.plan_for = lambda *step: next((each.plan() for each in told.plan if each.picks(*step)), None)
-        world.outcome_for = lambda *step: next(
-            (S(each.state) for each in told.outcome if each.picks(*step)), None
-        )
+        timed = [
+            each.id
+            for each, step in world.steps()
+            if step.place and world.reached & {(step.id, S.APPLYING), (step.id, S.APPLIED)}
+        ]
+        self._tell(told)
         self._control(told)
         touched = [
+            *timed,
             *world.conclude(),
             *self._answer(told.reject, "reject"),
             *self._answer(told.approve, "approve"),
         ]
         touched += world.cycle(readings, self._wishes(told, readings))
         moved = [(each, step) for each, step in world.steps() if before.get(step.id) is not step.state]
-        own = [(each, step) for each, step in moved if each.id in touched]
-        self._compare("expect", told.expect, own)
-        for outcome in told.outcome:
-            ends = {outcome.state, *((S.VERIFYING, S.UNVERIFIED) if outcome.state == "applied" else ())}
-            if not any(outcome.picks(each, step) and step.state in ends for each, step in own):
-                raise Failure(
-                    ("outcome",),
-                    f"no action here can end as {outcome.state}. Give a write's outcome in the step that "
-                    "starts or approves it; only an action with `verify` is verified",
-                )
-        self._compare("changed", told.changed, [(each, step) for each, step in moved if step.id in before])
+        return [(each, step) for each, step in moved if each.id in touched]
+
+    def _tell(self, told: ScriptStep, applies_to: Callable[[Step], bool] = bool) -> None:
+        """Have the world answer with the plans and outcomes that this step of the script gives."""
+
+        def first(given: Sequence[C], proposal: Proposal, step: Step) -> C | None:
+            return next((each for each in given if each.picks(proposal, step) and applies_to(step)), None)
+
+        world = self.world
+        world.plan_for = lambda *step: found.plan() if (found := first(told.plan, *step)) else None
+        world.outcome_for = lambda *step: S(found.state) if (found := first(told.outcome, *step)) else None
+        world.output_for = lambda *step: found.output if (found := first(told.outcome, *step)) else None
 
     def _apply_given(self) -> None:
         world, given, safety = self.world, self.script.given, self.spec.safety
@@ -182,12 +228,14 @@ class ScriptRunner:
     def _view(self, proposal: Proposal, step: Step) -> dict[str, Json]:
         """As the API shows it, with `guard`, and the action's own keys as its expressions filled them in."""
         action = self.spec.actions[step.action]
-        scope = rules.scope(proposal.observation, self.world.seen_by[proposal.id], proposal.params)
         try:
+            scope = scope_of(self.spec, proposal, step, self.world.seen_by[proposal.id])
             keys = templates.fill(action.block.keys, action.templates, scope)
         except ExpressionError:
             keys = dict.fromkeys(action.block.keys)
         view = views.action_view(replace(proposal, problem_status=self.world.problem_status(proposal)), step)
         approvals = [{"by": each["by"]} for each in view["approvals"]]
         added = {name: view.pop(name) for name in _UNLESS_A_KEY}
-        return {**added, **keys, **view, "approvals": approvals, "guard": guards.name_of(step.code)}
+        return {**added, **keys, **view, "approvals": approvals, "guard": guards.name_of(step.code)} | (
+            {"step": step.place.number} if step.place else {}
+        )

@@ -47,6 +47,8 @@ class Choice(Config):
     rule: str | None = None
     key: str | None = None
     target: str | None = None
+    step: Text | None = None
+    """Its number in its runbook, as in `2b`."""
 
     def picks(self, proposal: Proposal, step: Step) -> bool:
         pairs = (
@@ -54,6 +56,7 @@ class Choice(Config):
             (self.rule, proposal.rule),
             (self.key, proposal.key),
             (self.target, step.target),
+            (self.step, step.place and step.place.number),
         )
         return all(wanted in (None, found) for wanted, found in pairs)
 
@@ -81,7 +84,9 @@ class Outcome(Choice):
         "unverified",
         "blocked",
         "stale",
-    ]
+    ] = "applied"
+    output: Json = None
+    """What later steps of its runbook see."""
 
 
 class Wish(Config):

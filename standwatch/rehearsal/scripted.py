@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from standwatch.model import SIGNAL, Code, Observation, Plan, Proposal, Reading, Status, Step
+from standwatch.model import SIGNAL, Code, Json, Observation, Plan, Proposal, Reading, Status, Step
 from standwatch.model import ActionState as S
 from standwatch.policy import evidence, problems, rules
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import Effects
+from standwatch.policy.runbook import progress
 from standwatch.rehearsal.world import World, draft
 from standwatch.spec.spec import Spec
 from standwatch.store import signals
@@ -27,6 +28,8 @@ _CODES = {
 
 
 class Scripted(World):
+    blind = False
+
     def __init__(self, spec: Spec, now: float) -> None:
         super().__init__(spec, now)
         self.seen_by: dict[str, rules.Sources] = {}
@@ -35,6 +38,9 @@ class Scripted(World):
         self.latest: dict[str, Reading] = {}
         self.plan_for: Callable[[Proposal, Step], Plan | None] = lambda proposal, step: None
         self.outcome_for: Callable[[Proposal, Step], S | None] = lambda proposal, step: None
+        self.output_for: Callable[[Proposal, Step], Json] = lambda proposal, step: None
+        self.reached: set[tuple[str, S]] = set()
+        """Each state that each step has been in, since the test last cleared this."""
         self._alerts: dict[str | None, problems.Alert] = {}
         self._members: dict[tuple[str, str], dict[str, float | None]] = {}
         """When each member of each problem was last heard of. None if it has no data."""
@@ -104,6 +110,9 @@ class Scripted(World):
                 ended.append(proposal.id)
         return ended
 
+    def sources_of(self, proposal: Proposal) -> rules.Sources:
+        return self.seen_by[proposal.id]
+
     def start(self, proposal: Proposal, step: Step) -> None:
         proposal = self.proposals[proposal.id] = self._with_plans(proposal)
         plans: dict[str, Plan | Status | None] = {
@@ -119,14 +128,25 @@ class Scripted(World):
         outcome, verify = self.outcome_for(proposal, step), self.spec.actions[step.action].block.verify
         if step.state is S.ROLLING_BACK:
             self.send(proposal.id, events.RollbackCalled(step.id, Status(S.APPLIED)))
-        elif outcome in (S.FAILED, S.UNKNOWN) or (verify and outcome in _OF_VERIFICATION):
+            return
+        receipt = None
+        if step.place and outcome not in (S.FAILED, S.UNKNOWN):  # what a later step, or `undo`, may ask of it
+            receipt = {"output": self.output_for(proposal, step)}
+            plan, action = step.plan or Plan(""), self.spec.actions[step.action]
+            known = replace(
+                step, receipt=receipt, plan=replace(plan, undo=plan.undo or action.may_undo or None)
+            )
+            self.proposals[proposal.id] = replace(
+                proposal, steps=tuple(known if s is step else s for s in proposal.steps)
+            )
+        if outcome in (S.FAILED, S.UNKNOWN) or (verify and outcome in _OF_VERIFICATION):
             self.send(proposal.id, events.Concluded(step.id, _told(outcome)))
         else:
-            self._check_later(
-                self.send(proposal.id, events.Called(step.id, self.spec, Status(S.APPLIED))), step.id
-            )
+            called = events.Called(step.id, self.spec, Status(S.APPLIED), receipt)
+            self._check_later(self.send(proposal.id, called), step.id)
 
     def perform(self, proposal: Proposal, effects: Effects) -> None:
+        self.reached |= {(step.id, step.state) for step in effects.moved}
         if effects.take_signal_again:
             self._marks.pop(self._mark(proposal.observation), None)
         if proposal.waiting and proposal.expires_at is not None:
@@ -136,17 +156,17 @@ class Scripted(World):
         """The first plan that the test gives for a step counts as the one that was shown."""
 
         def planned(step: Step) -> Step:
-            plan = step.plan or self.plan_for(proposal, step)
+            plan = step.plan or (None if step.undecided == "arguments" else self.plan_for(proposal, step))
             return replace(step, plan=plan, plan_hash=plan.hash(step.target) if plan else None)
 
         return replace(proposal, steps=tuple(map(planned, proposal.steps)))
 
     def _gone(self, proposal: Proposal, step: Step) -> Status | None:
-        if step.id != proposal.steps[0].id:
+        if not progress.looks_at_problem(proposal, step):
             return None
         if evidence.goes_by_signals(self.spec, proposal):
             return evidence.alert_has_gone(proposal, evidence.judge_alert(self._status(proposal)))
-        if proposal.source in self.spec.polled and step.approved:
+        if proposal.source in self.spec.polled and (step.approved or step.id != proposal.steps[0].id):
             sources = {**self.seen_by[proposal.id], **self._sources()}
             return evidence.series_has_gone(
                 self.spec.rules[proposal.rule], proposal, self.latest[proposal.source], sources
@@ -159,13 +179,18 @@ class Scripted(World):
 
     def _check(self, proposal: Proposal, step_id: str) -> None:
         step = proposal.step(step_id)
+        if step.state is not S.VERIFYING:
+            self.send(proposal.id, events.Waited(step_id))
+            self.carry(proposal.id)
+            return
         if source := step.verification["source"]:
             reading = self.latest.get(source) or Reading(source, self.now, error="the test gives no reading")
             finding = evidence.judge(self.spec, step, proposal, reading, self._sources())
         else:
             finding = evidence.judge_alert(self._status(proposal))
+        has_undo = step.place is None or self.spec.actions[step.action].may_undo
         self._check_later(
-            self.send(proposal.id, events.Checked(step_id, self.spec, finding, has_undo=True)), step_id
+            self.send(proposal.id, events.Checked(step_id, self.spec, finding, has_undo)), step_id
         )
         self.carry(proposal.id)
 

@@ -13,29 +13,46 @@ from typing import Any
 from standwatch.model import ActionState as S
 from standwatch.model import Json, Proposal, Step
 from standwatch.plugin import Context
-from standwatch.policy import drafting, machine, rules, states
+from standwatch.policy import machine, rules, states
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import Effects
+from standwatch.policy.runbook import drafting
+from standwatch.policy.runbook.scope import Scope
 from standwatch.rehearsal.ledger import MemoryLedger
-from standwatch.spec.spec import Spec
+from standwatch.spec.spec import ActionSpec, Spec
 
 
 def draft(spec: Spec, proposal: Proposal, sources: rules.Sources) -> Proposal:
+    return resolve(spec, drafting.outline(spec, proposal), sources)
+
+
+def resolve(spec: Spec, proposal: Proposal, sources: rules.Sources, *, blind: bool = False) -> Proposal:
     """Without any outside call. So a workflow package, which would have to be fetched, is one step."""
-    scope, steps = rules.scope(proposal.observation, sources, proposal.params), []
-    for name in proposal.actions:
-        try:
-            config, target = spec.actions[name].configure(scope)
-            made: Any = spec.actions[name].plugin(
-                config, Context(spec.name, name, spec.folder, params=proposal.params)
-            )
-            steps.append(drafting.step(spec, name, target or made.target()))
-        except Exception as error:
-            steps.append(drafting.broken_step(spec, name, error))
-    return drafting.draft(spec, proposal, steps)
+    resolving = drafting.resolve(spec, proposal, sources, blind=blind)
+    try:
+        step, scope = next(resolving)
+        while True:
+            step, scope = resolving.send(_binding(spec, spec.actions[step.action], scope))
+    except StopIteration as end:
+        resolved: Proposal = end.value
+        return resolved
+
+
+def _binding(spec: Spec, action: ActionSpec, scope: Scope) -> drafting.Binding | Exception:
+    try:
+        config, target = action.configure(scope)
+        made: Any = action.plugin(
+            config, Context(spec.name, action.name, spec.folder, params=scope["params"])
+        )
+        return drafting.Binding([target or made.target()])
+    except Exception as error:
+        return error
 
 
 class World(ABC):
+    blind = True
+    """Steps give no output here, so it is no fault that a later one finds none."""
+
     def __init__(self, spec: Spec, now: float) -> None:
         self.spec, self.now = spec, now
         self.ledger = MemoryLedger(spec)
@@ -43,6 +60,10 @@ class World(ABC):
         self.proposals: dict[str, Proposal] = {}
         self._timers: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
+
+    @abstractmethod
+    def sources_of(self, proposal: Proposal) -> rules.Sources:
+        """What its run saw."""
 
     @abstractmethod
     def start(self, proposal: Proposal, step: Step) -> None:
@@ -88,15 +109,25 @@ class World(ABC):
 
         All start a step before any call ends, because the engine has those calls under way at once.
         """
-        while ready := [(each, step) for each in ids if (step := machine.next_step(self.proposals[each]))]:
+        while ready := [(each, step) for each in ids for step in machine.next_steps(self.proposals[each])]:
             for each, step in ready:
-                if step.state is S.PENDING:
-                    self.start(self.proposals[each], step)
-                else:
+                proposal = self.proposals[each]
+                if step.state is not S.PENDING:
                     self.send(each, events.RollbackDue(step.id, self.spec))
+                elif not self._resolve(proposal) and proposal.step(step.id).state is S.PENDING:
+                    self.start(proposal, proposal.step(step.id))
             for each, step in ready:
                 if (now := self.proposals[each].step(step.id)).state in states.CALLING:
                     self.land(self.proposals[each], now)
+
+    def _resolve(self, proposal: Proposal) -> bool:
+        """Whether a step that depends on earlier ones has become known."""
+        if not any(step.undecided for step in proposal.steps):
+            return False
+        after = resolve(
+            self.spec, proposal, self.sources_of(proposal), blind=self.blind or proposal.simulated
+        )
+        return after != proposal and bool(self.send(proposal.id, events.Resolved(proposal, after)))
 
     def later(self, at: float, job: Callable[[], object]) -> None:
         heapq.heappush(self._timers, (at, next(self._order), job))

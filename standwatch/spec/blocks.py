@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, WithJsonSchema
 
 from standwatch import plugin
-from standwatch.fields import Config
+from standwatch.fields import Config, Duration
 from standwatch.spec import expressions
 
 
@@ -40,6 +40,12 @@ def _name(name: str) -> str:
     return name
 
 
+def positive(seconds: float) -> float:
+    if seconds <= 0:
+        raise ValueError("must be longer than 0s")
+    return seconds
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
@@ -51,6 +57,7 @@ CelText = Annotated[
     WithJsonSchema({"type": ["string", "boolean"], "format": "cel"}),
 ]
 Cel = Annotated[CelText, cel(expressions.RULE_VARIABLES)]
+Period = Annotated[Duration, AfterValidator(positive)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Name = Annotated[str, AfterValidator(_name)]
 

@@ -12,10 +12,11 @@ from standwatch.fields import Config, Duration, Headers, HttpUrl, Secret, SpecPa
 from standwatch.model import SIGNAL
 from standwatch.plugin import missing_extra
 from standwatch.spec.background import BackgroundBlock
-from standwatch.spec.blocks import Cel, CelText, Name, OneOrMany, PluginBlock, Zone, cel
+from standwatch.spec.blocks import Cel, CelText, Name, OneOrMany, Period, PluginBlock, Zone, cel, positive
 from standwatch.spec.chat import Chat
-from standwatch.spec.expressions import ACTION_VARIABLES, APPROVAL_VARIABLES, RULE_VARIABLES
+from standwatch.spec.expressions import APPROVAL_VARIABLES, RULE_VARIABLES, VERIFY_VARIABLES
 from standwatch.spec.llm import Llm
+from standwatch.spec.runbooks import RunbookBlock
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -52,13 +53,6 @@ def _day(text: Any) -> Any:
     return name[:3] if name in DAYS + _DAY_NAMES else text
 
 
-def _positive(seconds: float) -> float:
-    if seconds <= 0:
-        raise ValueError("must be longer than 0s")
-    return seconds
-
-
-Period = Annotated[Duration, AfterValidator(_positive)]
 Clock = Annotated[str, AfterValidator(_clock)]
 Day = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], BeforeValidator(_day)]
 
@@ -139,7 +133,7 @@ class Rule(Config):
     cooldown: Duration = 300
     """The pause after an action, for each key."""
     action: Annotated[list[str], Field(min_length=1), OneOrMany]
-    """A name, or a list that runs in order and stops at a failure."""
+    """An action or a runbook, or a list that runs in order and stops at a failure."""
 
 
 class Decide(Config):
@@ -150,7 +144,7 @@ class Decide(Config):
 class Verify(Config):
     source: str | None = None
     """Default: the rule's."""
-    condition: Annotated[CelText, cel(ACTION_VARIABLES)] | None = None
+    condition: Annotated[CelText, cel(VERIFY_VARIABLES)] | None = None
     """What good looks like. Default: the rule's condition no longer holds."""
     within: Period = 300
     every: Period = 10
@@ -174,7 +168,7 @@ class ActionBlock(PluginBlock):
     target: str | None = None
     """Overrides the outside object that budgets and queues go by."""
     params: dict[str, dict[str, Any]] | None = None
-    """JSON Schema properties that a model fills in."""
+    """JSON Schema properties that a model, or a runbook's `with`, fills in."""
     timeout: Period = 30
     """For one call to the target."""
     retries: int = Field(2, ge=0, le=20)
@@ -183,13 +177,14 @@ class ActionBlock(PluginBlock):
 
 class Act(Config):
     actions: dict[Name, ActionBlock] = Field(default_factory=dict)
+    runbooks: dict[Name, RunbookBlock] = Field(default_factory=dict)
 
 
 class Budget(Config):
     max: int = Field(ge=0)
     per: Annotated[
         float | Literal["day"],
-        BeforeValidator(lambda value: value if value == "day" else _positive(parse_duration(value))),
+        BeforeValidator(lambda value: value if value == "day" else positive(parse_duration(value))),
         WithJsonSchema({"type": ["string", "number"], "examples": ["1h", "day"]}),
     ]
     """A rolling duration, or `day`: since midnight in `timezone`."""

@@ -14,12 +14,16 @@ from cel_expr_python.ext import ext_math, ext_optional, ext_strings
 from standwatch.model import Json
 
 RULE_VARIABLES = ("name", "labels", "annotations", "value", "data", "sources")
-ACTION_VARIABLES = (*RULE_VARIABLES, "params")
+VERIFY_VARIABLES = (*RULE_VARIABLES, "params", "item")
+ACTION_VARIABLES = (*VERIFY_VARIABLES, "steps")
 APPROVAL_VARIABLES = (*ACTION_VARIABLES, "plan")
 
 _STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _SOURCE = re.compile(r"""(?<![\w.])sources\b(?:\.\??(\w+)\b(?!\()|\[\??\s*["']([^"']+)["']\s*\])?""")
+_STEP_BY_TEXT = re.compile(r"""(?<![\w.])steps\[(\??)\s*["'](\w+)["']\s*\]""")
+_STEP_IN = re.compile(r"""["'](\w+)["']\s+in\s+steps\b(?![.\[])""")
+_STEP = re.compile(r"(has\(\s*)?(?<![\w.])steps\b(?:\.(\??)(\w+)\b(?!\()(\s*\))?)?")
 _CAUSE = re.compile(r"<input>:-?\d+:-?\d+: (.*)")
 _MIXED_COMPARISON = re.compile(r"'_([<>]=?|[=!]=)_' applied to '\((double, int|int, double)\)'")
 _MIXED_ARITHMETIC = re.compile(r"'_[-+*/]_' applied to '\((double, int|int, double)\)'")
@@ -56,6 +60,33 @@ class Expression:
         """The sources that it reads; "*" stands for any."""
         if "sources" in self.variables:
             self.sources = frozenset(dot or index or "*" for dot, index in _SOURCE.findall(self.text))
+
+    @functools.cached_property
+    def steps(self) -> dict[str, str]:
+        """The ids of the steps that it names, where "*" stands for any, and how it treats one that has not run.
+
+        It `tests` for it with `has` or `in`, takes it as `optional`, or `needs` it.
+        """
+        if not self.uses("steps"):
+            return {}
+        dotted = _STEP_IN.sub(r"has(steps.\1)", _STEP_BY_TEXT.sub(r"steps.\1\2", self.text))
+        found: dict[str, set[str]] = {}
+        for has, optional, name, closed in _STEP.findall(_STRING.sub('""', dotted)):
+            how = "tests" if has and closed else "optional" if optional or not name else "needs"
+            found.setdefault(name or "*", set()).add(how)
+        return {
+            name: next(h for h in ("tests", "needs", "optional") if h in ways) for name, ways in found.items()
+        }
+
+    def uses(self, variable: str) -> bool:
+        """Not so where the name is a macro's own, as in `data.map(item, item.id)`."""
+        if variable not in self.variables:
+            return False
+        try:
+            compiled(self.text, tuple(name for name in self.variables if name != variable))
+        except ExpressionError:
+            return True
+        return False
 
     @property
     def may_be_boolean(self) -> bool:

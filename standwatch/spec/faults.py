@@ -11,7 +11,12 @@ from pydantic_core import ErrorDetails
 from standwatch.spec import secrets
 from standwatch.spec.annotations import Place, keys_at
 
-_OWNERS = {("decide", "rules"): "rule", ("observe", "sources"): "source", ("act", "actions"): "action"}
+_OWNERS = {
+    ("decide", "rules"): "rule",
+    ("observe", "sources"): "source",
+    ("act", "actions"): "action",
+    ("act", "runbooks"): "runbook",
+}
 _PLAIN = {
     "model_type": "must be a mapping of keys",
     "model_attributes_type": "must be a mapping of keys",
@@ -68,6 +73,10 @@ class Faults:
         self._places.add(place)
         line, column = self.position(place, at_key=at_key)
         self.found.append(Fault(self.file, line, column, secrets.mask(self._owner(place) + message)))
+
+    def add_within(self, base: Place, inner: Place, message: str) -> None:
+        """`inner` is a place in the typed model, where a single entry has become a list."""
+        self.add(self._existing(base, inner, keep_last=False), message)
 
     def position(self, place: Place, *, at_key: bool = False) -> tuple[int, int]:
         while place and place not in self.values:

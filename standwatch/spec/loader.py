@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from standwatch import plugin
 from standwatch.fields import Config, Mark
 from standwatch.model import Json
-from standwatch.spec import references, templates, variables, yaml_file
+from standwatch.spec import references, runbook_checks, templates, variables, yaml_file
 from standwatch.spec.annotations import Place, keys_at, spelled_out, strings
 from standwatch.spec.background import BackgroundBlock
 from standwatch.spec.blocks import PluginBlock, ToolBlock
@@ -18,6 +18,7 @@ from standwatch.spec.document import ActionBlock, Alertmanager, Document, Source
 from standwatch.spec.expressions import ExpressionError
 from standwatch.spec.faults import Faults, without_union_tags
 from standwatch.spec.llm import Llm
+from standwatch.spec.runbooks import WAIT, StepBlock, StepSpec, Wait, origin_of, steps_in
 from standwatch.spec.spec import TOOL_CALL, ActionSpec, SourceSpec, Spec
 
 BLOCKS: dict[plugin.Kind, tuple[Place, type[PluginBlock]]] = {
@@ -82,10 +83,30 @@ class _Loading:
             )
         if llm := document.decide.llm:
             actions[TOOL_CALL] = _tool_call(llm, self.path.parent)
+        if document.act.runbooks:
+            actions[WAIT] = ActionSpec(WAIT, ActionBlock(type="wait", retries=0), Wait, self.path.parent)
+        steps = {
+            origin_of(place): self._step(place, step)
+            for name, runbook in document.act.runbooks.items()
+            for place, step in steps_in(name, runbook)
+        }
         alertmanager = _alertmanager(document.signals.alertmanager) if document.signals.alertmanager else None
         stored = variables.for_storing(self.written, self.secret)
         shown = variables.for_showing(self.data, self.secret)
-        return Spec(document, sources, actions, self.path, self.written, stored, shown, alertmanager)
+        spec = Spec(document, sources, actions, self.path, self.written, stored, shown, alertmanager, steps)
+        runbook_checks.check(spec, self.faults)
+        self.faults.raise_any()
+        return spec
+
+    def _step(self, place: Place, step: StepBlock) -> StepSpec:
+        found = {}
+        for inner, text, _ in strings(step.with_, Any):
+            if templates.OPEN in text:
+                try:
+                    found[inner] = templates.parse(text)
+                except ExpressionError as error:
+                    self.faults.add_within(references.RUNBOOKS, (*place, "with", *inner), f"with: {error}")
+        return StepSpec(step, found)
 
     def _bind(self, kind: plugin.Kind, place: Place, block: dict[str, Any], owner: type[PluginBlock]) -> None:
         """Check one block's own keys against its plug-in's config model."""

@@ -14,6 +14,7 @@ from standwatch.spec.faults import Faults, suggest
 from standwatch.spec.variables import at
 
 SOURCES, RULES, ACTIONS = ("observe", "sources"), ("decide", "rules"), ("act", "actions")
+RUNBOOKS = ("act", "runbooks")
 
 
 def entries(data: Any, place: Place) -> Iterator[tuple[Place, Any]]:
@@ -35,6 +36,7 @@ def blocks(data: Any, place: Place) -> Iterator[tuple[Place, dict[str, Any]]]:
 def check(data: Any, streams: Collection[str], faults: Faults) -> None:
     sources = [str(place[-1]) for place, _ in blocks(data, SOURCES)]
     actions = [str(place[-1]) for place, _ in blocks(data, ACTIONS)]
+    doable = [*actions, *(str(place[-1]) for place, _ in blocks(data, RUNBOOKS))]
     polled = [name for name in sources if name not in streams]
 
     def refer(place: Place, kind: str, names: list[str]) -> None:
@@ -50,7 +52,7 @@ def check(data: Any, streams: Collection[str], faults: Faults) -> None:
             faults.add((*place, "name"), "another rule has this name")
         seen.add(str(rule.get("name")))
         refer((*place, "source"), "source", [SIGNAL, *sources])
-        refer((*place, "action"), "action", actions)
+        refer((*place, "action"), "action", doable)
         if rule.get("source", SIGNAL) in (SIGNAL, *streams) and _lasts(rule.get("for")):
             advice = '"for" needs a polled source. For a signal, set "for" in the sender\'s own alert rule'
             faults.add((*place, "for"), advice, at_key=True)
@@ -61,7 +63,13 @@ def check(data: Any, streams: Collection[str], faults: Faults) -> None:
     for place, action in blocks(data, ACTIONS):
         refer((*place, "verify", "source"), "polled source", polled)
         _check_params(place, action.get("params"), faults)
-    refer(("decide", "llm", "may_propose"), "action", actions)
+    for place, runbook in blocks(data, RUNBOOKS):
+        if str(place[-1]) in actions:
+            faults.add(place, "an action has this name too", at_key=True)
+        _check_params(place, runbook.get("params"), faults)
+        for spot in (*_done_at(data, (*place, "steps")), *_done_at(data, (*place, "on_failure"))):
+            refer(spot, "action", doable)
+    refer(("decide", "llm", "may_propose"), "action", doable)
     for place, agent in blocks(data, ("agents",)):
         if agent.get("type") == "synthesis" and not (agent.get("llm") or at(data, ("decide", "llm"))):
             faults.add(
@@ -69,6 +77,16 @@ def check(data: Any, streams: Collection[str], faults: Faults) -> None:
             )
     for place, _ in blocks(data, ("safety", "budgets")):
         refer((*place, "actions"), "action", actions)
+
+
+def _done_at(data: Any, place: Place) -> Iterator[Place]:
+    """The places in a runbook's list of steps that name an action or a runbook."""
+    for spot, step in entries(data, place):
+        if isinstance(step, dict):
+            yield (*spot, "do")
+            yield from _done_at(data, (*spot, "try"))
+        elif isinstance(step, str):
+            yield spot
 
 
 def _lasts(duration: Any) -> bool:

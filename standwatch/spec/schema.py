@@ -10,6 +10,7 @@ from standwatch.fields import Config
 from standwatch.spec.blocks import OneOrMany
 from standwatch.spec.document import Document
 from standwatch.spec.loader import BLOCKS
+from standwatch.spec.runbooks import NameOrStep
 
 _FILLED_IN = {"type": "string", "pattern": r"\$\{"}
 
@@ -19,6 +20,8 @@ class _Generator(GenerateJsonSchema):
         found = super().function_before_schema(schema)
         if schema["function"]["function"] is OneOrMany.func:
             return {"anyOf": [found, found["items"]]}
+        if schema["function"]["function"] is NameOrStep.func:
+            return {"anyOf": [found, {"type": "string"}]}
         return found
 
     def field_title_should_be_set(self, schema: Any) -> bool:

@@ -1,7 +1,7 @@
 """A loaded agentspec: the document, with its plug-ins found and its expressions compiled."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from standwatch.plugin import Action, Permanent, Source, Stream, Workflow
 from standwatch.spec import templates
 from standwatch.spec.annotations import Place
 from standwatch.spec.document import ActionBlock, ApprovalWhen, Document, Rule, Safety, SourceBlock
-from standwatch.spec.expressions import ExpressionError, compiled
+from standwatch.spec.expressions import Expression, ExpressionError, compiled
+from standwatch.spec.runbooks import WAIT, RunbookBlock, StepSpec, origin_of, steps_in
 from standwatch.spec.templates import Template
 
 TOOL_CALL = "tool.call"
@@ -45,17 +46,21 @@ class ActionSpec:
     folder: Path
     templates: Mapping[Place, Template] = field(default_factory=dict)
 
-    @property
+    @functools.cached_property
     def changes(self) -> bool:
-        return not issubclass(self.plugin, Action) or self.plugin.changes
+        return not issubclass(self.plugin, Action) or self.plugin.changes_with(self.block.keys)
+
+    @property
+    def may_undo(self) -> bool:
+        return not issubclass(self.plugin, Action) or self.plugin.may_undo_with(self.block.keys)
 
     @functools.cached_property
-    def sources(self) -> frozenset[str]:
-        """The sources that its expressions read."""
+    def expressions(self) -> list[Expression]:
+        """Those in its keys, and its condition for approval."""
         used = [each for template in self.templates.values() for each in template.expressions]
         if isinstance(self.block.approval, ApprovalWhen):
             used.append(compiled(self.block.approval.when))
-        return frozenset().union(*(each.sources for each in used))
+        return used
 
     def configure(self, scope: Mapping[str, Json]) -> tuple[Config, str | None]:
         """The plug-in's config for one proposal, and the `target` that the spec gives, if any."""
@@ -84,6 +89,8 @@ class Spec:
     """With `${VAR}` expanded and every secret masked."""
     alertmanager: SourceSpec | None = None
     """`signals.alertmanager`, as a source that no rule sees."""
+    runbook_steps: Mapping[str, StepSpec] = field(default_factory=dict)
+    """Every step of every runbook, by its origin."""
 
     @property
     def name(self) -> str:
@@ -96,6 +103,10 @@ class Spec:
     @property
     def safety(self) -> Safety:
         return self.document.safety
+
+    @property
+    def runbooks(self) -> Mapping[str, RunbookBlock]:
+        return self.document.act.runbooks
 
     @property
     def simulated(self) -> bool:
@@ -128,20 +139,47 @@ class Spec:
 
     @functools.cached_property
     def proposable(self) -> frozenset[str]:
-        """The actions that a model may propose."""
+        """The actions and runbooks that a model may propose."""
         llm = self.document.decide.llm
         return frozenset((*llm.may_propose, TOOL_CALL) if llm else ())
 
+    def reached_from(self, *names: str) -> list[str]:
+        """These actions and runbooks, and all that the runbooks do."""
+        found = list(dict.fromkeys(names))
+        for name in found:
+            steps = steps_in(name, self.runbooks[name]) if name in self.runbooks else ()
+            done = dict.fromkeys(step.do or WAIT for _, step in steps if not step.try_)
+            found += [each for each in done if each not in found]
+        return found
+
+    def actions_in(self, *names: str) -> list[ActionSpec]:
+        return [self.actions[name] for name in self.reached_from(*names) if name in self.actions]
+
+    def sources_used(self, names: Iterable[str]) -> frozenset[str]:
+        """What these actions and runbooks look up in `sources`; "*" stands for any."""
+        return frozenset().union(*(self._sources_used[name] for name in names))
+
+    @functools.cached_property
+    def _sources_used(self) -> dict[str, frozenset[str]]:
+        own = {name: list(action.expressions) for name, action in self.actions.items()}
+        for name, runbook in self.runbooks.items():
+            steps = [self.runbook_steps[origin_of(place)] for place, _ in steps_in(name, runbook)]
+            own[name] = [each for step in steps for each in (step.when, step.each, *step.arguments) if each]
+        return {
+            name: frozenset().union(*(e.sources for each in self.reached_from(name) for e in own[each]))
+            for name in own
+        }
+
     def sources_read_by(self, rule: Rule) -> frozenset[str]:
-        """What the rule and its actions look up in `sources`; "*" stands for any."""
+        """What the rule and its actions look up in `sources`."""
         own = compiled(rule.condition).sources | compiled(rule.key or "true").sources
-        return own.union(*(self.actions[name].sources for name in rule.action))
+        return own | self.sources_used(rule.action)
 
     def params_schema(self, action: str) -> dict[str, Json]:
-        """The JSON Schema that a model's arguments for this action must meet."""
-        spec = self.actions[action]
-        declared = spec.block.params or {}
-        schema: dict[str, Json] = dict(getattr(spec.plugin, "params", None) or {})
+        """The JSON Schema that the arguments for this action or runbook must meet."""
+        spec = self.actions.get(action)
+        declared = (spec.block if spec else self.runbooks[action]).params or {}
+        schema: dict[str, Json] = dict(getattr(spec and spec.plugin, "params", None) or {})
         required = [key for key, each in declared.items() if "default" not in each]
         return schema | {
             "type": "object",
@@ -156,11 +194,22 @@ class Spec:
 
     @functools.cached_property
     def _editions(self) -> dict[str, str]:
-        actions = self.shown.get("act", {}).get("actions", {})
+        act = self.shown.get("act", {})
+        blocks = {**act.get("actions", {}), **act.get("runbooks", {})}
         sources = self.shown.get("observe", {}).get("sources", {})
-        editions = {f"llm:{name}": digest(block) for name, block in actions.items()}
+
+        def with_steps(name: str) -> Json:
+            return (
+                [blocks.get(each) for each in self.reached_from(name)]
+                if name in self.runbooks
+                else blocks[name]
+            )
+
+        editions = {f"llm:{name}": digest(with_steps(name)) for name in blocks}
         for block, rule in zip(
             self.shown.get("decide", {}).get("rules", []), self.rules.values(), strict=True
         ):
-            editions[rule.name] = digest([block, sources.get(rule.source), [actions[n] for n in rule.action]])
+            editions[rule.name] = digest(
+                [block, sources.get(rule.source), list(map(with_steps, rule.action))]
+            )
         return editions

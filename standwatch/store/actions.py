@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from standwatch.model import ActionState as S
 from standwatch.model import Plan, Step
+from standwatch.policy import states
 from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, RUNS, StoredAction
 from standwatch.store.transaction import Tx
 
@@ -21,7 +22,10 @@ _TO_CHECK = (
     .order_by(ACTIONS.c.check_at)
     .limit(500)
 )
-_LEFT_IN_PLACE = sa.select(sa.func.count()).where(_IN_RUN, ACTIONS.c.left_in_place)
+_FAILS_RUN = (ACTIONS.c.state.in_(sorted(states.FAILS_RUN)) | ACTIONS.c.left_in_place) & ~ACTIONS.c.excused
+_FAILURES = sa.select(
+    sa.func.count().filter(ACTIONS.c.left_in_place), sa.func.count().filter(_FAILS_RUN)
+).where(_IN_RUN)
 _TO_ROLL_BACK = sa.select(ACTIONS.c.run_id).where(
     ACTIONS.c.state.in_([S.ROLLBACK_PENDING, S.ROLLING_BACK]),
     (ACTIONS.c.agent + "").in_(sa.bindparam("agents", expanding=True)),
@@ -94,8 +98,10 @@ def counts(tx: Tx, run_id: str) -> Counter[S]:
     return found
 
 
-def left_in_place(tx: Tx, run_id: str) -> int:
-    return int(tx.execute(_LEFT_IN_PLACE, {"run": run_id}).scalar_one())
+def failures(tx: Tx, run_id: str) -> tuple[int, bool]:
+    """How many of the run's changes are left in place, and whether any step `fails_its_run`."""
+    left, failing = tx.execute(_FAILURES, {"run": run_id}).one()
+    return left, failing > 0
 
 
 def runs_to_roll_back(tx: Tx, agents: Collection[str]) -> set[str]:
@@ -126,7 +132,7 @@ def outcomes(tx: Tx, agent: str, start: float, step: float, count: int) -> list[
 
 
 def to_check(tx: Tx, agents: Collection[str]) -> list[StoredAction]:
-    """Those whose verification is due to look again."""
+    """Those whose verification is due to look again, or whose wait is over."""
     return tx.all(StoredAction, _TO_CHECK, {"now": tx.now, "agents": list(agents)})
 
 

@@ -31,8 +31,8 @@ _READING = sa.select(
 )
 _ACTION = (
     *ACTIONS.c["rule", "key", "action", "proposal_id", "target", "changes", "simulated", "state", "code"],
-    *ACTIONS.c["workflow_step", "must_wait", "on_failure", "undo_on_failure"],
-    *PROPOSALS.c["edition", "earn_after", "source"],
+    *ACTIONS.c["workflow_step", "must_wait", "on_failure", "place", "carried"],
+    *PROPOSALS.c["edition", "earn_after", "source", "runbook"],
 )
 _ITS_PROPOSAL = PROPOSALS.c.id == ACTIONS.c.proposal_id
 _RUN_IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)

@@ -6,19 +6,22 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from standwatch.model import ActionState, Code, Observation, Plan, Proposal, Step
+from standwatch.model import ActionState, Code, Node, Observation, Place, Plan, Proposal, Step
 from standwatch.policy import states
 from standwatch.store.problems import problem_of
 from standwatch.store.tables import ACTIONS, PROBLEMS, PROPOSALS
-from standwatch.store.transaction import Tx
+from standwatch.store.transaction import Tx, chunks
 
 _STEP = tuple(each.name for each in dataclasses.fields(Step))
 _REPEATED = ("run_id", "agent", "rule", "key", "simulated", "created")  # in each of its actions' rows
-_FIXED = ("source", "sender", "reading", "edition", "approvers", "break_after", "earn_after")
-_CHANGING = ("why", "expires_at", "decisions", "outcome")
+_FIXED = ("source", "sender", "reading", "edition", "approvers", "break_after", "earn_after", "retry_of")
+_CHANGING = ("why", "expires_at", "waits_on_problem", "decisions", "outcome", "retried_in")
 _ALL = (
     sa.select(
-        ACTIONS, *PROPOSALS.c[("actions", "observation", "params", *_FIXED, *_CHANGING)], PROBLEMS.c.status
+        ACTIONS,
+        *PROPOSALS.c[("actions", "observation", "params", *_FIXED, *_CHANGING)],
+        PROPOSALS.c.runbook.is_not(None).label("has_runbook"),
+        PROBLEMS.c.status,
     )
     .join_from(ACTIONS, PROPOSALS, PROPOSALS.c.id == ACTIONS.c.proposal_id)
     .outerjoin(PROBLEMS, PROBLEMS.c.id == ACTIONS.c.problem)
@@ -29,10 +32,12 @@ _BY_IDS = _ALL.where(ACTIONS.c.proposal_id.in_(sa.bindparam("ids", expanding=Tru
 _OF_RUN = _ALL.where(ACTIONS.c.run_id == sa.bindparam("run"))
 _OPEN_IN_RUN = sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.run_id == sa.bindparam("run"), ACTIONS.c.open)
 _OPEN_OF_RUN = _OF_RUN.where(ACTIONS.c.proposal_id.in_(_OPEN_IN_RUN))
+_RUNBOOKS = sa.select(PROPOSALS.c.id, PROPOSALS.c.runbook).where(
+    PROPOSALS.c.id.in_(sa.bindparam("ids", expanding=True))
+)
 _WAITS = PROPOSALS.c.waits_until.is_not(None)
 _GONE = sa.exists().where(PROBLEMS.c.id == PROPOSALS.c.problem, PROBLEMS.c.status == "closed")
-_BEGUN = sa.exists().where(ACTIONS.c.proposal_id == PROPOSALS.c.id, ACTIONS.c.cooled_at + 0 > 0)
-_NEEDS_A_PERSON = _WAITS & (~_GONE | _BEGUN)
+_NEEDS_A_PERSON = _WAITS & ~(_GONE & PROPOSALS.c.waits_on_problem)
 _LAST_COOLED = (
     sa.select(PROPOSALS.c.id, PROPOSALS.c.outcome)
     .join_from(ACTIONS, PROPOSALS, PROPOSALS.c.id == ACTIONS.c.proposal_id)
@@ -53,13 +58,12 @@ _INSERT, _INSERT_STEP = PROPOSALS.insert().inline(), ACTIONS.insert().inline()
 def add(tx: Tx, new: Sequence[Proposal]) -> None:
     rows, steps = [], []
     for proposal in new:
-        shared = _values(proposal, _REPEATED) | {
-            "problem": problem_of(proposal.agent, proposal.rule, proposal.key)
-        }
-        row = shared | proposal.to_json() | _values(proposal, ("id", *_FIXED)) | _changing(proposal)
-        row["decided_in"] = proposal.run_id
+        row = (
+            _shared(proposal) | proposal.to_json() | _values(proposal, ("id", *_FIXED)) | _changing(proposal)
+        )
+        row |= {"decided_in": proposal.run_id, "runbook": proposal.runbook and proposal.runbook.to_json()}
         rows.append({column.name: row[column.name] for column in PROPOSALS.c})
-        steps += [shared | {"proposal_id": proposal.id} | _step_row(step) for step in proposal.steps]
+        steps += _new_rows(proposal, proposal.steps)
     if new:
         tx.execute(_INSERT, rows)
         tx.execute(_INSERT_STEP, steps)
@@ -68,9 +72,14 @@ def add(tx: Tx, new: Sequence[Proposal]) -> None:
 def save(tx: Tx, before: Proposal, after: Proposal) -> None:
     """Write what differs. `before` must have been read in this transaction."""
     pairs = [(_UPDATE, after.id, _changing(before), _changing(after))]
-    for old, new in zip(before.steps, after.steps, strict=True):
-        if old is not new:
+    known = {step.id: step for step in before.steps}
+    for new in after.steps:
+        if (old := known.get(new.id, new)) is not new:
             pairs.append((_UPDATE_STEP, new.id, _step_row(old), _step_row(new)))
+    if added := [step for step in after.steps if step.id not in known]:
+        tx.execute(_INSERT_STEP, _new_rows(after, added))
+    if after.runbook and after.runbook is not before.runbook:
+        tx.execute(_UPDATE, {"row": after.id, "runbook": after.runbook.to_json()})
     if after.run_id != before.run_id:
         for column in (PROPOSALS.c.id, ACTIONS.c.proposal_id):
             tx.execute(column.table.update().where(column == after.id).values(run_id=after.run_id))
@@ -152,13 +161,26 @@ def _load(tx: Tx, query: sa.Executable, parameters: Mapping[str, Any]) -> list[P
     found: dict[str, list[Mapping[Any, Any]]] = {}
     for row in tx.execute(query, parameters).mappings().all():
         found.setdefault(row["proposal_id"], []).append(row)
-    return [_proposal(rows) for rows in found.values()]
+    grouped = [
+        name for name, rows in found.items() if rows[0]["has_runbook"]
+    ]  # read once, not with each step
+    runbooks = {
+        row.id: row.runbook for part in chunks(grouped) for row in tx.execute(_RUNBOOKS, {"ids": part})
+    }
+    return [_proposal(rows, runbooks.get(name)) for name, rows in found.items()]
 
 
-def _proposal(rows: Sequence[Mapping[str, Any]]) -> Proposal:
-    row = rows[0]
+def _proposal(rows: Sequence[Mapping[str, Any]], stored: Mapping[str, Any] | None) -> Proposal:
+    row, runbook = rows[0], Node.from_json(stored) if stored else None
+    if runbook is not None:  # a step that was added later is out of order
+        by_id = {each["id"]: each for each in rows}
+        rows = [by_id[each] for each in runbook.step_ids()]
     return Proposal(
-        **{name: row[name] for name in (*_REPEATED, *_FIXED, "why", "expires_at", "params")},
+        **{
+            name: row[name]
+            for name in (*_REPEATED, *_FIXED, "why", "expires_at", "waits_on_problem", "retried_in", "params")
+        },
+        runbook=runbook,
         id=row["proposal_id"],
         problem_status=row["status"] or "unknown",
         actions=tuple(row["actions"]),
@@ -173,12 +195,24 @@ def _step(row: Mapping[str, Any]) -> Step:
     values = {name: row[name] for name in _STEP}
     values |= {"state": ActionState(row["state"]), "code": row["code"] and Code(row["code"])}
     values["plan"] = row["plan"] and Plan(**row["plan"])
+    values["place"] = row["place"] and Place(**row["place"])
+    values["carried"] = row["carried"] and ActionState(row["carried"])
     return Step(**values)
 
 
 def _step_row(step: Step) -> dict[str, Any]:
     plan = step.plan and _values(step.plan, Plan.__slots__)
-    return _values(step, _STEP) | {"plan": plan, "open": step.state in states.OPEN}
+    place = step.place and _values(step.place, Place.__slots__)
+    return _values(step, _STEP) | {"plan": plan, "place": place, "open": step.state in states.OPEN}
+
+
+def _new_rows(proposal: Proposal, steps: Sequence[Step]) -> list[dict[str, Any]]:
+    shared = _shared(proposal) | {"proposal_id": proposal.id}
+    return [shared | _step_row(step) for step in steps]
+
+
+def _shared(proposal: Proposal) -> dict[str, Any]:
+    return _values(proposal, _REPEATED) | {"problem": problem_of(proposal.agent, proposal.rule, proposal.key)}
 
 
 def _changing(proposal: Proposal) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class Run(Row):
     version: str = text()
     """Of the spec that it began with."""
     trigger: str = text()
-    """`manual`, `signal`, `schedule`, `prefect` or `chat`."""
+    """`manual`, `signal`, `schedule`, `prefect`, `chat` or `retry`."""
     by: str = text("standwatch")
     idempotency_key: str | None = text()
     signals: int = 0
@@ -171,6 +171,9 @@ class Proposals(Row, table=True):
     source: str | None = text()
     observation: dict[str, Any] = json({})
     params: dict[str, Any] = json({})
+    runbook: dict[str, Any] | None = json()
+    retry_of: str | None = text()
+    retried_in: str | None = text()
     sender: str | None = text()
     edition: str = text("")
     approvers: int = 1
@@ -180,6 +183,7 @@ class Proposals(Row, table=True):
     expires_at: float | None = None
     waits_until: float | None = None
     """`expires_at` while it waits for approval, and otherwise None."""
+    waits_on_problem: bool = True
     decisions: list[dict[str, Any]] = json([])
     outcome: str | None = text()
 
@@ -216,7 +220,10 @@ class StoredAction(Row):
     workflow_step: int | None = None
     must_wait: bool = False
     on_failure: bool = False
-    undo_on_failure: bool = False
+    place: dict[str, Any] | None = json()
+    undecided: str = text("")
+    excused: bool = False
+    carried: str | None = text()
     taken_back: bool = False
     left_in_place: bool = False
     updated: float = 0

@@ -29,7 +29,7 @@ class _Server(ThreadingHTTPServer):
 class Target:
     """Any method but GET is an effect, kept in `calls`. GET gives `readings[path]`, or 503 if there is none.
 
-    `answer(call)` may be replaced: it gives the status, and may block.
+    `answer(call)` may be replaced: it gives the status, or that and a body, and may block.
     """
 
     def __init__(self):
@@ -59,7 +59,8 @@ class Target:
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 call = Call(self.command, self.path, headers, body, time.time())
                 target.calls.append(call)
-                self._reply(target.answer(call), {})
+                answer = target.answer(call)
+                self._reply(*answer if isinstance(answer, tuple) else (answer, {}))
 
             do_PUT = do_PATCH = do_DELETE = do_POST
 

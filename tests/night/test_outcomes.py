@@ -219,7 +219,7 @@ async def test_a_signal_that_names_no_agent_goes_to_every_agent_that_its_signatu
 @pytest.mark.parametrize("ending", ["blocked", "stale"])
 async def test_a_list_that_ends_early_after_a_change_fails_its_run_and_is_told(rig, target, ending):
     spec = agent(target, mode="manual", action={"verify": {}}, **telling(target))
-    await rig.serve(with_steps(spec, target, second={"json": {"size": "${SIZE}"}}), SIZE="1")
+    await rig.serve(with_steps(spec, target, second={"json": {"size": "${SIZE}"}, "target": "db"}), SIZE="1")
     run = await rig.decide(await rig.run(alert("a")))
     if ending == "blocked":
         await controls.set_halt(rig.engine, None, on=True, by="first")

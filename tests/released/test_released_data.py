@@ -23,7 +23,19 @@ from tests.harness.rig import states
 from tests.harness.specs import alert
 
 DATA = Path(__file__).with_name("0004")
-ADDED = ("code", "proposal_id", "incident_id", "sender", "left_in_place", "continued_in")
+ADDED = (
+    "output",
+    "runbook",
+    "can_retry",
+    "retry_of",
+    "retried_in",
+    "code",
+    "proposal_id",
+    "incident_id",
+    "sender",
+    "left_in_place",
+    "continued_in",
+)
 
 
 def content(name):

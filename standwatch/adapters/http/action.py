@@ -1,12 +1,14 @@
 """The action `http`: one request, and optionally another that takes it back."""
 
+import contextlib
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from standwatch.adapters.http.client import Http, HttpConfig
 from standwatch.adapters.http.source import OverReply
-from standwatch.fields import Config, HttpUrl, Mark
+from standwatch.fields import Config, HttpUrl, Mark, is_true
 from standwatch.model import Json, Plan, Receipt
 from standwatch.plugin import Action, PluginError, Transient
 from standwatch.spec import limits
@@ -44,8 +46,10 @@ class Request(Config):
 class HttpActionConfig(HttpConfig, Request):
     idempotent: Annotated[bool, Mark.FIXED] = False
     """True if a second request with the same `Idempotency-Key` does no harm. A time-out is then retried."""
+    read_only: Annotated[bool, Mark.FIXED] = False
+    """True if it changes nothing. Halt, freeze and budgets then pass it, and a runbook makes it without asking."""
     undo: Request | None = None
-    """The request that takes this one back, for `verify.rollback`. It is sent with the same headers."""
+    """The request that takes this one back, for `verify.rollback` and a runbook's `undo`. It gets the same headers."""
 
 
 class HttpAction(Action[HttpActionConfig]):
@@ -61,9 +65,17 @@ class HttpAction(Action[HttpActionConfig]):
 
     announces_sending = True
 
+    @classmethod
+    def changes_with(cls, keys: Mapping[str, Json]) -> bool:
+        return not is_true(keys.get("read_only", False))
+
+    @classmethod
+    def may_undo_with(cls, keys: Mapping[str, Json]) -> bool:
+        return bool(keys.get("undo"))
+
     @property
     def idempotent(self) -> bool:
-        return self.config.idempotent
+        return self.config.idempotent or self.config.read_only
 
     @property
     def lands_within(self) -> float:
@@ -84,9 +96,12 @@ class HttpAction(Action[HttpActionConfig]):
         reply = await Http(self.config, self.context).write(
             request.url, request.method, json=request.json_, headers=headers, announce=True
         )
+        output = body = reply.excerpt(limits.OUTPUT_BYTES)
+        if not (cut := len(reply.body) > limits.OUTPUT_BYTES):
+            with contextlib.suppress(PluginError):
+                output = reply.json()
         return Receipt(
-            summary=f"{reply.request} answered {reply.status}",
-            detail={"status": reply.status, "body": reply.excerpt(limits.OUTPUT_BYTES)},
+            f"{reply.request} answered {reply.status}", {"status": reply.status, "body": body}, output, cut
         )
 
     async def lookup(self, change: Json, key: str) -> bool | None:

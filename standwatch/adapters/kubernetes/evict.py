@@ -1,5 +1,7 @@
 """The action `kubernetes.evict`."""
 
+from collections.abc import Mapping
+
 from standwatch.adapters.kubernetes.api import Conflict, NotFound
 from standwatch.adapters.kubernetes.config import Name, NamespacedConfig
 from standwatch.adapters.kubernetes.edit import ObjectAction
@@ -16,6 +18,10 @@ class EvictConfig(NamespacedConfig):
 
 class Evict(ObjectAction[EvictConfig]):
     """Removes a pod, unless its disruption budget forbids it."""
+
+    @classmethod
+    def may_undo_with(cls, keys: Mapping[str, Json]) -> bool:
+        return False
 
     @property
     def ref(self) -> Ref:

@@ -76,7 +76,8 @@ class Inspect(ObjectAction[InspectConfig]):
     async def _logs(self, found: Json) -> Receipt:
         pods = sorted(await self._pods(found), key=lambda pod: -(READERS["pods"](pod).value or 0))
         logs = {pod["metadata"]["name"]: await self._log(pod) for pod in pods[:_MOST_PODS]}
-        return Receipt(f"logs of {len(logs)} of {len(pods)} pods", logs)
+        text = "\n".join(f"==> {name} <==\n{log.rstrip()}" for name, log in logs.items())
+        return Receipt(f"logs of {len(logs)} of {len(pods)} pods", logs, text)
 
     async def _log(self, pod: Json) -> str:
         container = self.config.container or default_container(pod)

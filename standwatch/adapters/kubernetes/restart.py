@@ -6,14 +6,16 @@ from datetime import UTC, datetime
 from standwatch.adapters.kubernetes.config import WorkloadConfig
 from standwatch.adapters.kubernetes.edit import Edit
 from standwatch.adapters.kubernetes.objects import Ref, images, workload
-from standwatch.adapters.kubernetes.template import check_rolls_out, check_unmoved, fingerprint
+from standwatch.adapters.kubernetes.template import RESTARTED_AT, check_rolls_out, check_unmoved, fingerprint
 from standwatch.model import Json, Plan
-
-RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
 class Restart(Edit[WorkloadConfig]):
     """Replaces the pods of a Deployment or a StatefulSet in turn, as `kubectl rollout restart` does."""
+
+    @classmethod
+    def may_undo_with(cls, keys: Mapping[str, Json]) -> bool:
+        return False
 
     @property
     def ref(self) -> Ref:

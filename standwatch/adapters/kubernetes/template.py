@@ -4,6 +4,8 @@ from standwatch.adapters.kubernetes.objects import Ref
 from standwatch.model import Json, digest
 from standwatch.plugin import Permanent, Stale
 
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+
 
 def template_of(found: Json) -> Json:
     """Less the label that a Deployment adds to its ReplicaSets' copy."""
@@ -18,6 +20,17 @@ def fingerprint(found: Json) -> str:
     return digest(template_of(found))
 
 
+def release(found: Json) -> str:
+    """A fingerprint that a restart leaves the same."""
+    template = template_of(found)
+    notes = {
+        key: value
+        for key, value in template["metadata"].get("annotations", {}).items()
+        if key != RESTARTED_AT
+    }
+    return digest(["release", {**template, "metadata": {**template["metadata"], "annotations": notes}}])
+
+
 def check_rolls_out(ref: Ref, found: Json) -> None:
     if found["spec"].get("paused"):
         raise Permanent(f"{ref} is paused, so no pod would be replaced. Resume its rollout first")
@@ -26,7 +39,7 @@ def check_rolls_out(ref: Ref, found: Json) -> None:
 
 
 def check_unmoved(ref: Ref, found: Json, planned: str) -> None:
-    if fingerprint(found) != planned:
+    if planned not in (fingerprint(found), release(found)):
         raise Stale(f"{ref} has had another rollout since the plan")
     if found["spec"].get("paused"):
         raise Stale(f"{ref} has been paused since the plan")

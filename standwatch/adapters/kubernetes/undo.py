@@ -7,7 +7,13 @@ from pydantic import PositiveInt
 from standwatch.adapters.kubernetes.config import Name, NamespacedConfig
 from standwatch.adapters.kubernetes.edit import Edit
 from standwatch.adapters.kubernetes.objects import Ref, collection, controller, images, pod_selector
-from standwatch.adapters.kubernetes.template import check_rolls_out, check_unmoved, fingerprint, template_of
+from standwatch.adapters.kubernetes.template import (
+    check_rolls_out,
+    check_unmoved,
+    fingerprint,
+    release,
+    template_of,
+)
 from standwatch.model import Json, Plan
 from standwatch.plugin import Permanent, Refused, Stale, Transient
 
@@ -17,6 +23,9 @@ class UndoConfig(NamespacedConfig):
     """The Deployment's name."""
     revision: PositiveInt | None = None
     """The revision to go back to. Default: the one before the present."""
+    skip_restarts: bool | None = None
+    """Pass over revisions that differ from the present one only by a restart, since they have the same fault.
+    Default: true in a runbook's `steps`, and false elsewhere."""
 
 
 class Undo(Edit[UndoConfig]):
@@ -33,10 +42,26 @@ class Undo(Edit[UndoConfig]):
         present = history.pop(fingerprint(found), None)
         if present is None or any(_revision(other) > _revision(present) for other in history.values()):
             raise Transient(f"Kubernetes has not yet numbered the newest revision of {self.ref}")
-        earlier = self._choose(present, list(history.values()))
-        before, after = _describe(present), _describe(earlier)
-        change = {"uid": found["metadata"]["uid"], "from": fingerprint(present), "to": fingerprint(earlier)}
-        undo = change | {"from": change["to"], "to": change["from"], "images": before["images"]}
+        skips = (
+            self.context.runbook is not None
+            if self.config.skip_restarts is None
+            else self.config.skip_restarts
+        )
+        identify, others, first = (
+            release if skips else fingerprint,
+            sorted(history.values(), key=_revision),
+            present,
+        )
+        while (
+            others
+            and identify(others[-1]) == identify(present)
+            and _revision(others[-1]) != self.config.revision
+        ):
+            first = others.pop()  # so the plan is the same before a restart and after it
+        earlier = self._choose(present, others)
+        before, after = _describe(first), _describe(earlier)
+        change = {"uid": found["metadata"]["uid"], "from": identify(present), "to": fingerprint(earlier)}
+        undo = change | {"from": change["to"], "to": fingerprint(present), "images": before["images"]}
         summary = " → ".join(f"{side['revision']} ({', '.join(side['images'])})" for side in (before, after))
         return Plan(f"revision {summary}", before, after, change | {"images": after["images"]}, undo)
 

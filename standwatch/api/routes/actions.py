@@ -104,5 +104,5 @@ def _result(
         "id": proposal_id,
         "status": "refused" if refusal else verdict,
         "detail": refusal and str(refusal),
-        "actions": [views.action_view(proposal, step) for step in proposal.steps],
+        "actions": views.action_views(proposal),
     }

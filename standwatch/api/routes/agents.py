@@ -63,7 +63,10 @@ async def outcomes(
 async def approvals(
     request: Request, run_id: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
 ) -> dict[str, Any]:
-    """What needs a person. Each of `waiting` is one proposal, with the `plan_hash` that approves it."""
+    """What needs a person. Each of `waiting` is one proposal, with the `plan_hash` that approves it.
+
+    Its `steps` are those that wait. For a runbook, `runbook` has every step, with what the earlier ones found.
+    """
     engine = service_of(request).engine
 
     def read(tx: Tx) -> dict[str, Json]:
@@ -117,6 +120,7 @@ def _approval_view(tx: Tx, engine: Engine, proposal: Proposal) -> dict[str, Json
         "agent": agent,
         "plan_hash": views.plan_hash(proposal),
         "steps": [views.action_view(proposal, each) for each in steps],
+        "runbook": views.action_views(proposal) if any(each.place for each in proposal.steps) else None,
         "rule": secrets.mask(overview.rule_view(tx, agent, engine.agents.get(agent), proposal.rule)),
         "halt": halt and asdict(halt),
     }

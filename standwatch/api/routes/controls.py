@@ -80,6 +80,16 @@ async def retry_rollback(request: Request, action_id: str) -> Response:
     )
 
 
+@router.post("/agent/retry/{action_id}", response_model=shapes.Run, openapi_extra=documented(Reason))
+async def retry(request: Request, action_id: str) -> Response:
+    """Propose a failed runbook again from this step, and give the new run. It is planned and approved anew.
+
+    The id of a proposal or a run stands for the step at which it stopped.
+    """
+    body, engine, by = await body_as(request, Reason), service_of(request).engine, caller_of(request).name
+    return await run_status(request, await controls.retry(engine, action_id, by=by, reason=body.reason))
+
+
 @router.post("/agent/rules/{rule}/reset", openapi_extra=documented(Reason))
 async def reset_breaker(request: Request, rule: str, agent: AgentName = None) -> dict[str, str]:
     """Let a rule that its breaker stopped go on."""

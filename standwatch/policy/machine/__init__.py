@@ -7,12 +7,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from standwatch.model import ActionState as S
 from standwatch.model import Proposal, Status, Step
 from standwatch.policy import states
 from standwatch.policy.guards import Ledger
 from standwatch.policy.machine import (
     after_change,
+    asking,
     before_change,
     consequences,
     events,
@@ -20,6 +20,7 @@ from standwatch.policy.machine import (
     messages,
 )
 from standwatch.policy.machine.transition import Effects, Hold, Transition
+from standwatch.policy.runbook import progress
 
 Stage = Callable[[Transition, Any], Status | Hold | None]
 """Gives None to go on to the next stage. A status moves the event's step to it, and `HOLD` leaves the step
@@ -27,27 +28,30 @@ where it is. Either ends the event's stages."""
 
 STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
     events.Proposed: (before_change.admit, before_change.guard_each_step),
+    events.Resolved: (before_change.take_resolved_steps,),
     events.Planned: (
-        before_change.keep_plan,
+        asking.keep_plan,
         before_change.problem_is_still_open,
         before_change.plan_was_made,
-        before_change.plan_is_the_approved_one,
+        asking.plan_is_the_approved_one,
         before_change.agent_is_not_simulating,
-        before_change.approval_is_still_good,
+        asking.approval_is_still_good,
         before_change.guards_allow_it,
-        before_change.ask_if_needed,
+        asking.ask_if_needed,
         before_change.simulate,
         before_change.begin_applying,
     ),
     events.Decided: (interventions.decide,),
     events.Expired: (interventions.expire,),
     events.Sending: (before_change.halt_allows_sending, before_change.note_sending),
-    events.Called: (after_change.keep_receipt, after_change.start_verification),
+    events.Called: (after_change.keep_receipt, after_change.start_waiting, after_change.start_verification),
+    events.Waited: (after_change.end_waiting,),
     events.Checked: (after_change.keep_finding, after_change.give_verdict),
     events.RollbackDue: (after_change.halt_allows_rollback, after_change.store_rollback_intent),
     events.RollbackCalled: (after_change.end_rollback,),
     events.Recurred: (after_change.withdraw_verdict,),
     events.RollbackAsked: (interventions.retry_rollback,),
+    events.Retried: (interventions.note_retry,),
     events.Settled: (interventions.settle,),
     events.Cancelled: (interventions.cancel,),
     events.Abandoned: (interventions.abandon,),
@@ -57,7 +61,8 @@ STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
 }
 
 AFTER_EVERY_EVENT = (
-    consequences.end_early,
+    consequences.follow_runbook,
+    consequences.mark_excused,
     consequences.mark_left_in_place,
     consequences.count_outcome,
     messages.tell_people,
@@ -82,15 +87,12 @@ def advance(proposal: Proposal, event: events.Event, ledger: Ledger, now: float)
     return transition.proposal, transition.effects
 
 
-def next_step(proposal: Proposal) -> Step | None:
-    """The step that an executor can work on now. Rollbacks go first, from the last step backwards."""
-    for step in reversed(proposal.steps):
-        if step.state in (S.ROLLBACK_PENDING, S.ROLLING_BACK):
-            return step
-    first = next((step for step in proposal.steps if step.state in states.IN_PROGRESS), None)
-    return first if first is not None and first.state in (S.PENDING, S.APPLYING) else None
+def next_steps(proposal: Proposal) -> tuple[Step, ...]:
+    """The steps that an executor can work on now. Rollbacks are made one at a time, from the last step backwards."""
+    back = [step for step in proposal.steps if step.state in states.TAKING_BACK]
+    return (*back[-1:], *progress.standing(proposal).due)
 
 
-def takes_back(step: Step | None) -> bool:
+def takes_back(step: Step) -> bool:
     """Whether working on this step is a rollback, or one of the steps that stand for one."""
-    return step is not None and (step.on_failure or step.state in (S.ROLLBACK_PENDING, S.ROLLING_BACK))
+    return step.is_rollback or step.state in states.TAKING_BACK

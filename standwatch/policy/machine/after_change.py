@@ -2,13 +2,15 @@
 
 from standwatch.fields import format_duration
 from standwatch.model import ActionState as S
-from standwatch.model import Code, Status
+from standwatch.model import Code, Node, Status
 from standwatch.policy import evidence, guards, rules
 from standwatch.policy.guards import Candidate
-from standwatch.policy.machine.events import Called, Checked, Recurred, RollbackCalled, RollbackDue
+from standwatch.policy.machine import asking
+from standwatch.policy.machine.events import Called, Checked, Recurred, RollbackCalled, RollbackDue, Waited
 from standwatch.policy.machine.transition import ENGINE, HOLD, Hold, Transition
 from standwatch.spec import secrets
 from standwatch.spec.document import Verify
+from standwatch.spec.runbooks import WAIT
 from standwatch.spec.spec import Spec
 
 _ALERT_EVERY = 1.0  # seconds between looks at an alert, which cost no outside call
@@ -21,12 +23,24 @@ def keep_receipt(t: Transition, event: Called) -> Status | None:
     return None
 
 
+def start_waiting(t: Transition, event: Called) -> Hold | None:
+    if t.step.action != WAIT:
+        return None
+    seconds = event.spec.runbook_steps[_around(t)[-1].origin].block.wait or 0
+    asking.extend_approval(t, event.spec, seconds)
+    t.move(t.step, Status(S.WAITING), check_at=t.now + seconds, receipt=None)
+    return HOLD
+
+
+def end_waiting(t: Transition, event: Waited) -> Status:
+    return Status(S.APPLIED)
+
+
 def start_verification(t: Transition, event: Called) -> Status | None:
     """A workflow package is verified once, after its last step."""
     step, proposal = t.step, t.proposal
     verify = event.spec.actions[step.action].block.verify
-    last = [each for each in proposal.steps if each.action == step.action and not each.on_failure][-1]
-    if verify is None or (step.workflow_step is not None and step.id != last.id):
+    if verify is None or (step.workflow_step is not None and step.id != _around(t)[-2].parts[-1].step):
         return event.result
     source = evidence.source_to_verify(event.spec, verify, proposal)
     if source is None and not (proposal.observation.alert and evidence.goes_by_signals(event.spec, proposal)):
@@ -64,7 +78,7 @@ def give_verdict(t: Transition, event: Checked) -> Status:
     reason = f"after {format_duration(verify.within)}, {finding.detail}"
     if finding.verdict == "no data":
         return Status(S.UNVERIFIED, Code.NO_DATA, reason)
-    rolls_back = verify.rollback or t.step.undo_on_failure
+    rolls_back = verify.rollback or (t.step.workflow_step is not None and _around(t)[-2].undo)
     if rolls_back and event.has_undo:
         return Status(S.ROLLBACK_PENDING, Code.PROBLEM_REMAINS, reason)
     note = ". It has no undo" if rolls_back and t.step.workflow_step is None else ""
@@ -108,6 +122,12 @@ def _not_rolled_back(t: Transition, cause: Status) -> Status:
     """If someone has changed the target since, our change is no longer what is in place."""
     code = Code.TARGET_MOVED if cause.state is S.STALE else Code.ROLLBACK_FAILED
     return Status(S.INEFFECTIVE, code, f"{t.step.reason}. Not rolled back: {cause.reason}")
+
+
+def _around(t: Transition) -> tuple[Node, ...]:
+    """The nodes from the runbook's top down to the step."""
+    assert t.proposal.runbook is not None
+    return next(path for path in t.proposal.runbook.paths() if path[-1].step == t.step.id)
 
 
 def _verify_of(t: Transition, spec: Spec) -> Verify:

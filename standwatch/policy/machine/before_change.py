@@ -1,44 +1,54 @@
-"""The stages from a new proposal to a step's stored intent."""
+"""The stages from a new proposal to a step's stored intent, except those that concern approval."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Plan, Status, Step
-from standwatch.policy import approval, guards
+from standwatch.policy import guards
 from standwatch.policy.guards import Candidate
-from standwatch.policy.machine.consequences import skip_after
-from standwatch.policy.machine.events import Planned, Proposed, Sending
-from standwatch.policy.machine.transition import HOLD, Hold, Transition
-
-_UNATTENDED = 3600.0  # seconds, at least, for which a proposal that needed no approval may go on without one
+from standwatch.policy.machine import asking
+from standwatch.policy.machine.events import Planned, Proposed, Resolved, Sending
+from standwatch.policy.machine.transition import Transition
+from standwatch.policy.runbook.progress import UNRUNNABLE
 
 
 def admit(t: Transition, event: Proposed) -> None:
     t.set(created=t.now, steps=tuple(replace(step, updated=t.now) for step in t.proposal.steps))
-    for step in t.proposal.steps:
-        t.audit(
-            "proposed", "model" if t.proposal.by_model else f"rule:{t.proposal.rule}", step, t.proposal.why
-        )
+    _audit_proposed(t, t.proposal.steps)
 
 
 def guard_each_step(t: Transition, event: Proposed) -> None:
-    """Before any plan, so that a repeat which is blocked costs the target nothing."""
-    for step in t.proposal.steps:
-        if step.on_failure:
+    """Before any plan, so that a repeat which is blocked costs the target nothing.
+
+    A step that may never be needed meets the guards only at its turn.
+    """
+    _end_unrunnable(t, t.proposal.steps, only_skip=True)
+    for index, step in enumerate(t.steps(S.PENDING)):
+        if index and not step.is_certain:
+            continue
+        if stop := guards.check(Candidate.of(t.proposal, step), event.current, t.ledger, t.now):
+            t.effects.in_cooldown = stop.code is Code.COOLDOWN
+            t.move(step, stop)
+        else:
+            _end_unrunnable(t, [step])
+        if t.proposal.step(step.id).state is not S.PENDING and step.place is None:
             break
-        stop = guards.check(Candidate.of(t.proposal, step), event.current, t.ledger, t.now)
-        if stop or step.code is Code.BAD_ARGUMENTS:
-            t.move(step, stop or Status(S.FAILED, step.code, step.reason))
+        if stop and stop.code is not Code.BUDGET:
             break
-    t.effects.in_cooldown = t.proposal.steps[0].code is Code.COOLDOWN
-    if t.proposal.steps[0].state is not S.BLOCKED and not t.proposal.simulated:
-        t.effects.record = replace(t.record, proposed=t.record.proposed + 1)
 
 
-def keep_plan(t: Transition, event: Planned) -> None:
-    """An approved step keeps the plan that was shown, unless the new one has the same hash."""
-    if isinstance(plan := event.plans.get(event.step_id), Plan) and not _has_moved(t.step, plan):
-        _set_plan(t, t.step, plan)
+def take_resolved_steps(t: Transition, event: Resolved) -> None:
+    """Unless one of those steps has moved in the meantime. Then they are resolved again."""
+    before, now = ({step.id: step for step in each.steps} for each in (event.before, t.proposal))
+    changed = [step for step in event.after.steps if step != before.get(step.id)]
+    if t.proposal.runbook != event.before.runbook or any(now.get(s.id) != before.get(s.id) for s in changed):
+        return
+    latest = now | {step.id: replace(step, updated=t.now) for step in changed}
+    t.set(runbook=event.after.runbook, steps=tuple(latest[step.id] for step in event.after.steps))
+    t.effects.drafted = [latest[step.id] for step in changed]
+    _audit_proposed(t, (step for step in changed if step.id not in now))
+    _end_unrunnable(t, t.effects.drafted)
 
 
 def problem_is_still_open(t: Transition, event: Planned) -> Status | None:
@@ -50,14 +60,12 @@ def plan_was_made(t: Transition, event: Planned) -> Status | None:
     if not isinstance(plan, Status):
         return None
     # A limit that held when the step was approved is broken now, so something has changed.
-    return plan._replace(state=S.STALE) if plan.state is S.BLOCKED and t.step.approved else plan
-
-
-def plan_is_the_approved_one(t: Transition, event: Planned) -> Status | None:
-    if isinstance(plan := event.plans[event.step_id], Plan) and _has_moved(t.step, plan):
-        reason = f"the target has moved since this was proposed. It would now be: {plan.summary}"
-        return Status(S.STALE, Code.TARGET_MOVED, reason)
-    return None
+    # In a runbook that may be an earlier step's doing.
+    return (
+        plan._replace(state=S.STALE)
+        if plan.state is S.BLOCKED and t.step.approved and not t.step.place
+        else plan
+    )
 
 
 def agent_is_not_simulating(t: Transition, event: Planned) -> Status | None:
@@ -66,47 +74,8 @@ def agent_is_not_simulating(t: Transition, event: Planned) -> Status | None:
     return None
 
 
-def approval_is_still_good(t: Transition, event: Planned) -> Status | None:
-    """For the first step. A later one asks again, since its proposal cannot simply be dropped."""
-    if (
-        t.proposal.steps[0].id == event.step_id
-        and t.step.approved
-        and t.now > (t.proposal.expires_at or t.now)
-    ):
-        return Status(S.EXPIRED, Code.APPROVAL_LAPSED, "the approval expired before the change could be made")
-    return None
-
-
 def guards_allow_it(t: Transition, event: Planned) -> Status | None:
     return guards.check(Candidate.of(t.proposal, t.step), event.current, t.ledger, t.now)
-
-
-def ask_if_needed(t: Transition, event: Planned) -> Hold | None:
-    """The remaining steps share one approval, if any of them needs it, even one that can no longer run."""
-    if t.step.on_failure or t.proposal.simulated or (t.step.approved and not _is_overdue(t)):
-        return None
-    ordinary = [step for step in t.proposal.steps if not step.on_failure]
-    rest = ordinary[ordinary.index(t.step) :]
-    reason = next(filter(None, (_reason_to_wait(t, event, step) for step in rest)), None)
-    if _is_overdue(t):
-        reason = approval.wait(Code.APPROVAL_LAPSED, "too much time has passed since the earlier steps")
-    if reason is None:
-        return None
-    for step in (each for each in rest[1:] if each.state is S.PENDING):
-        if step.id not in event.plans:
-            t.effects.needs_plans = True
-            return HOLD
-        if isinstance(plan := event.plans[step.id], Status):
-            t.move(step, plan)
-            skip_after(t, t.proposal.step(step.id))
-            break
-        if plan is not None:
-            _set_plan(t, step, plan)
-    t.set(expires_at=t.now + event.spec.safety.expires)
-    t.withdraw_approval()
-    for step in t.steps(S.PENDING):
-        t.move(step, reason)
-    return HOLD
 
 
 def simulate(t: Transition, event: Planned) -> Status | None:
@@ -117,11 +86,13 @@ def begin_applying(t: Transition, event: Planned) -> None:
     """Changes to one target go one at a time. A step that has to wait stays pending, and is planned again."""
     if event.busy and t.step.changes:
         return
-    if len(t.proposal.steps) > 1:  # the later steps get the time that the spec allows this one
-        block, safety = event.spec.actions[t.step.action].block, event.spec.safety
+    if isinstance(plan := event.plans[event.step_id], Plan):
+        asking.set_plan(t, t.step, plan)
+    if t.proposal.runbook is not None:
+        block = event.spec.actions[t.step.action].block
         call = block.timeout * (block.retries + 1) if t.step.workflow_step is None else event.longest
-        until = t.proposal.expires_at or t.now + max(safety.expires, _UNATTENDED)
-        t.set(expires_at=until + call + (block.verify.within + block.verify.hold if block.verify else 0))
+        verification = block.verify.within + block.verify.hold if block.verify else 0
+        asking.extend_approval(t, event.spec, 0 if t.step.type == "wait" else call + verification)
     busy_until = t.now + event.longest if t.step.changes else None
     t.move(t.step, Status(S.APPLYING), busy_until=busy_until, sent=event.sent)
 
@@ -139,24 +110,17 @@ def note_sending(t: Transition, event: Sending) -> None:
     t.update(t.step, sent=event.sent, updated=t.now)
 
 
-def _is_overdue(t: Transition) -> bool:
-    later = t.proposal.steps[0].id != t.step.id
-    return later and t.step.changes and t.now > (t.proposal.expires_at or t.now)
+def _audit_proposed(t: Transition, steps: Iterable[Step]) -> None:
+    for step in steps:
+        t.audit(
+            "proposed", "model" if t.proposal.by_model else f"rule:{t.proposal.rule}", step, t.proposal.why
+        )
 
 
-def _has_moved(step: Step, plan: Plan) -> bool:
-    """A step that runs on failure can be planned only at its turn, so no plan of it was approved."""
-    shown = step.approved and not step.on_failure and step.plan_hash is not None
-    return shown and plan.hash(step.target) != step.plan_hash
-
-
-def _set_plan(t: Transition, step: Step, plan: Plan) -> None:
-    t.update(step, plan=plan, plan_hash=plan.hash(step.target))
-
-
-def _reason_to_wait(t: Transition, event: Planned, step: Step) -> Status | None:
-    if step.changes and event.restored:
-        return approval.wait(Code.RESTORED, event.restored)
-    plan = event.plans.get(step.id)
-    known = plan if isinstance(plan, Plan) else None
-    return approval.reason_to_wait(event.spec, t.proposal, step, known, t.record, event.sources)
+def _end_unrunnable(t: Transition, steps: Iterable[Step], *, only_skip: bool = False) -> None:
+    """One that may never be needed fails only at its turn."""
+    for step in steps:
+        if step.state is S.PENDING and step.code in UNRUNNABLE:
+            state = UNRUNNABLE[step.code]
+            if state is S.SKIPPED or (step.is_certain and not only_skip):
+                t.move(step, Status(state, step.code, step.reason))

@@ -1,57 +1,57 @@
 """What follows from any event: for the other steps, and for the rule's record."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from standwatch.model import ActionState as S
-from standwatch.model import Code, Proposal, Status, Step
+from standwatch.model import Code, Proposal, Step
 from standwatch.policy import states
 from standwatch.policy.machine.events import Proposed, Recorded
-from standwatch.policy.machine.transition import ENGINE, Message, Transition, words
+from standwatch.policy.machine.transition import ENGINE, Message, Transition
 from standwatch.policy.record import UNPLANNED
+from standwatch.policy.runbook import progress
+from standwatch.policy.runbook.progress import Phase, Progress
 
 BEFORE_ANY_CALL = (Code.BAD_ARGUMENTS, Code.PLAN_FAILED)
 _STANDS = (S.APPLIED, S.VERIFIED, S.INEFFECTIVE, S.UNVERIFIED)
 
 
-def end_early(t: Transition) -> None:
-    """Skip the steps that can no longer run and, after a failure, start taking earlier changes back."""
-    if len(t.proposal.steps) == 1 or isinstance(t.event, Recorded):  # a recording has these moves too
+def follow_runbook(t: Transition) -> None:
+    """Skip the steps that can no longer run and, after a failure, take the next earlier change back."""
+    if t.proposal.runbook is None or isinstance(t.event, Recorded):  # a recording has these moves too
         return
-    if stopper := stopped_by(t.proposal):
-        skip_after(t, stopper)
-    steps = t.proposal.steps
-    if any(step.state in states.IN_PROGRESS and not step.on_failure for step in steps):
-        return
-    changed = any(step.changes and step.state in states.LANDED for step in steps)
-    if not (stopper and stopper.state in states.WENT_BADLY and changed):
-        for step in t.steps(*states.NOT_STARTED):
-            t.move(step, Status(S.SKIPPED, Code.OTHER_STEP, "nothing needs taking back"))
-        return
-    for step in t.steps(S.APPLIED) if stopper.undo_on_failure else ():
-        if step.changes and not step.on_failure and step.plan and step.plan.undo is not None:
-            t.move(step, _because_of(stopper, S.ROLLBACK_PENDING), taken_back=True)
+    while moves := progress.standing(t.proposal).moves:
+        for step, status in moves:
+            if t.proposal.step(step.id) is step:  # two groups may both skip it
+                t.move(
+                    step,
+                    status,
+                    taken_back=status.state is S.ROLLBACK_PENDING and step.state is not S.INEFFECTIVE,
+                )
 
 
-def stopped_by(proposal: Proposal) -> Step | None:
-    """The first ordinary step that has ended without success."""
-    going = states.SUCCEEDED | states.IN_PROGRESS
-    return next((s for s in proposal.steps if not (s.on_failure or s.taken_back or s.state in going)), None)
-
-
-def skip_after(t: Transition, stopper: Step) -> None:
-    for step in t.proposal.steps[t.proposal.steps.index(stopper) + 1 :]:
-        if step.state in states.NOT_STARTED and not step.on_failure:
-            t.move(step, _because_of(stopper, S.SKIPPED))
+def mark_excused(t: Transition) -> None:
+    excused = Progress(t.proposal).excused() if t.proposal.runbook else ()
+    for step in t.proposal.steps:
+        if step.excused != (step.id in excused):
+            t.update(step, excused=not step.excused)
 
 
 def mark_left_in_place(t: Transition) -> None:
-    steps, stopper = t.proposal.steps, stopped_by(t.proposal)
+    steps = t.proposal.steps
     if any(step.state in states.IN_PROGRESS for step in steps):
         return
-    ordinary = [step for step in steps if not step.on_failure]
-    ran_to_its_end = stopper is None or len(ordinary) == 1 or ordinary[-1].state is S.UNVERIFIED
-    made_good = any(step.on_failure and step.changes and step.state in states.SUCCEEDED for step in steps)
+    stopper, ordinary = progress.standing(t.proposal).stopper, [step for step in steps if not step.on_failure]
+    ended_early = stopper is not None and len(ordinary) > 1 and ordinary[-1].state is not S.UNVERIFIED
+    if (
+        stopper and stopper.code is Code.PROBLEM_GONE
+    ):  # that matters only if a change that was to follow is missing
+        ended_early = any(s.changes and s.is_certain and s.code is Code.OTHER_STEP for s in ordinary)
+    made_good = {s.action for s in steps if s.is_rollback and s.changes and s.state in states.SUCCEEDED}
     for step in ordinary:
         stands = step.changes and step.state in _STANDS and step.code is not Code.TARGET_MOVED
-        left = stands and (step.code is Code.ROLLBACK_FAILED or not (ran_to_its_end or made_good))
+        half_done = step.state in states.SUCCEEDED if step.excused else ended_early
+        left = stands and (step.code is Code.ROLLBACK_FAILED or (half_done and step.action not in made_good))
         if left != step.left_in_place:
             t.update(step, left_in_place=left)
 
@@ -59,12 +59,19 @@ def mark_left_in_place(t: Transition) -> None:
 def count_outcome(t: Transition) -> None:
     """A proposal counts once in its rule's record, however many steps it has."""
     proposal, outcome = t.proposal, _outcome(t.proposal)
+    is_new = isinstance(t.event, Proposed)
+    counts = not (proposal.simulated or (is_new and outcome is S.BLOCKED))
+    if is_new and counts:
+        t.effects.record = replace(t.record, proposed=t.record.proposed + 1)
     if outcome is None or outcome is proposal.outcome:
         return
     t.set(outcome=outcome)
-    if proposal.simulated or (outcome is S.BLOCKED and isinstance(t.event, Proposed)):
+    if not counts:
         return
-    before, stopper = t.record, stopped_by(proposal)
+    if proposal.runbook is not None:
+        counted = _fallbacks(t.before) if proposal.outcome else ()
+        t.effects.record = t.record.with_fallbacks(counted, -1).with_fallbacks(_fallbacks(proposal))
+    before, stopper = t.record, progress.standing(proposal).stopper
     alone = proposal.earn_after is not None and before.has_earned(proposal.edition, proposal.earn_after)
     tried = any(step.changes and step.state in states.LANDED for step in proposal.steps)
     after = t.effects.record = before.after(
@@ -90,12 +97,26 @@ def _outcome(proposal: Proposal) -> S | None:
         return None
     if not states.UNSETTLED.isdisjoint(found):
         return S.UNKNOWN
-    if stopper := stopped_by(proposal):
-        return stopper.state
+    if stopper := progress.standing(proposal).stopper:
+        bad = [
+            s for s in proposal.steps if s.state in states.WENT_BADLY and not (s.excused or _is_aftermath(s))
+        ]
+        return (stopper if stopper in bad or not bad else bad[-1]).state
     if any(step.code is Code.RECURRED for step in proposal.steps):
         return S.INEFFECTIVE
-    return next((state for state in (S.VERIFIED, S.SIMULATED) if state in found), S.APPLIED)
+    counted = {step.state for step in proposal.steps if not step.excused}
+    return next((state for state in (S.VERIFIED, S.SIMULATED, S.APPLIED) if state in counted), S.STALE)
 
 
-def _because_of(stopper: Step, state: S) -> Status:
-    return Status(state, Code.OTHER_STEP, f"{stopper.name} is {words(stopper.state)}")
+def _is_aftermath(step: Step) -> bool:
+    return step.taken_back or step.on_failure
+
+
+def _fallbacks(proposal: Proposal) -> Iterator[tuple[str, bool]]:
+    """The name of each part of a `try` that was tried, and whether it helped."""
+    found = Progress(proposal)
+    for part in (part for node in found.tries(found.root) for part in node.parts if part.name):
+        steps = found.steps_in(part)
+        if any(step.state in states.LANDED or step.state in states.FAILS_RUN for step in steps):
+            lasted = not any(step.code is Code.RECURRED or step.taken_back for step in steps)
+            yield part.name, found.of(part).phase is Phase.DONE and lasted

@@ -29,6 +29,14 @@ class Proposed(Event):
 
 
 @dataclass
+class Resolved(Event):
+    """Steps that named earlier ones have been drafted further, now that those have ended."""
+
+    before: Proposal
+    after: Proposal
+
+
+@dataclass
 class Planned(StepEvent):
     """It is a step's turn, and its problem and its target have been looked at."""
 
@@ -96,6 +104,11 @@ class Checked(StepEvent):
 
 
 @dataclass
+class Waited(StepEvent):
+    expects = (S.WAITING,)
+
+
+@dataclass
 class RollbackDue(StepEvent):
     expects = (S.ROLLBACK_PENDING, S.ROLLING_BACK)
     current: Spec
@@ -122,6 +135,16 @@ class RollbackAsked(StepEvent):
     """A person wants a rollback that failed to be tried again."""
 
     expects = (S.INEFFECTIVE,)
+    by: str
+    reason: str | None = None
+
+
+@dataclass
+class Retried(Event):
+    """A person has had it proposed again, from a step on."""
+
+    step: str
+    run_id: str
     by: str
     reason: str | None = None
 

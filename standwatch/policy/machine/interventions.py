@@ -9,6 +9,7 @@ from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import Transition
 from standwatch.spec import secrets
 
+_TAKEN_BACK = ((S.APPLIED, S.VERIFYING), (S.VERIFIED, S.VERIFYING))
 _TO_APPLY = 60.0  # an approval given at the last moment is still good for this many seconds
 
 
@@ -33,7 +34,7 @@ def decide(t: Transition, event: events.Decided) -> None:
             t.update(step, reason=f"{len(approvers) + 1} of {event.needed} approvals")
     if event.approve and enough:
         t.set(expires_at=max(t.proposal.expires_at or 0, t.now + _TO_APPLY))
-        if not any(step.approved for step in t.before.steps):  # a proposal that asks again counts once
+        if sum(each["approve"] for each in t.proposal.decisions) == event.needed:  # once, if it asks again
             t.effects.record = replace(t.record, approved=t.record.approved + 1)
 
 
@@ -41,7 +42,9 @@ def expire(t: Transition, event: events.Expired) -> None:
     if (t.proposal.expires_at or 0) > t.now:
         return
     if t.proposal.waits_in_vain:
-        t.move(t.proposal.steps[0], Status(S.STALE, Code.PROBLEM_GONE, "the problem went while this waited"))
+        t.move(
+            t.proposal.waiting[0], Status(S.STALE, Code.PROBLEM_GONE, "the problem went while this waited")
+        )
         return
     for step in t.proposal.waiting:
         t.move(step, Status(S.EXPIRED, Code.NOT_APPROVED, "nobody approved it in time"))
@@ -49,7 +52,7 @@ def expire(t: Transition, event: events.Expired) -> None:
 
 def cancel(t: Transition, event: events.Cancelled) -> None:
     """A call that is under way finishes, and is verified."""
-    for step in t.steps(*states.NOT_STARTED):
+    for step in t.steps(*states.NOT_STARTED, S.WAITING):
         t.move(
             step, Status(S.CANCELLED, Code.BY_PERSON, event.reason or f"cancelled by {event.by}"), event.by
         )
@@ -72,8 +75,14 @@ def retry_rollback(t: Transition, event: events.RollbackAsked) -> None:
         t.move(t.step, Status(S.ROLLBACK_PENDING, Code.BY_PERSON, reason), event.by)
 
 
+def note_retry(t: Transition, event: events.Retried) -> None:
+    t.set(retried_in=event.run_id)
+    t.audit("retried", event.by, t.proposal.step(event.step), event.reason)
+    _forbid_undo(t)  # the retry builds on the steps that stand
+
+
 def abandon(t: Transition, event: events.Abandoned) -> None:
-    ends = dict.fromkeys(states.NOT_STARTED, S.FAILED) | {
+    ends = dict.fromkeys((*states.NOT_STARTED, S.WAITING), S.FAILED) | {
         S.APPLYING: S.UNKNOWN,
         S.ROLLING_BACK: S.ROLLBACK_UNKNOWN,
     }
@@ -85,6 +94,7 @@ def abandon(t: Transition, event: events.Abandoned) -> None:
 
 def distrust(t: Transition, event: events.Restored) -> None:
     """Anything that was open may have been done since the backup, so nothing goes on without a person."""
+    _forbid_undo(t)
     if t.steps(*states.NOT_STARTED):
         t.set(why=f"{t.proposal.why} ({event.warning})")  # every form of the approval shows `why`
         t.withdraw_approval()
@@ -107,6 +117,9 @@ def follow_recording(t: Transition, event: events.Recorded) -> None:
     if event.result.state is S.FAILED and step.state is S.PENDING:
         event = replace(event, result=Status(S.FAILED, Code.PLAN_FAILED))
     approved = step.approved or move == (S.AWAITING_APPROVAL, S.PENDING)
-    t.move(
-        step, event.result, approved=approved, taken_back=step.taken_back or move == (S.APPLIED, S.VERIFYING)
-    )
+    t.move(step, event.result, approved=approved, taken_back=step.taken_back or move in _TAKEN_BACK)
+
+
+def _forbid_undo(t: Transition) -> None:
+    if t.proposal.runbook is not None:
+        t.set(runbook=t.proposal.runbook.rebuilt(lambda node: replace(node, undo=False)))

@@ -1,12 +1,18 @@
 """What people are told. Every outcome that needs a person gives a message."""
 
+import textwrap
+from collections.abc import Iterator
+
 from standwatch.fields import format_duration
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Step
 from standwatch.policy import states
-from standwatch.policy.machine.consequences import BEFORE_ANY_CALL, stopped_by
+from standwatch.policy.machine.consequences import BEFORE_ANY_CALL
 from standwatch.policy.machine.transition import Message, Transition, label, words
+from standwatch.policy.runbook import display, progress
 
+_ASKED_AGAIN = (Code.APPROVAL_LAPSED, Code.PLAN_CHANGED, Code.NOT_SHOWN, Code.RETRY)
+_FINDING = 300  # characters, so that the steps after it fit into a chat message
 _TITLES = {
     S.FAILED: "an action failed",
     S.INEFFECTIVE: "a change did not help",
@@ -17,8 +23,14 @@ _TITLES = {
 
 def tell_people(t: Transition) -> None:
     if not t.proposal.simulated:
-        found = (_approval(t), *map(_ending, t.effects.moved), _left_in_place(t), _recurrence(t))
+        found = (_approval(t), *map(_ending, _newly_ended(t)), _left_in_place(t), _recurrence(t))
         t.effects.messages[:0] = filter(None, found)
+
+
+def _newly_ended(t: Transition) -> list[Step]:
+    """A fallback that failed is told of only if its whole `try` fails."""
+    ids = {step.id for step in t.effects.moved} | {step.id for step in t.before.steps if step.excused}
+    return [step for step in t.proposal.steps if step.id in ids and not step.excused]
 
 
 def _approval(t: Transition) -> Message | None:
@@ -28,14 +40,22 @@ def _approval(t: Transition) -> Message | None:
         return Message("expired", "a proposal expired", "\n".join(lines))
     if asked := [step for step in moved if step.state is S.AWAITING_APPROVAL]:
         lines = [
-            *map(label, asked),
+            *(_runbook_lines(t) if any(step.place for step in asked) else map(label, asked)),
             f"Why: {proposal.why}",
-            *([f"Asked because {asked[0].reason}."] if asked[0].code is Code.APPROVAL_LAPSED else []),
+            *([f"Asked because {asked[0].reason}."] if asked[0].code in _ASKED_AGAIN else []),
             f"Record of {proposal.rule}: {t.record.describe()}",
             f"Expires in {format_duration((proposal.expires_at or t.now) - t.now)}.",
         ]
         return Message("approval", "approval needed", "\n".join(lines))
     return None
+
+
+def _runbook_lines(t: Transition) -> Iterator[str]:
+    for step in t.proposal.steps:
+        marks = display.marks(step)
+        yield f"{display.number(step)}{label(step)}" + (f" ({'; '.join(marks)})" if marks else "")
+        if found := display.finding(step, _FINDING):
+            yield textwrap.indent(found, "    ")
 
 
 def _ending(step: Step) -> Message | None:
@@ -54,17 +74,22 @@ def _ending(step: Step) -> Message | None:
         step.code is Code.NO_DATA or (step.approved and step.code is not Code.PROBLEM_GONE)
     ):
         return Message("failed", "a change was not made", body, once=not step.approved)
+    if step.state is S.BLOCKED and step.place and step.code is Code.LIMIT:
+        return Message("failed", "a change was not made", body, once=True)
     if step.state in _TITLES and (step.code is not Code.BY_PERSON or step.state is S.ROLLED_BACK):
         return Message(step.state, _TITLES[step.state], body, once=step.code in BEFORE_ANY_CALL)
     return None
 
 
 def _left_in_place(t: Transition) -> Message | None:
-    stopper, known = stopped_by(t.proposal), {step.id for step in t.before.steps if step.left_in_place}
+    known = {step.id for step in t.before.steps if step.left_in_place}
     left = [step for step in t.proposal.steps if step.left_in_place and step.code is not Code.ROLLBACK_FAILED]
-    if stopper is None or all(step.id in known or step is stopper for step in left):
+    stopper = progress.standing(t.proposal).stopper if left else None
+    if all(step.id in known or step is stopper for step in left):
         return None
-    ended = f"It ended early, because {stopper.name} is {words(stopper.state)}: {stopper.reason}"
+    ended = "A fallback failed half way, and another took over."
+    if stopper is not None:
+        ended = f"It ended early, because {stopper.name} is {words(stopper.state)}: {stopper.reason}"
     return Message(
         "failed", "a change is left in place", "\n".join([ended, "Still in place:", *map(label, left)])
     )

@@ -46,6 +46,8 @@ class Message(NamedTuple):
 class Effects:
     moved: list[Step] = field(default_factory=list)
     """Each step as it was just after its public state changed."""
+    drafted: list[Step] = field(default_factory=list)
+    """Steps that were added, or whose target has become known."""
     audit: list[Entry] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     record: Record | None = None
@@ -87,7 +89,7 @@ class Transition:
 
     def move(self, step: Step, to: Status, actor: str = ENGINE, **values: Any) -> None:
         """The only way in which a step changes state."""
-        spends = step.changes and to.state in states.SPENDS_BUDGET and not step.on_failure
+        spends = step.changes and to.state in states.SPENDS_BUDGET and not step.is_rollback
         usual = {
             "state": to.state,
             "code": to.code,
@@ -98,16 +100,15 @@ class Transition:
             "check_at": None,
             "busy_until": None,
             "left_in_place": False,
+            "undecided": step.undecided if to.state in states.NOT_STARTED else "",
         }
         moved = self.update(step, **usual | values)
-        if to.state is S.ROLLING_BACK:  # only the audit trail has a word for it
+        if to.state in (S.ROLLING_BACK, S.WAITING):  # only the audit trail has a word for these
             self.audit(to.state, actor, moved, moved.reason)
             return
         self.audit(to.state.public, actor, moved, moved.reason)
         self.effects.moved.append(moved)
-        untried = (
-            to.code in _PASSING and step.id == self.proposal.steps[0].id and to.state not in states.LANDED
-        )
+        untried = to.code in _PASSING and not any(each.state in states.LANDED for each in self.proposal.steps)
         self.effects.take_signal_again |= (untried or to.state is S.FAILED) and not self.proposal.by_model
 
     def withdraw_approval(self) -> None:
@@ -126,6 +127,8 @@ class Transition:
 
 
 def label(step: Step) -> str:
+    if step.type == "wait":
+        return step.name
     return f"{step.name} on {step.target}" + (f": {step.plan.summary}" if step.plan else "")
 
 

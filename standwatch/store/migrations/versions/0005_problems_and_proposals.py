@@ -11,7 +11,7 @@ revision = "0005"
 down_revision = "0004"
 
 Row = Mapping[Any, Any]
-_FLAGS = ("must_wait", "on_failure", "undo_on_failure", "taken_back", "left_in_place")
+_FLAGS = ("must_wait", "on_failure", "excused", "taken_back", "left_in_place")
 _NEW_COLUMNS: list[tuple[str, str, Any, Any]] = [
     ("readings", "sender", sa.Text(), None),
     ("runs", "shown", sa.Boolean(), sa.false()),
@@ -22,6 +22,9 @@ _NEW_COLUMNS: list[tuple[str, str, Any, Any]] = [
     ("alerts", "changes", sa.Integer(), "0"),
     ("actions", "code", sa.Text(), None),
     ("actions", "workflow_step", sa.Integer(), None),
+    ("actions", "place", sa.JSON(), None),
+    ("actions", "undecided", sa.Text(), ""),
+    ("actions", "carried", sa.Text(), None),
     ("actions", "sent", sa.Boolean(), sa.true()),
     *(("actions", flag, sa.Boolean(), sa.false()) for flag in _FLAGS),
 ]
@@ -145,7 +148,9 @@ def _create_tables() -> tuple[sa.Table, sa.Table, sa.Table]:
         *required(sa.Integer(), "approvers", "break_after"),
         *required(sa.Float(), "created"),
         *(sa.Column(name, sa.JSON()) for name in ("actions", "observation", "params", "decisions")),
-        *(sa.Column(name, sa.Text()) for name in ("source", "sender", "outcome")),
+        *(sa.Column(name, sa.Text()) for name in ("source", "sender", "outcome", "retry_of", "retried_in")),
+        sa.Column("runbook", sa.JSON(none_as_null=True)),
+        *required(sa.Boolean(), "waits_on_problem"),
         *(sa.Column(name, sa.Float()) for name in ("expires_at", "waits_until")),
         sa.Column("earn_after", sa.Integer()),
         sa.Column("reading", sa.BigInteger()),
@@ -260,9 +265,29 @@ def _proposal(steps: Sequence[Row]) -> dict[str, Any]:
         "earn_after": max(filter(None, (step["terms"]["earn_after"] for step in steps)), default=None),
         "expires_at": expires_at,
         "waits_until": expires_at if any(step["state"] == "awaiting_approval" for step in steps) else None,
+        "waits_on_problem": first["state"] == "awaiting_approval",
+        "runbook": _runbook(steps),
         "decisions": list(decisions.values()),
         "outcome": _outcome(steps),
     }
+
+
+def _runbook(steps: Sequence[Row]) -> dict[str, Any] | None:
+    """A list of actions, in which each workflow package is a group."""
+    parts: list[dict[str, Any]] = []
+    for step in steps:
+        leaf, terms = {"kind": "step", "step": step["id"]}, step["terms"]
+        if terms["workflow_step"] is None:
+            parts.append(leaf | {"name": step["action"]})
+            continue
+        own = [each for each in parts if each["kind"] == "package" and each["name"] == step["action"]]
+        if not terms["on_failure"] and (terms["workflow_step"] == 0 or not own):
+            own.append({"kind": "package", "name": step["action"], "undo": terms["undo_on_failure"]})
+            parts.append(own[-1])
+        own[-1].setdefault("on_failure" if terms["on_failure"] else "parts", []).append(leaf)
+    if len(parts) > 1:
+        return {"kind": "list", "parts": parts}
+    return parts[0] if parts[0]["kind"] == "package" else None
 
 
 def _outcome(steps: Sequence[Row]) -> str | None:
@@ -291,7 +316,7 @@ def _step(step: Row) -> dict[str, Any] | None:
     if code is None and terms["workflow_step"] is None:
         return None
     return {
-        **{key: terms[key] for key in ("workflow_step", "must_wait", "on_failure", "undo_on_failure")},
+        **{key: terms[key] for key in ("workflow_step", "must_wait", "on_failure")},
         "state": state,
         "code": code,
         "taken_back": _taken_back(step),
