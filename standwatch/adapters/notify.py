@@ -97,6 +97,15 @@ class Notify(Action[NotifyConfig]):
         return " ".join(title.split()), body.strip(), "".join(link.split())
 
 
+def why_unusable(url: str) -> str | None:
+    """Without sending anything."""
+    import apprise
+
+    if not re.match(r"[\w+.-]+://", url.strip()):
+        return "it is not an Apprise URL, such as slack://… or mailtos://…"
+    return None if apprise.Apprise().add(url.strip()) else f"Apprise cannot use this {_scheme(url)}:// URL"
+
+
 def _scheme(url: str) -> str:
     return url.partition("://")[0]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from standwatch.runtime.service import Service
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
+from standwatch.store.health import NOTIFY
 from standwatch.store.transaction import Tx
 
 _PATIENCE = 5
@@ -45,7 +46,7 @@ async def check(service: Service) -> Health:
             for part, seen in tx.values(f"health:{agent}").items():
                 kind, _, name = part.partition(":")
                 if name in {"source": spec.all_sources, "agent": spec.document.agents}.get(
-                    kind, spec.actions
+                    kind, (*spec.actions, NOTIFY)
                 ):
                     found[prefix + part] = "ok" if seen["ok"] else seen["error"]
         return found

@@ -58,7 +58,7 @@ def settle(action: str, outcome: Literal["applied", "failed"], /, *, reason: str
 
 
 def rollback(action: str, /, *, reason: str | None = None) -> None:
-    """Try again to take back a change whose rollback failed or was halted.
+    """Take back a change that was left in place: its rollback failed, or its proposal ended early.
 
     Args:
         action: Its id or its run's, or the start of either.

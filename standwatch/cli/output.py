@@ -165,7 +165,7 @@ def _details(action: Mapping[str, Json]) -> dict[str, Json]:
         "note": action["reason"],
         "terms": action["runbook"] and "; ".join(action["runbook"]["conditions"]),
         "in place": action["left_in_place"] and "this change still stands",
-        "to undo": action["code"] == "rollback_failed" and f"standwatch rollback {action['id']}",
+        "to undo": action["left_in_place"] and action["can_undo"] and f"standwatch rollback {action['id']}",
         "to retry": action["can_retry"] and f"standwatch retry {action['id']}",
         "retried in": action["state"] not in ("skipped", "applied", "verified") and action["retried_in"],
         "approved by": ", ".join(each["by"] for each in action["approvals"]),

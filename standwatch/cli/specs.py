@@ -41,6 +41,7 @@ def validate(*specs: Path, json: bool = False) -> int:
         specs: Agentspec files. Default: agentspec.yaml.
         json: Print each spec as it was read, with its secrets masked.
     """
+    from standwatch.adapters import notify
     from standwatch.spec import loader, warnings
     from standwatch.spec.faults import SpecError
 
@@ -57,6 +58,12 @@ def validate(*specs: Path, json: bool = False) -> int:
     for path, spec in loaded:
         for warning in warnings.of(spec):
             print(f"{path}: warning: {warning}", file=sys.stderr)
+        for number, url in enumerate(spec.safety.notify, 1):
+            if url.strip() and (cause := notify.why_unusable(url)):
+                print(
+                    f"{path}: warning: safety.notify: entry {number} will get no message: {cause}",
+                    file=sys.stderr,
+                )
     if json:
         output.show_json(loaded[0][1].shown if len(loaded) == 1 else [spec.shown for _, spec in loaded])
     for path, spec in () if json else loaded:

@@ -47,7 +47,10 @@ async def start(work: Work, proposal: Proposal, step: Step) -> None:
 
     def report(tx: Tx) -> tuple[S, bool]:
         latest = proposals.get(tx, proposal.id) or proposal
-        stale, busy = recheck.ask_store(tx, work, latest, step) or gone, actions.target_is_busy(tx, step)
+        stale, busy = (
+            recheck.ask_store(tx, work, latest, step, planned.sources) or gone,
+            actions.target_is_busy(tx, step),
+        )
         after, effects = send(tx, latest, replace(planned, current=work.current_spec, gone=stale, busy=busy))
         if (state := after.step(step.id).state) is S.APPLYING and planned.sent:
             tx.reached.add(Commit.INTENT)

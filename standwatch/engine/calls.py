@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 import structlog
 
+from standwatch.engine import recheck
 from standwatch.engine.binding import Bound, SendingHook
 from standwatch.engine.transitions import send
 from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Json, Proposal, Receipt, Status, Step
 from standwatch.plugin import Permanent, Refused, Stale, Transient, describe
-from standwatch.policy.machine import events
+from standwatch.policy import guards
+from standwatch.policy.guards import Candidate
+from standwatch.policy.machine import events, takes_back
 from standwatch.spec import jsonvalues, limits, secrets
-from standwatch.store import runs
+from standwatch.store import proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.ledger import StoredLedger
@@ -117,9 +120,14 @@ async def write(call: Call, *, unsure: bool = False) -> Outcome:
                 return _confirmed(call, landed)
             if landed is None and not bound.plugin.idempotent:
                 break
+            if (
+                landed is False and bound.plugin.lands_within
+            ):  # it has been waited out, so it cannot land any more
+                reason, unsure = f"{reason}, and the lookup did not find it", False
+                await one.take_back_intent()
         if attempt < bound.retries:
             await asyncio.sleep(bound.delay(attempt, asked))
-            if stop := await _reason_to_stop(call):
+            if stop := await _reason_to_stop(call) or (not unsure and await _reason_not_to_begin(call)):
                 return _unknown(call, f"{reason}; then {stop.reason}") if unsure else Outcome(stop)
     return (
         _unknown(call, reason) if unsure else Outcome(Status(S.FAILED, Code.TARGET_ERROR, reason), None, True)
@@ -188,6 +196,29 @@ async def _reason_to_stop(call: Call) -> Status | None:
     return await work.engine.store.read(read)
 
 
+async def _reason_not_to_begin(call: Call) -> Status | None:
+    """Nothing has landed, so the next try is a new change: it needs its problem still, and no freeze."""
+    work, step = call.work, call.step
+    if not step.changes or takes_back(step):
+        return None
+    gone = await recheck.ask_outside(work, call.proposal, step, again=True)
+    sources = await work.sources_for(call.proposal)
+
+    def read(tx: Tx) -> Status | None:
+        latest, ledger = (
+            proposals.get(tx, call.proposal.id) or call.proposal,
+            StoredLedger(tx, work.run.agent),
+        )
+        frozen = guards.GUARDS[Code.FREEZE](Candidate.of(latest, step), work.current_spec, ledger, tx.now)
+        return (
+            recheck.ask_store(tx, work, latest, step, sources)
+            or gone
+            or (Status(S.BLOCKED, Code.FREEZE, frozen) if frozen else None)
+        )
+
+    return await work.engine.store.read(read)
+
+
 def _refusal(error: Permanent | Stale) -> Status:
     if isinstance(error, Stale):
         return Status(S.STALE, Code.TARGET_MOVED, describe(error))
@@ -204,7 +235,9 @@ def _confirmed(call: Call, landed: Receipt | bool) -> Outcome:
 
 def _unknown(call: Call, reason: str, code: Code = Code.NO_ANSWER) -> Outcome:
     """A notification or a read that may not have gone through leaves nothing to settle."""
-    return Outcome(Status(S.UNKNOWN if call.step.changes else S.FAILED, code, reason), target_down=True)
+    return Outcome(
+        Status(S.UNKNOWN if call.step.changes else S.FAILED, code, reason), None, code is Code.NO_ANSWER
+    )
 
 
 def _stored(call: Call, receipt: object) -> Json:

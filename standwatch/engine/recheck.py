@@ -10,14 +10,14 @@ from standwatch.model import Proposal, Reading, Status, Step
 from standwatch.policy import evidence, rules
 from standwatch.policy.runbook import progress
 from standwatch.spec.spec import Spec
-from standwatch.store import problems, signals
+from standwatch.store import problems, proposals, signals
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
 
 _FRESH = 5.0  # seconds for which a reading needs no second look, unless a person or a change came since
 
 
-async def ask_outside(work: Work, proposal: Proposal, step: Step) -> Status | None:
+async def ask_outside(work: Work, proposal: Proposal, step: Step, *, again: bool = False) -> Status | None:
     """Read a polled source again, or ask Alertmanager. Gives a status if the problem is no longer there."""
     source, spec = proposal.source or "", work.spec
     if proposal.simulated or not progress.looks_at_problem(proposal, step):
@@ -30,7 +30,9 @@ async def ask_outside(work: Work, proposal: Proposal, step: Step) -> Status | No
         )
     if source not in spec.polled:
         return None
-    waited = step.approved or any(each.changes and progress.had_its_turn(each) for each in proposal.steps)
+    waited = (
+        again or step.approved or any(each.changes and progress.had_its_turn(each) for each in proposal.steps)
+    )
     if not waited and work.engine.store.clock() - work.run.stages["observe"]["at"] < _FRESH:
         return None
     names = dict.fromkeys([source, *rules.sources_needed(spec, [source])])
@@ -40,11 +42,18 @@ async def ask_outside(work: Work, proposal: Proposal, step: Step) -> Status | No
     return evidence.series_has_gone(spec.rules[proposal.rule], proposal, fresh[0], sources)
 
 
-def ask_store(tx: Tx, work: Work, proposal: Proposal, step: Step) -> Status | None:
+def ask_store(tx: Tx, work: Work, proposal: Proposal, step: Step, sources: rules.Sources) -> Status | None:
     """By the signals that have been pushed to us. `proposal` must have been read in this transaction."""
     if not (evidence.goes_by_signals(work.spec, proposal) and progress.looks_at_problem(proposal, step)):
         return None
-    return evidence.alert_has_gone(proposal, evidence.judge_alert(signals.status_of(tx, proposal)))
+    if gone := evidence.alert_has_gone(proposal, evidence.judge_alert(signals.status_of(tx, proposal))):
+        return gone
+    if not step.approved or not proposal.observation.alert or proposal.problem_status != "open":
+        return None
+    if proposal.observation.identity in (members := problems.members(tx, proposal)):
+        return None
+    others = [each for each in proposals.observed_since(tx, proposal) if each.identity in members]
+    return evidence.plan_was_for_another(work.spec, proposal, step, others, sources)
 
 
 def to_ask(spec: Spec, proposal: Proposal) -> str | None:

@@ -1,9 +1,9 @@
 """Reads the evidence on whether a change worked. The sweep calls it, so a run that verifies holds no lease."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from standwatch.engine import observe, recheck
+from standwatch.engine import observe, recheck, returns
 from standwatch.engine.engine import Engine
 from standwatch.engine.transitions import send
 from standwatch.model import ActionState as S
@@ -16,7 +16,7 @@ from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
 from standwatch.store import problems, proposals, runs, signals
 from standwatch.store.commits import Commit
-from standwatch.store.tables import StoredAction
+from standwatch.store.tables import Run, StoredAction
 from standwatch.store.transaction import Tx
 
 SWEEP_FIRST = 2.0
@@ -25,28 +25,23 @@ _OUTAGE = 120  # seconds. A sender's retries bridge a shorter one
 
 
 async def check(engine: Engine, run_id: str, due: Collection[StoredAction]) -> None:
-    """Look once at the evidence for these steps of one run, or end their waits."""
-    store, step_ids, proposal_ids = (
-        engine.store,
-        {each.id for each in due},
-        {each.proposal_id for each in due},
+    """Does what is due for these steps of one run."""
+    ids, proposal_ids = {each.id for each in due}, {each.proposal_id for each in due}
+    run, found = await engine.store.read(
+        lambda tx: (runs.need(tx, run_id), proposals.among(tx, proposal_ids))
     )
-    run, found = await store.read(lambda tx: (runs.need(tx, run_id), proposals.among(tx, proposal_ids)))
-    if waits := [
-        (each, step)
-        for each in found
-        for step in each.steps
-        if step.id in step_ids and step.state is S.WAITING
-    ]:
-        await store.write(Commit.VERIFY, lambda tx: _end_waits(tx, waits))
-    steps = [
-        (each, step)
-        for each in found
-        for step in each.steps
-        if step.id in step_ids and step.state is S.VERIFYING
-    ]
-    if not steps:
-        return
+    steps = [(each, step) for each in found for step in each.steps if step.id in ids]
+    if waits := [each for each in steps if each[1].state is S.WAITING]:
+        await engine.store.write(Commit.VERIFY, lambda tx: _end_waits(tx, waits))
+    if verifying := [each for each in steps if each[1].state is S.VERIFYING]:
+        await _look(engine, run, verifying)
+    if ended := [each for each in steps if each[1].state in (S.VERIFIED, S.STALE)]:
+        await returns.watch(engine, ended)
+
+
+async def _look(engine: Engine, run: Run, steps: Sequence[tuple[Proposal, Step]]) -> None:
+    """One look at the evidence."""
+    store, proposal_ids = engine.store, {proposal.id for proposal, _ in steps}
     try:
         spec = await engine.spec_of(run.agent, run.version)
     except SpecError as error:
@@ -75,17 +70,26 @@ async def check(engine: Engine, run_id: str, due: Collection[StoredAction]) -> N
         observe.keep(tx, spec, run.id, "verify", fresh.values())
         for proposal in proposals.among(tx, proposal_ids):  # again, for their problems' present status
             for step in (each for each in proposal.steps if each.id in verifying):
-                looked = step.verification.get("looked", engine.started)
-                deaf_until = (
-                    engine.started
-                    if engine.started - looked > _OUTAGE
-                    else step.verification.get("deaf_until")
+                outage = _outage(step, engine.started)
+                finding = findings.get(step.id) or _judge_alert(
+                    tx, spec, proposal, fresh, outage.get("deaf_until")
                 )
-                finding = findings.get(step.id) or _judge_alert(tx, spec, proposal, fresh, deaf_until)
                 has_undo = step.plan is not None and step.plan.undo is not None
-                _report(tx, proposal, events.Checked(step.id, spec, finding, has_undo, deaf_until))
+                _report(tx, proposal, events.Checked(step.id, spec, finding, has_undo, outage))
 
     await store.write(Commit.VERIFY, report)
+
+
+def _outage(step: Step, started: float) -> dict[str, float]:
+    """What an outage of ours since the change means for a verdict that goes by pushed alerts.
+
+    A sender's next try comes within about the time that it has been trying, so the verdict waits for that long.
+    """
+    known = {key: step.verification[key] for key in ("deaf_until", "not_before") if key in step.verification}
+    down = started - step.verification.get("looked", started)
+    if step.verification["source"] is not None or down <= 0:
+        return known
+    return known | ({"deaf_until": started} if down > _OUTAGE else {"not_before": started + down})
 
 
 def _judge_alert(

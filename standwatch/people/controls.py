@@ -1,5 +1,6 @@
 """What a person can do besides approving: halt, cancel, settle, roll back, retry, reset and revoke."""
 
+import contextlib
 from dataclasses import replace
 
 from standwatch.engine import transitions
@@ -7,7 +8,7 @@ from standwatch.engine.engine import Engine
 from standwatch.engine.sweep import resume
 from standwatch.engine.transitions import note_autonomy, send
 from standwatch.engine.verify import SWEEP_FIRST
-from standwatch.model import Code, Json, Proposal, RunStatus, Step
+from standwatch.model import Json, Proposal, RunStatus, Step
 from standwatch.people.approvals import Conflict, NotFound
 from standwatch.policy import guards, states
 from standwatch.policy.guards import Candidate, Halt
@@ -16,7 +17,7 @@ from standwatch.policy.runbook import retrying
 from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
-from standwatch.store import proposals, runs
+from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.ledger import EVERY_AGENT, StoredLedger, halts
 from standwatch.store.transaction import Tx
@@ -72,38 +73,38 @@ async def cancel(engine: Engine, run_id: str, *, by: str, reason: str | None = N
 async def settle(engine: Engine, action_id: str, *, landed: bool, by: str, reason: str | None = None) -> str:
     """Record whether an `unknown` change, or an unknown rollback, landed. Gives the id of its run."""
 
+    run = await engine.store.read(lambda tx: runs.need(tx, _with_step(tx, action_id).run_id))
+    spec = None
+    with contextlib.suppress(SpecError, KeyError):
+        spec = await engine.spec_of(run.agent, run.version)
+
     def write(tx: Tx) -> str:
-        proposal = proposals.with_step(tx, action_id)
-        if proposal is None:
-            raise NotFound(f"there is no action {action_id}")
+        proposal = _with_step(tx, action_id)
         if (state := proposal.step(action_id).state) not in states.UNSETTLED:
             raise Conflict(f"only an unknown action can be settled; this one is {state.public}")
-        send(tx, proposal, events.Settled(action_id, landed, by, reason))
-        runs.wake(tx, proposal.run_id)
-        return proposal.run_id
+        return _go_on(tx, send(tx, proposal, events.Settled(action_id, landed, by, reason, spec))[0])
 
     return await engine.store.write(Commit.CONTROL, write)
 
 
-async def retry_rollback(engine: Engine, action_id: str, *, by: str, reason: str | None = None) -> str:
-    """Try again to take back a change whose rollback failed or was halted. Gives the id of its run."""
+async def roll_back(engine: Engine, action_id: str, *, by: str, reason: str | None = None) -> str:
+    """Take back a change that was left in place. Gives the id of its run."""
 
     def write(tx: Tx) -> str:
-        proposal = proposals.with_step(tx, action_id)
-        if proposal is None:
-            raise NotFound(f"there is no action {action_id}")
-        step = proposal.step(action_id)
-        if step.code is not Code.ROLLBACK_FAILED:
+        proposal = _with_step(tx, action_id)
+        if not (step := proposal.step(action_id)).left_in_place:
             raise Conflict(
-                f"only a rollback that failed can be tried again; this action is {step.state.public}"
+                f"only a change that was left in place can be rolled back; this one is {step.state.public}"
             )
-        if step.changes and (halt := StoredLedger(tx, proposal.agent).halt()):
+        if step.plan is None or step.plan.undo is None:
+            raise Conflict(f"{step.name} has no undo")
+        if later := actions.later_change(tx, proposal, step):
+            raise Conflict(
+                f"{step.target} has been changed again since, in the run {later}, and this would undo that"
+            )
+        if halt := StoredLedger(tx, proposal.agent).halt():
             raise Conflict(f"halted by {halt.by}, so nothing can be rolled back. Lift the halt first")
-        send(tx, proposal, events.RollbackAsked(action_id, by, reason))
-        if (run := runs.need(tx, proposal.run_id)).status in states.FINISHED_RUN:
-            runs.set_status(tx, run, RunStatus.RUNNING)
-        runs.wake(tx, run.id, SWEEP_FIRST)
-        return run.id
+        return _go_on(tx, send(tx, proposal, events.RollbackAsked(action_id, by, reason))[0])
 
     return await engine.store.write(Commit.CONTROL, write)
 
@@ -161,6 +162,21 @@ async def revoke_autonomy(
         note_autonomy(tx, spec.name, rule, False, f"revoked by {by}" + (f": {reason}" if reason else ""), by)
 
     await engine.store.write(Commit.CONTROL, write)
+
+
+def _with_step(tx: Tx, action_id: str) -> Proposal:
+    if (proposal := proposals.with_step(tx, action_id)) is None:
+        raise NotFound(f"there is no action {action_id}")
+    return proposal
+
+
+def _go_on(tx: Tx, proposal: Proposal) -> str:
+    """Wake the proposal's run, which may have ended."""
+    run, going = runs.need(tx, proposal.run_id), {step.state for step in proposal.steps} & states.IN_PROGRESS
+    if going and run.status in states.FINISHED_RUN:
+        runs.set_status(tx, run, RunStatus.RUNNING)
+    runs.wake(tx, run.id, SWEEP_FIRST if going & states.TAKING_BACK else 0)
+    return run.id
 
 
 def _to_retry(tx: Tx, wanted: str) -> tuple[Proposal, Step]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 import structlog
+from pydantic import ValidationError
 
 from standwatch import plugin
 from standwatch.engine.engine import Engine
@@ -13,6 +14,7 @@ from standwatch.policy import retry
 from standwatch.policy.machine.transition import ENGINE
 from standwatch.store import journal
 from standwatch.store.commits import Commit
+from standwatch.store.health import NOTIFY, note_health
 from standwatch.store.tables import Message
 from standwatch.store.transaction import Tx
 
@@ -63,7 +65,10 @@ class Messenger(Sweep):
                 assert isinstance(sender, plugin.Action)
                 async with asyncio.timeout(30):
                     await sender.apply((await sender.plan()).change, f"message-{first.seq}")
-            except Exception as error:
+            except Exception as raised:
+                error = (
+                    plugin.Permanent.from_invalid(raised) if isinstance(raised, ValidationError) else raised
+                )
                 errors.append(error)
                 log.warning(
                     "a message was not sent",
@@ -82,6 +87,7 @@ class Messenger(Sweep):
         wait = _wait(first.tries + 1, passing)
 
         def record(tx: Tx) -> None:
+            note_health(tx, first.agent, f"target:{NOTIFY}", next(map(plugin.describe, errors), None))
             for message in group:
                 again = passing and message.tries < _TRIES
                 if again:

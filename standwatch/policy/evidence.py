@@ -1,15 +1,19 @@
 """What a fresh reading says about a problem: before a change (the re-check) and after it (verification)."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from standwatch.model import ActionState, Code, Json, Observation, Proposal, Reading, Status, Step
+from standwatch.plugin import Permanent
 from standwatch.policy import problems, rules
+from standwatch.policy.runbook.scope import scope_of
 from standwatch.spec.document import Rule, Verify
 from standwatch.spec.expressions import ExpressionError, compiled
 from standwatch.spec.spec import Spec
 
+WATCH_EVERY, WATCH_FOR = 30, 3600
+"""Seconds: how often, and for how long, Alertmanager is asked whether an alert that it stopped listing is back."""
 _REFILL = 180
 """Seconds until a restarted Alertmanager has heard of every alert. Prometheus repeats each about once a minute."""
 
@@ -47,6 +51,25 @@ def alert_has_gone(proposal: Proposal, finding: Finding) -> Status | None:
     if proposal.observation.status == "resolved":
         return _stale(Code.PROBLEM_GONE, "the alert is firing again") if finding.verdict == "bad" else None
     return _stale(Code.PROBLEM_GONE, finding.detail) if finding.verdict == "good" else None
+
+
+def plan_was_for_another(
+    spec: Spec, proposal: Proposal, step: Step, firing: Sequence[Observation], sources: rules.Sources
+) -> Status | None:
+    """Its own alert has resolved, and `firing` have its key. It goes ahead only if it would do the same for one."""
+
+    def arguments(seen: Observation) -> Json:
+        try:
+            return spec.actions[step.action].configure(
+                scope_of(spec, replace(proposal, observation=seen), step, sources)
+            )
+        except (ExpressionError, Permanent):
+            return None
+
+    if not firing or arguments(proposal.observation) in map(arguments, firing):
+        return None
+    own, other = (rules.title(each)[:200] for each in (proposal.observation, firing[0]))
+    return _stale(Code.TARGET_MOVED, f"it was planned for {own}, which has resolved. {other} still fires")
 
 
 def source_to_verify(spec: Spec, verify: Verify, proposal: Proposal) -> str | None:

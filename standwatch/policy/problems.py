@@ -44,6 +44,14 @@ def after(known: Alert | None, message: Observation) -> tuple[Alert, bool]:
     if known is None:
         return Alert(status, started, message.ended, message.status == "firing"), True
     changes = known.changes + (status != known.status)
+    if (
+        status == "firing"
+        and started is not None
+        and (known.started or started) < started < (known.ended or 0)
+    ):
+        return known._replace(
+            started=started, fired=True
+        ), known.status == "firing"  # a second Prometheus's, late
     if started is None or known.started is None or started > known.started:
         return Alert(status, started, message.ended, message.status == "firing", changes), True
     if message.status == "firing":

@@ -170,7 +170,9 @@ def _foresee(
         }
         reasons |= {Code.OPEN_ACTION: repeat.reason} if twice else {}
         state, reason = step.state, step.reason
-        if state in (S.PENDING, S.APPLYING) or step.id in unasked:
+        if state is S.SIMULATED and not spec.simulated:  # it needs an output
+            state = S.PENDING
+        elif state in (S.PENDING, S.APPLYING) or step.id in unasked:
             goes = "without approval" if step.id in unasked or not proposal.waiting else "at its turn"
             state, reason = (
                 (S.SIMULATED, None) if spec.simulated else (S.PENDING, f"it would go ahead {goes}")

@@ -26,7 +26,8 @@ def script(
         used = [each for each in outcomes if runner.was_used(Outcome.model_validate(each), own)]
         outcomes = [each for each in outcomes if each not in used]
         expected = [
-            _choice(each, step) | {"target": step.target, "state": step.state.public} for each, step in own
+            _choice(each, step) | {"name": step.name, "target": step.target, "state": step.state.public}
+            for each, step in own
         ]
         steps.append(told | ({"outcome": used} if used else {}) | {"expect": expected})
         told = _next(runner, real)

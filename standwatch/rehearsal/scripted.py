@@ -105,7 +105,9 @@ class Scripted(World):
         ended = []
         for proposal, step in self.steps():
             if step.state in _ENDS and (state := self.outcome_for(proposal, step)) in _ENDS[step.state]:
-                self.send(proposal.id, events.Concluded(step.id, _told(state)))
+                settled = events.Settled(step.id, True, "test", spec=self.spec)
+                event = settled if state is S.APPLIED else events.Concluded(step.id, _told(state))
+                self._check_later(self.send(proposal.id, event), step.id)
                 self.carry(proposal.id)
                 ended.append(proposal.id)
         return ended
@@ -165,7 +167,17 @@ class Scripted(World):
         if not progress.looks_at_problem(proposal, step):
             return None
         if evidence.goes_by_signals(self.spec, proposal):
-            return evidence.alert_has_gone(proposal, evidence.judge_alert(self._status(proposal)))
+            gone = evidence.alert_has_gone(proposal, evidence.judge_alert(self._status(proposal)))
+            members = self._members.get((proposal.rule, proposal.key), {})
+            if (
+                gone
+                or not (step.approved and proposal.observation.alert)
+                or proposal.observation.identity in members
+            ):
+                return gone
+            later = (each for each in self.proposals.values() if each.created >= proposal.created)
+            others = [each.observation for each in later if each.observation.identity in members]
+            return evidence.plan_was_for_another(self.spec, proposal, step, others, self.seen_by[proposal.id])
         if proposal.source in self.spec.polled and (step.approved or step.id != proposal.steps[0].id):
             sources = {**self.seen_by[proposal.id], **self._sources()}
             return evidence.series_has_gone(

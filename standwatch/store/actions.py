@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from standwatch.model import ActionState as S
-from standwatch.model import Plan, Step
+from standwatch.model import Plan, Proposal, Step
 from standwatch.policy import states
 from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, RUNS, StoredAction
 from standwatch.store.transaction import Tx
@@ -132,16 +132,32 @@ def outcomes(tx: Tx, agent: str, start: float, step: float, count: int) -> list[
 
 
 def to_check(tx: Tx, agents: Collection[str]) -> list[StoredAction]:
-    """Those whose verification is due to look again, or whose wait is over."""
+    """Those whose verification is due to look again, whose wait is over, or whose alert may be back."""
     return tx.all(StoredAction, _TO_CHECK, {"now": tx.now, "agents": list(agents)})
 
 
-def postpone_checks(tx: Tx, ids: Collection[str], until: float) -> None:
+def postpone_checks(tx: Tx, ids: Collection[str], until: float | None) -> None:
     tx.execute(ACTIONS.update().where(ACTIONS.c.id.in_(ids)).values(check_at=until))
 
 
 def target_is_busy(tx: Tx, step: Step) -> bool:
     return any(row.id != step.id for row in tx.execute(_BUSY, {"target": step.target, "now": tx.now}).all())
+
+
+def later_change(tx: Tx, proposal: Proposal, step: Step) -> str | None:
+    """The run in which another proposal has since done the same to this step's target, if that may stand."""
+    same = (
+        ACTIONS.c.agent == proposal.agent,
+        ACTIONS.c.target == step.target,
+        ACTIONS.c.action == step.action,
+    )
+    stands = (
+        ACTIONS.c.spent_at > (step.spent_at or step.updated),
+        ACTIONS.c.state + "" != S.ROLLED_BACK.value,
+        ~ACTIONS.c.simulated,
+    )
+    query = sa.select(ACTIONS.c.run_id).where(*same, *stands, ACTIONS.c.proposal_id + "" != proposal.id)
+    return tx.execute(query.limit(1)).scalar()
 
 
 def earlier_plans(tx: Tx, agent: str, step: Step) -> list[Plan]:

@@ -120,6 +120,17 @@ def last_verified(tx: Tx, like: Proposal) -> Proposal | None:
     return get(tx, found.id) if found and found.outcome == ActionState.VERIFIED else None
 
 
+def observed_since(tx: Tx, proposal: Proposal) -> list[Observation]:
+    """What the latest other proposals for the same problem saw. While this one was open, they were blocked."""
+    same = ACTIONS.c.problem == problem_of(proposal.agent, proposal.rule, proposal.key)
+    ids = sa.select(ACTIONS.c.proposal_id).where(same, ACTIONS.c.created + 0 >= proposal.created)
+    query = sa.select(PROPOSALS.c.observation).where(PROPOSALS.c.id.in_(ids), PROPOSALS.c.id != proposal.id)
+    return [
+        Observation.from_json(each)
+        for each in tx.execute(query.order_by(PROPOSALS.c.created.desc()).limit(200)).scalars()
+    ]
+
+
 def open_in_run(tx: Tx, run_id: str) -> list[Proposal]:
     return _load(tx, _OPEN_OF_RUN, {"run": run_id})
 

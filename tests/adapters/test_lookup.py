@@ -109,3 +109,17 @@ async def test_a_request_whose_answer_is_lost_is_found_and_not_sent_again(rig, s
     await rig.serve(agent(service, action={"lookup": {"url": service.url + "/fixes/${{ labels.pod }}"}}))
     assert states(await rig.run(alert("a"))) == ["applied"]
     assert [(each.method, each.path) for each in service.requests] == [("POST", "/fix"), ("GET", "/fixes/a")]
+
+
+@pytest.mark.parametrize(
+    ("status", "found", "state"), [(303, 404, "applied"), (500, 200, "applied"), (500, 404, "failed")]
+)
+async def test_a_reply_that_may_follow_the_change_is_not_taken_for_a_refusal(
+    rig, service, status, found, state
+):
+    service.answer = lambda request: (status if request.method == "POST" else found, {})
+    await rig.serve(
+        agent(service, action={"lookup": {"url": f"{service.url}/done"}, "timeout": "0.5s", "retries": 0})
+    )
+    assert states(await rig.run(alert("a"))) == [state]
+    assert [each.method for each in service.requests].count("POST") == 1

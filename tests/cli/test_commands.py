@@ -66,10 +66,13 @@ def test_run_does_one_cycle_and_asks_only_on_a_terminal(tmp_path, target, clean_
     assert "\x1b" not in asked.stdout + asked.stderr
 
 
-def test_the_demo_shows_a_fix_that_works_and_one_that_is_rolled_back():
+def test_the_demo_shows_a_fix_a_rollback_and_an_escalation():
     result = cli("demo")
     assert result.returncode == 0, result.stdout + result.stderr
     steps = [line.split()[0] for line in result.stdout.splitlines() if line.startswith("   ")]
-    assert steps == ["detect", "propose", "approve", "fix", "verify"] * 2
+    assert steps == ["detect", "propose", "approve", "fix", "verify"] * 2 + [
+        *("detect", "read", "propose", "propose", "propose", "approve", "fix", "verify", "escalate", "verify")
+    ]
+    assert "The shop runs release 1" in result.stdout
     assert result.stdout.index("verified") < result.stdout.index("rolled_back")
     assert "The shop's pool has 4 connections" in result.stdout

@@ -152,3 +152,23 @@ def test_validate_warns_of_a_rollback_that_goes_by_an_alerts_resolution_alone(tm
     path = write_spec(agent(target, action=undoable(target)) | signals, tmp_path / "agentspec.yaml")
     assert commands.validate(path) == 0
     assert ("signals.alertmanager" in capsys.readouterr().err) != asks
+
+
+@pytest.mark.parametrize("mode", ["auto", "manual"])
+async def test_an_alert_that_returns_before_its_resolution_was_sent_is_taken_anew(night, target, mode):
+    await night.serve(mode=mode)
+    run = await night.fire("a")
+    night.clear("a")
+    run = await (night.rig.decide(run) if mode == "manual" else night.rig.wait(11, run))
+    assert states(run) == ["stale" if mode == "manual" else "verified"]
+    await night.rig.wait(31)
+    assert len(await night.rig.actions()) == 1
+    night.post("a")
+    await night.rig.wait(31)
+    first, second = await night.rig.actions()
+    if mode == "manual":
+        assert second["state"] == "awaiting_approval"
+    else:
+        assert (first["code"], len(told(target, "came back"))) == ("recurred", 1)
+    await night.rig.wait(31)
+    assert len(await night.rig.actions()) == 2

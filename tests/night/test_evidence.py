@@ -1,7 +1,10 @@
 """Doubt never starts a change, never passes a verification and never causes a rollback."""
 
+import asyncio
+
 import pytest
 
+from standwatch.people import controls
 from tests.console.api import serve_api
 from tests.harness.rig import states
 from tests.harness.specs import agent, alert, telling, told, undoable
@@ -39,11 +42,15 @@ async def test_a_fix_is_verified_only_when_nothing_with_its_key_fires(rig, targe
     assert states(await rig.wait(2, run)) == ["verified", "blocked"]
 
 
-async def test_a_waiting_fix_is_still_applied_if_only_its_own_alert_has_resolved(rig, target):
-    await rig.serve(agent(target, rule=ONE_KEY, mode="manual"))
+@pytest.mark.parametrize(("body", "state"), [("web", "applied"), ("${{ labels.pod }}", "stale")])
+async def test_a_waiting_fix_whose_own_alert_has_resolved_is_applied_only_if_it_fits_another(
+    rig, target, body, state
+):
+    await rig.serve(agent(target, rule=ONE_KEY, action={"json": body}, mode="manual", **telling(target)))
     run = await fire(rig, alert("web-a", "web-b"))
     await rig.submit(alert("web-a", status="resolved"))
-    assert states(await rig.decide(run)) == ["applied", "blocked"]
+    assert states(await rig.decide(run)) == [state, "blocked"]
+    assert ["web-b} still fires" in each for each in told(target, "not made")] == [True] * (state == "stale")
 
 
 @pytest.mark.parametrize("polled", [False, True])
@@ -222,3 +229,57 @@ async def test_a_resolution_that_an_outage_may_have_lost_causes_no_rollback(
     if heard_again:
         await rig.submit(alert("a"))
     assert states(await rig.wait(1, run)) == [verdict]
+
+
+@pytest.mark.parametrize(("resolves", "verdict"), [(True, "verified"), (False, "rolled_back")])
+async def test_after_a_short_outage_the_verdict_waits_for_the_senders_next_try(
+    rig, target, resolves, verdict
+):
+    await rig.serve(agent(target, action=undoable(target)))
+    run = await fire(rig, alert("a"))
+    rig.now += 70
+    await rig.restart()
+    assert states(await rig.wait(30, run)) == ["verifying"]
+    if resolves:
+        await rig.submit(alert("a", status="resolved"))
+    assert states(await rig.wait(41, run)) == [verdict]
+
+
+async def test_a_second_replicas_firing_that_began_before_the_known_end_came_late(rig, target):
+    await rig.serve(agent(target))
+    await rig.submit(alert("a", status="resolved", endsAt="2026-12-25T11:00:50Z"))
+    await rig.submit(alert("a", starts="2026-12-25T11:00:05Z"))
+    await rig.wait(1)
+    assert target.calls == []
+    assert states(await fire(rig, alert("a", starts="2026-12-25T11:01:00Z"))) == ["applied"]
+
+
+@pytest.mark.parametrize(("meanwhile", "code"), [("resolved", "problem_gone"), ("freeze", "freeze")])
+async def test_another_try_of_a_call_that_was_not_taken_meets_the_problem_and_the_freeze_again(
+    rig, target, meanwhile, code
+):
+    loop = asyncio.get_running_loop()
+
+    def answer(call):
+        change = (
+            rig.submit(alert("a", status="resolved"))
+            if meanwhile == "resolved"
+            else rig.serve(agent(target, freeze={}))
+        )
+        asyncio.run_coroutine_threadsafe(change, loop).result()
+        return 429
+
+    target.answer = answer
+    await rig.serve(agent(target))
+    [action] = (await fire(rig, alert("a")))["actions"]
+    assert (action["code"], len(target.calls)) == (code, 1)
+
+
+async def test_a_change_that_is_settled_as_applied_is_verified_but_not_rolled_back(rig, target):
+    target.answer = lambda call: 504 if call.path == "/fix" else 200
+    await rig.serve(agent(target, action=undoable(target)))
+    run = await fire(rig, alert("a"))
+    await controls.settle(rig.engine, run["actions"][0]["id"], landed=True, by="first")
+    assert [(await rig.wait(0, run))[key] for key in ("status", "result")] == ["running", "verifying"]
+    assert (states(await rig.wait(61, run)), len(target.to("/undo"))) == (["ineffective"], 0)
+    assert [(await record(rig))["record"][key] for key in ("unknown", "ineffective", "other")] == [0, 1, 0]

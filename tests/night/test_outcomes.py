@@ -6,9 +6,10 @@ import threading
 import pytest
 
 from standwatch.adapters.http.action import HttpAction
+from standwatch.cli import specs as commands
 from standwatch.engine import leases
 from standwatch.intake import formats
-from standwatch.people import controls
+from standwatch.people import approvals, controls
 from standwatch.spec import loader
 from tests.console.api import serve_api
 from tests.harness.rig import execute, states
@@ -286,3 +287,37 @@ async def test_a_pass_that_succeeds_ends_the_backing_off(rig, target):
     await controls.cancel(rig.engine, run_id, by="first")
     await leases.retry_later(*await leases.claim_due(rig.engine), RuntimeError("Prefect is down"))
     assert (await rig.wait(60, run_id))["result"] == "cancelled by first; 1 action cancelled"
+
+
+async def test_a_change_that_a_list_left_in_place_can_be_taken_back_unless_it_was_made_again_since(
+    rig, target
+):
+    target.answer = lambda call: 400 if call.path == "/second" else 200
+    spec = agent(target, action={"undo": {"url": f"{target.url}/undo"}}, **telling(target))
+    await rig.serve(with_steps(spec, target, second={}))
+    older = await rig.run(alert("a"))
+    await rig.wait(301)
+    newer = await rig.run(alert("a"))
+    assert f"standwatch rollback {newer['actions'][0]['id']}" in told(target, "left in place")[1]
+    with pytest.raises(approvals.Conflict, match=f"changed again since, in the run {newer['id']}"):
+        await controls.roll_back(rig.engine, older["actions"][0]["id"], by="first")
+    await controls.roll_back(rig.engine, newer["actions"][0]["id"], by="first")
+    assert (states(await rig.wait(3, newer)), len(target.to("/undo"))) == (["rolled_back", "failed"], 1)
+
+
+async def test_an_approved_change_that_a_guard_then_blocks_is_told(rig, target):
+    await rig.serve(agent(target, mode="manual", budgets=[{"max": 1, "per": "1h"}], **telling(target)))
+    assert states(await rig.decide(await rig.run(alert("a", "b")))) == ["applied", "blocked"]
+    assert "budget" in told(target, "not made")[0]
+
+
+@pytest.mark.parametrize("url", ["hooks.slack.com/services/x", "slak://a/b/c"])
+async def test_a_notify_url_that_cannot_work_is_found_by_validate_and_shown_as_down(rig, target, capsys, url):
+    await rig.serve(agent(target, mode="manual", notify=url))
+    commands.validate(rig.spec.path)
+    assert "safety.notify: entry 1 will get no message" in capsys.readouterr().err
+    await rig.run(alert("a"))
+    assert "message_undelivered" in [each.event for each in await rig.audit()]
+    async with serve_api(rig) as api:
+        [down] = (await api.http.get("/agent/agents")).json()["agents"][0]["targets_down"]
+    assert (down["name"], "Apprise" in down["error"]) == ("safety.notify", True)

@@ -47,7 +47,7 @@ async def test_an_undo_that_fails_holds_up_the_earlier_ones_until_it_is_tried_ag
     assert calls(target) == [*THREE, "undo-fix2", "page"]
     assert [each["left_in_place"] for each in run["actions"]] == [True, True, False, False]
     refusing(target)
-    await controls.retry_rollback(rig.engine, step(run, "2")["id"], by="ana")
+    await controls.roll_back(rig.engine, step(run, "2")["id"], by="ana")
     assert states(await rig.wait(3, run))[:2] == ["rolled_back"] * 2
     assert calls(target)[5:] == ["undo-fix2", "undo-fix1"]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from standwatch.adapters.http.client import Http, HttpConfig
+from standwatch.adapters.http.client import Http, HttpConfig, OutcomeUnknown
 from standwatch.adapters.http.source import OverReply
 from standwatch.fields import Config, HttpUrl, Mark, is_true
 from standwatch.model import Json, Plan, Receipt
@@ -57,7 +57,7 @@ class HttpAction(Action[HttpActionConfig]):
 
     A refused connection and 429 are retried, and so are 502, 503, 504 and 520 to 524 with `Retry-After`. Without
     that header, or after a time-out, the outcome is `unknown`, unless the action is `idempotent` or its `lookup`
-    can tell. Any other reply outside 2xx is `failed`.
+    can tell. After another 5xx, too, a `lookup` is asked. 303 is `applied`, and any other reply outside 2xx `failed`.
 
     A request that `lookup` does not find once the action's `timeout` has passed is sent again. So `timeout`
     must be longer than the service can take to carry it out.
@@ -94,8 +94,14 @@ class HttpAction(Action[HttpActionConfig]):
     async def apply(self, change: Json, key: str) -> Receipt:
         request, headers = self._meant(change, key)
         reply = await Http(self.config, self.context).write(
-            request.url, request.method, json=request.json_, headers=headers, announce=True
+            request.url, request.method, json=request.json_, headers=headers, announce=True, check=False
         )
+        if reply.status >= 500 and request.lookup and reply.retry_after() is None:
+            raise OutcomeUnknown(reply.problem())  # it may have failed after the change
+        if (
+            reply.status != 303 or self.config.read_only
+        ):  # "See Other" is how a service says that it took a request
+            reply.check_write()
         output = body = reply.excerpt(limits.OUTPUT_BYTES)
         if not (cut := len(reply.body) > limits.OUTPUT_BYTES):
             with contextlib.suppress(PluginError):

@@ -72,12 +72,10 @@ async def settle(request: Request, action_id: str) -> Response:
 
 
 @router.post("/agent/rollback/{action_id}", response_model=shapes.Run, openapi_extra=documented(Reason))
-async def retry_rollback(request: Request, action_id: str) -> Response:
-    """Try again to take back a change whose rollback failed or was halted."""
+async def roll_back(request: Request, action_id: str) -> Response:
+    """Take back a change that was left in place: its rollback failed, or its proposal ended early."""
     body, engine, by = await body_as(request, Reason), service_of(request).engine, caller_of(request).name
-    return await run_status(
-        request, await controls.retry_rollback(engine, action_id, by=by, reason=body.reason)
-    )
+    return await run_status(request, await controls.roll_back(engine, action_id, by=by, reason=body.reason))
 
 
 @router.post("/agent/retry/{action_id}", response_model=shapes.Run, openapi_extra=documented(Reason))

@@ -50,7 +50,7 @@ STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
     events.RollbackDue: (after_change.halt_allows_rollback, after_change.store_rollback_intent),
     events.RollbackCalled: (after_change.end_rollback,),
     events.Recurred: (after_change.withdraw_verdict,),
-    events.RollbackAsked: (interventions.retry_rollback,),
+    events.RollbackAsked: (interventions.roll_back_on_request,),
     events.Retried: (interventions.note_retry,),
     events.Settled: (interventions.settle,),
     events.Cancelled: (interventions.cancel,),
@@ -64,6 +64,7 @@ AFTER_EVERY_EVENT = (
     consequences.follow_runbook,
     consequences.mark_excused,
     consequences.mark_left_in_place,
+    consequences.watch_for_return,
     consequences.count_outcome,
     messages.tell_people,
 )

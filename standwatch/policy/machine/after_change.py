@@ -36,15 +36,20 @@ def end_waiting(t: Transition, event: Waited) -> Status:
     return Status(S.APPLIED)
 
 
-def start_verification(t: Transition, event: Called) -> Status | None:
-    """A workflow package is verified once, after its last step."""
+def start_verification(t: Transition, event: Called) -> None:
+    verify_or_end(t, event.spec, event.result)
+
+
+def verify_or_end(t: Transition, spec: Spec, applied: Status, actor: str = ENGINE) -> None:
+    """For a change that has landed. A workflow package is verified once, after its last step."""
     step, proposal = t.step, t.proposal
-    verify = event.spec.actions[step.action].block.verify
+    verify = spec.actions[step.action].block.verify if step.action in spec.actions else None
     if verify is None or (step.workflow_step is not None and step.id != _around(t)[-2].parts[-1].step):
-        return event.result
-    source = evidence.source_to_verify(event.spec, verify, proposal)
-    if source is None and not (proposal.observation.alert and evidence.goes_by_signals(event.spec, proposal)):
-        return Status(S.UNVERIFIED, Code.NO_DATA, "applied, but `verify` needs a source and a condition here")
+        return t.move(step, applied, actor)
+    source = evidence.source_to_verify(spec, verify, proposal)
+    if source is None and not (proposal.observation.alert and evidence.goes_by_signals(spec, proposal)):
+        reason = "applied, but `verify` needs a source and a condition here"
+        return t.move(step, Status(S.UNVERIFIED, Code.NO_DATA, reason), actor)
     progress = {
         "source": source,
         "deadline": t.now + verify.within,
@@ -52,9 +57,8 @@ def start_verification(t: Transition, event: Called) -> Status | None:
         "last": None,
         "looked": t.now,
     }
-    check_at = _next_look(event.spec, verify, source, t.now + verify.within, t.now)
-    t.move(step, event.result._replace(state=S.VERIFYING), verification=progress, check_at=check_at)
-    return None
+    check_at = _next_look(spec, verify, source, t.now + verify.within, t.now)
+    return t.move(step, applied._replace(state=S.VERIFYING), actor, verification=progress, check_at=check_at)
 
 
 def keep_finding(t: Transition, event: Checked) -> Hold | None:
@@ -64,10 +68,11 @@ def keep_finding(t: Transition, event: Checked) -> Hold | None:
     seen = {"good_since": since, "last": secrets.mask(event.finding.detail), "looked": t.now}
     t.update(
         t.step,
-        verification=progress | seen | ({"deaf_until": event.deaf_until} if event.deaf_until else {}),
+        verification=progress | seen | dict(event.outage),
         check_at=_next_look(event.spec, verify, progress["source"], progress["deadline"], t.now),
     )
-    due = t.now >= progress["deadline"] if since is None else t.now - since >= verify.hold
+    deadline = max(progress["deadline"], event.outage.get("not_before", 0))
+    due = t.now >= deadline if since is None else t.now - since >= verify.hold
     return None if due else HOLD
 
 
@@ -78,6 +83,10 @@ def give_verdict(t: Transition, event: Checked) -> Status:
     reason = f"after {format_duration(verify.within)}, {finding.detail}"
     if finding.verdict == "no data":
         return Status(S.UNVERIFIED, Code.NO_DATA, reason)
+    if t.step.code is Code.BY_PERSON and t.step.place is None:
+        return Status(
+            S.INEFFECTIVE, Code.PROBLEM_REMAINS, f"{reason}. A person settled it, so it is not rolled back"
+        )
     rolls_back = verify.rollback or (t.step.workflow_step is not None and _around(t)[-2].undo)
     if rolls_back and event.has_undo:
         return Status(S.ROLLBACK_PENDING, Code.PROBLEM_REMAINS, reason)

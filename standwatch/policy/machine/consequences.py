@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Proposal, Step
-from standwatch.policy import states
+from standwatch.policy import evidence, states
 from standwatch.policy.machine.events import Proposed, Recorded
 from standwatch.policy.machine.transition import ENGINE, Message, Transition
 from standwatch.policy.record import UNPLANNED
@@ -56,6 +56,18 @@ def mark_left_in_place(t: Transition) -> None:
             t.update(step, left_in_place=left)
 
 
+def watch_for_return(t: Transition) -> None:
+    """Alertmanager sends nothing if an alert leaves its list and returns between two notifications.
+
+    So a step that went by that list, while the webhook's last word is `firing`, has the list read again.
+    """
+    if t.proposal.problem_status == "open" and t.proposal.observation.alert:
+        for step in t.effects.moved:
+            verified = step.state is S.VERIFIED and step.verification and step.verification["source"] is None
+            if verified or (step.state is S.STALE and step.code in (Code.PROBLEM_GONE, Code.NO_DATA)):
+                t.update(t.proposal.step(step.id), check_at=t.now + evidence.WATCH_EVERY)
+
+
 def count_outcome(t: Transition) -> None:
     """A proposal counts once in its rule's record, however many steps it has."""
     proposal, outcome = t.proposal, _outcome(t.proposal)
@@ -101,7 +113,8 @@ def _outcome(proposal: Proposal) -> S | None:
         bad = [
             s for s in proposal.steps if s.state in states.WENT_BADLY and not (s.excused or _is_aftermath(s))
         ]
-        return (stopper if stopper in bad or not bad else bad[-1]).state
+        state = (stopper if stopper in bad or not bad else bad[-1]).state
+        return S.CANCELLED if state is S.SKIPPED else state  # skipped after a step that a person then settled
     if any(step.code is Code.RECURRED for step in proposal.steps):
         return S.INEFFECTIVE
     counted = {step.state for step in proposal.steps if not step.excused}

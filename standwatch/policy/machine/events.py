@@ -99,8 +99,8 @@ class Checked(StepEvent):
     spec: Spec
     finding: Finding
     has_undo: bool
-    deaf_until: float | None = None
-    """The end of an outage of ours since the change, in which a resolution may have been lost."""
+    outage: Mapping[str, float] = field(default_factory=dict)
+    """After one of ours: `deaf_until`, if a resolution may have been lost, or `not_before`, if it may yet come."""
 
 
 @dataclass
@@ -132,9 +132,9 @@ class Recurred(Event):
 
 @dataclass
 class RollbackAsked(StepEvent):
-    """A person wants a rollback that failed to be tried again."""
+    """A person wants a change that was left in place to be taken back."""
 
-    expects = (S.INEFFECTIVE,)
+    expects = states.LANDED
     by: str
     reason: str | None = None
 
@@ -157,6 +157,8 @@ class Settled(StepEvent):
     landed: bool
     by: str
     reason: str | None = None
+    spec: Spec | None = None
+    """The version that the run began with, for its `verify`. None if that no longer loads."""
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import replace
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Status
 from standwatch.policy import states
-from standwatch.policy.machine import events
+from standwatch.policy.machine import after_change, events
 from standwatch.policy.machine.transition import Transition
 from standwatch.spec import secrets
 
@@ -60,19 +60,24 @@ def cancel(t: Transition, event: events.Cancelled) -> None:
 
 def settle(t: Transition, event: events.Settled) -> None:
     reason = f"settled by {event.by}" + (f": {event.reason}" if event.reason else "")
+    if t.step.state is S.UNKNOWN and event.landed and event.spec:
+        if t.step.place is None:  # outside a runbook, settling never leads to a rollback
+            _forbid_undo(t)
+        return after_change.verify_or_end(t, event.spec, Status(S.APPLIED, Code.BY_PERSON, reason), event.by)
     if t.step.state is S.UNKNOWN:
         result = Status(S.APPLIED if event.landed else S.FAILED, Code.BY_PERSON, reason)
     elif event.landed:
         result = Status(S.ROLLED_BACK, Code.BY_PERSON, reason)
     else:
         result = Status(S.INEFFECTIVE, Code.ROLLBACK_FAILED, reason)
-    t.move(t.step, result, event.by)
+    return t.move(t.step, result, event.by)
 
 
-def retry_rollback(t: Transition, event: events.RollbackAsked) -> None:
-    if t.step.code is Code.ROLLBACK_FAILED:
-        reason = f"{event.by} asked for the rollback again" + (f": {event.reason}" if event.reason else "")
-        t.move(t.step, Status(S.ROLLBACK_PENDING, Code.BY_PERSON, reason), event.by)
+def roll_back_on_request(t: Transition, event: events.RollbackAsked) -> None:
+    if (step := t.step).left_in_place and step.plan and step.plan.undo is not None:
+        reason = f"{event.by} asked for the rollback" + (f": {event.reason}" if event.reason else "")
+        taken_back = step.taken_back or step.state in states.SUCCEEDED
+        t.move(step, Status(S.ROLLBACK_PENDING, Code.BY_PERSON, reason), event.by, taken_back=taken_back)
 
 
 def note_retry(t: Transition, event: events.Retried) -> None:

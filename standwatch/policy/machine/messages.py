@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from standwatch.fields import format_duration
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Step
-from standwatch.policy import states
 from standwatch.policy.machine.consequences import BEFORE_ANY_CALL
 from standwatch.policy.machine.transition import Message, Transition, label, words
 from standwatch.policy.runbook import display, progress
@@ -60,7 +59,12 @@ def _runbook_lines(t: Transition) -> Iterator[str]:
 
 def _ending(step: Step) -> Message | None:
     body = f"{label(step)}\n{step.reason}"
-    if step.state in states.UNSETTLED:
+    if step.state is S.ROLLBACK_UNKNOWN:
+        advice = f"Look at the target. If the change was taken back, run: standwatch settle {step.id} applied"
+        return Message(
+            "unknown", "outcome unknown", f"The rollback of {body}\n{advice}\nIf it still stands: failed"
+        )
+    if step.state is S.UNKNOWN:
         advice = f"Look at the target, then run: standwatch settle {step.id} applied (or failed)"
         return Message("unknown", "outcome unknown", f"{body}\n{advice}")
     if step.state is S.INEFFECTIVE and step.code in (Code.ROLLBACK_FAILED, Code.TARGET_MOVED):
@@ -74,8 +78,8 @@ def _ending(step: Step) -> Message | None:
         step.code is Code.NO_DATA or (step.approved and step.code is not Code.PROBLEM_GONE)
     ):
         return Message("failed", "a change was not made", body, once=not step.approved)
-    if step.state is S.BLOCKED and step.place and step.code is Code.LIMIT:
-        return Message("failed", "a change was not made", body, once=True)
+    if step.state is S.BLOCKED and (step.approved or (step.place and step.code is Code.LIMIT)):
+        return Message("failed", "a change was not made", body, once=not step.approved)
     if step.state in _TITLES and (step.code is not Code.BY_PERSON or step.state is S.ROLLED_BACK):
         return Message(step.state, _TITLES[step.state], body, once=step.code in BEFORE_ANY_CALL)
     return None
@@ -91,8 +95,13 @@ def _left_in_place(t: Transition) -> Message | None:
     if stopper is not None:
         ended = f"It ended early, because {stopper.name} is {words(stopper.state)}: {stopper.reason}"
     return Message(
-        "failed", "a change is left in place", "\n".join([ended, "Still in place:", *map(label, left)])
+        "failed", "a change is left in place", "\n".join([ended, "Still in place:", *map(_with_undo, left)])
     )
+
+
+def _with_undo(step: Step) -> str:
+    undoable = step.plan is not None and step.plan.undo is not None
+    return label(step) + f" (to take it back: standwatch rollback {step.id})" * undoable
 
 
 def _recurrence(t: Transition) -> Message | None:
