@@ -13,7 +13,7 @@ AT_START = (Commit.SPEC, Commit.RECOVER)
 
 
 def specs(target):
-    """Each run waits, is approved, makes two changes that do not help, and rolls both back.
+    """Each run waits, is approved, makes a lone change and a runbook's two that do not help, and rolls all back.
 
     The target of `fix` cannot tell whether a call landed; that of `journal` can.
     """
@@ -21,9 +21,11 @@ def specs(target):
     undo = {"url": f"{target.url}/undo", "json": {"pod": "${{ labels.pod }}"}}
     safety = {"mode": "manual", "break_after": 1000, "notify": f"{target.url.replace('http', 'json')}/tell"}
     shop = agent(target, polled=True, action={"verify": verify, "undo": undo}, **safety)
-    shop["decide"]["rules"].append({"name": "alerted", "action": "journal"})
+    shop["decide"]["rules"].append({"name": "alerted", "action": "book"})
     journal = {"type": "test.journal", "url": target.url, "pod": "${{ labels.pod }}", "verify": verify}
-    shop["act"]["actions"]["journal"] = journal
+    first = journal | {"pod": "first ${{ labels.pod }}", "verify": None}
+    shop["act"]["actions"] |= {"first": first, "journal": journal}
+    shop["act"]["runbooks"] = {"book": {"steps": ["first", "journal"], "undo": True}}
     return [shop, agent(target, mode="manual", expires="0.2s") | {"agent": {"name": "impatient"}}]
 
 
@@ -87,12 +89,17 @@ class Drill:
 
         run = self.reach(run_id, *FINISHED)
         ended = {each["name"]: each["state"] for each in run["actions"]}
-        assert len(run["actions"]) == 2
-        assert (ended["journal"], self.count("/journal/do", pod), self.count("/journal/undo", pod)) == (
-            "rolled_back",
-            1,
-            1,
-        )
+        assert len(run["actions"]) == 3
+        assert (ended["first"], ended["journal"]) == ("rolled_back", "rolled_back")
+        own = [
+            call
+            for call in self.target.calls
+            if "journal" in call.path and call.body["pod"].split()[-1] == pod
+        ]
+        assert [(call.path, call.body["pod"] == pod) for call in own] == [
+            *(("/journal/do", False), ("/journal/do", True)),
+            *(("/journal/undo", True), ("/journal/undo", False)),
+        ]
         effects = (self.count("/fix", pod), self.count("/undo", pod))
         assert effects in {"rolled_back": [(1, 1)], "unknown": [(0, 0), (1, 0), (1, 1)]}[ended["fix"]]
         for title in ["approval needed", "rolled back"] + ["outcome unknown"] * (ended["fix"] == "unknown"):

@@ -17,6 +17,7 @@ BUDGET, PER, EXPIRES, WITHIN, TIMEOUT, RETRIES, COOLDOWN = 4, 600, 300, 60, 5, 1
 FROZEN = range(240, 360)  # seconds after 12:00 UTC
 UNATTENDED, FORGOTTEN = 3600, 25 * 3600
 EARLIER_STEP = TIMEOUT * (RETRIES + 1) + WITHIN
+FIRST, SECOND, FALLBACK = 1, 2, 3
 
 
 class Crash(BaseException):
@@ -39,9 +40,10 @@ class Message(NamedTuple):
 
 
 class World:
-    def __init__(self, clock, target, *, manual, approvers, asks, can_tell):
+    def __init__(self, clock, target, *, manual, approvers, asks, can_tell, runbook=False):
         self.clock, self.target = clock, target
         self.manual, self.approvers, self.asks, self.can_tell = manual, approvers, asks, can_tell
+        self.runbook = runbook
         self.firing, self.latest, self.sent, self.delivered = {}, {}, [], defaultdict(list)
         self.numbers, self.effects, self.broken = Counter(), {}, []
         self.approvals, self.approved = defaultdict(set), {}
@@ -120,13 +122,15 @@ class World:
         if mishap in (plugin.Transient, plugin.Permanent):
             raise mishap("it was not taken")
         promises = {"repeated": key not in self.effects, "made in a halt": not self.halted}
-        if key.endswith("-undo"):
-            promises["taken back without evidence"] = key.removesuffix("-undo") in self.may_roll_back
+        if key.endswith("-undo"):  # a runbook's are judged at the end, by the order of all its effects
+            promises["taken back without evidence"] = (
+                self.runbook or key.removesuffix("-undo") in self.may_roll_back
+            )
         else:
             promises |= self._promises_of_a_change(config, change, key)
         self.broken += [f"a change was {what}" for what, kept in promises.items() if not kept]
         self.effects[key], self.numbers[config.thing] = (config.service, self.clock()), change[1]
-        if config.step == 1 and not key.endswith("-undo"):
+        if config.step != SECOND and not key.endswith("-undo"):
             self.first_changes[config.service] = key, self.clock()
             self.unheard.discard(config.service)
         if mishap:
@@ -136,15 +140,18 @@ class World:
         now = self.clock()
         recent = [at for other, (_, at) in self.effects.items() if at > now - PER and "undo" not in other]
         first, began = self.first_changes.get(config.service, (None, now))
-        asked = self.manual or (config.step == 2 and now > began + UNATTENDED + EARLIER_STEP)
+        asked = self.manual or (
+            config.step == SECOND and now > began + UNATTENDED + EARLIER_STEP * (1 + self.runbook)
+        )
         shown, until = self.approved.get(key, (None, 0))
         return {
             "not the plan that enough people approved": not asked or shown == change,
             "made after its approval expired": not asked or now <= until,
             "made to a target that had moved": self.numbers[config.thing] == change[0],
-            "made for a problem that had gone, or in doubt": config.step == 2
+            "made for a problem that had gone, or in doubt": config.step == SECOND
             or self.may_fire(config.service),
-            "made after a step that failed": config.step == 1
+            "made after a step that failed": config.step == FIRST
+            or self.runbook
             or (first and f"{first}-undo" not in self.effects),
             "over the budget": len(recent) < BUDGET,
             "made in a freeze": int(now - START) % 86400 not in FROZEN,

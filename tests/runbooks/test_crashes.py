@@ -1,0 +1,102 @@
+"""A crash just before and just after every single commit of a runbook's way."""
+
+import asyncio
+import contextlib
+import itertools
+import shutil
+
+import pytest
+
+from tests.harness import journal_action
+from tests.harness.rig import Rig
+from tests.harness.specs import alert, told
+from tests.runbooks.book import book, path
+from tests.safety.world import Crash
+
+STEPS = [
+    {"id": "found", "do": "read"},
+    {"do": "drain", "each": "steps.found.output", "max": 2},
+    {"wait": "1s"},
+    {"try": ["restart", "go-back"]},
+]
+EFFECTS = [
+    *(f"do {name}" for name in ("x", "y", "restart", "go-back")),
+    *(f"undo {name}" for name in ("go-back", "restart", "y", "x")),
+]
+
+
+def spec(target):
+    document = book(
+        target,
+        STEPS,
+        {"page": {"body": "${{ steps.found.output }}"}},
+        mode="manual",
+        undo=True,
+        on_failure="page",
+    )
+    journal = {"type": "test.journal", "url": target.url}
+    document["act"]["actions"] |= {
+        "drain": journal | {"pod": "${{ item }}"},
+        **{name: journal | {"pod": name, "verify": {"within": "1s"}} for name in ("restart", "go-back")},
+    }
+    return document
+
+
+async def live_through(rig, target, crash_at):
+    """Gives the run, and the point at which it crashed, if it got that far."""
+    points, crashed, dead = itertools.count(), [], []
+
+    def fault_point(point):
+        if not dead and next(points) == crash_at:
+            crashed.append(point)
+            dead.append(True)
+        if dead:
+            raise Crash
+
+    await rig.serve(spec(target))
+    run_id = await rig.start(alert("a"))
+    while (run := await rig.view(run_id))["finished"] is None or not told(target, "rolled back"):
+        before, rig.store.fault_point = asyncio.all_tasks(), fault_point
+        with contextlib.suppress(Crash):
+            await (
+                rig.decide(run) if run["status"] == "awaiting_approval" else rig.wait(31 if crashed else 1)
+            )
+        if dead:
+            for task in (others := asyncio.all_tasks() - before):
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+            await rig.restart()
+            dead.clear()
+    return run, crashed
+
+
+@pytest.mark.timeout(900)
+async def test_a_crash_at_any_commit_loses_no_step_and_repeats_none(tmp_path, target):
+    def note_landing(call):
+        if call.path.startswith("/journal/"):
+            target.readings[f"/landed/{call.body['key']}"] = True
+        return 200
+
+    journal_action.register()
+    target.answer, target.readings["/read"], seen = note_landing, ["x", "y"], set()
+    Rig(f"sqlite:///{tmp_path / 'empty.db'}", tmp_path).store.close()
+    for number in itertools.count():
+        target.calls.clear()
+        rig = Rig(f"sqlite:///{shutil.copyfile(tmp_path / 'empty.db', tmp_path / f'{number}.db')}", tmp_path)
+        try:
+            run, crashed = await live_through(rig, target, number)
+        finally:
+            await rig.close()
+        effects = [
+            f"{c.path.rpartition('/')[2]} {c.body['pod']}" for c in target.calls if "journal" in c.path
+        ]
+        assert effects == EFFECTS, (number, crashed, path(run))
+        assert (run["status"], target.to("/page")[-1].body["message"]) == ("failed", '["x","y"]')
+        if not crashed:
+            break
+        seen.update(crashed)
+    assert seen >= {
+        f"{name}:{side}"
+        for name in ("plan", "receipt", "undo_intent", "undo_receipt")
+        for side in ("before", "after")
+    }
