@@ -14,7 +14,7 @@ from tests.docs.pages import BLOCKS, CLAIMED, PAGES, ROOT, defined_tests, find, 
 
 RUN_ELSEWHERE = {
     ("README.md", "standwatch demo"): (
-        "cli/test_commands.py::test_the_demo_shows_a_fix_that_works_and_one_that_is_rolled_back"
+        "cli/test_commands.py::test_the_demo_shows_a_fix_a_rollback_and_an_escalation"
     ),
     ("docs/background-agents.md", "class Counter"): (
         "markets/test_example.py::test_the_script_remembers_between_runs"

@@ -33,20 +33,21 @@ class DemoServer:
         last = self._log.read_text().strip().rpartition("\n")[2]
         raise StartupError(f"the demo gave up waiting for {what}. The server last said: {last}")
 
-    def action(self, name: str, *, leaving: tuple[str, ...]) -> Json:
-        """The first action of this name that no guard blocked, once it is in none of those states."""
+    def step(self, rule: str, index: int, *, leaving: tuple[str, ...] = ()) -> Json:
+        """A step of the rule's first proposal that no guard blocked, once it is in none of those states."""
 
         def look() -> Json:
-            runs = self.api.get("/agent/logs", params={"limit": 200}).json()["runs"]
-            found = [
-                each
-                for run in runs
-                for each in run["actions"]
-                if each["name"] == name and each["state"] != "blocked"
-            ]
-            return found[-1] if found and found[-1]["state"] not in leaving else None
+            found = self.steps(rule)
+            return found[index] if found and found[index]["state"] not in leaving else None
 
-        return self.until(look, name, 3600 if "awaiting_approval" in leaving else 120)
+        return self.until(look, rule, 3600 if "awaiting_approval" in leaving else 120)
+
+    def steps(self, rule: str) -> list[Json]:
+        for run in reversed(self.api.get("/agent/logs", params={"limit": 1000}).json()["runs"]):
+            found = [each for each in run["actions"] if each["rule"] == rule]
+            if found and found[0]["state"] != "blocked":
+                return found
+        return []
 
 
 @contextlib.contextmanager

@@ -14,6 +14,8 @@ class Shop(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.provider_delay = 0.01
+        self.release = 1
+        """Release 2 gets every price wrong."""
         self.resize(4)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -38,17 +40,23 @@ class _Handler(BaseHTTPRequestHandler):
     server: Shop
 
     def do_GET(self) -> None:
-        took = self.server.checkout()
-        if self.path == "/latency":
-            self._reply(200, {"name": "latency_ms", "value": took})
+        broken = self.server.release == 2
+        if self.path == "/errors":
+            self._reply(200, {"name": "wrong_prices_percent", "value": 100 * broken})
+        elif self.path == "/log":
+            self._reply(200, "release 2: KeyError: 'currency'" if broken else "ok")
+        elif self.path == "/latency":
+            self._reply(200, {"name": "latency_ms", "value": self.server.checkout()})
         else:
-            self._reply(503 if took is None else 200, {})
+            self._reply(503 if self.server.checkout() is None else 200, {})
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers.get("content-length", 0)))
-        self.server.resize(
-            int(self.path.removeprefix("/pool/")) if self.path != "/restart" else self.server.size
-        )
+        what, _, number = self.path.strip("/").partition("/")
+        if what == "release":
+            self.server.release = int(number)
+        else:
+            self.server.resize(int(number) if what == "pool" else self.server.size)
         self._reply(200, {"pool": self.server.size})
 
     def _reply(self, status: int, value: Json) -> None:
