@@ -11,6 +11,7 @@ import "./styles/controls.css";
 import "./styles/parts.css";
 import "./styles/shell.css";
 import "./styles/pages.css";
+import "./styles/steps.css";
 import "./styles/charts.css";
 import "./styles/chat.css";
 

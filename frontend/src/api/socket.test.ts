@@ -13,7 +13,7 @@ test("the back-off doubles up to ten seconds", () => {
 });
 
 test("the token is offered as a subprotocol, and is not in the address", () => {
-  setToken("s3cret???>>");
+  setToken("s3cret???>>", false);
   open().close();
   expect(FakeSocket.last.protocols).toEqual(["standwatch", "bearer.czNjcmV0Pz8_Pj4"]);
   expect(FakeSocket.last.url).toMatch(/^ws:\/\/[^/]+\/ws\/agent$/);

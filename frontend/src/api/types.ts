@@ -16,6 +16,20 @@ export interface Caller {
   authenticated: boolean;
 }
 
+/** Where an action stands in its runbook. */
+export interface RunbookStep {
+  name: string;
+  /** As in `2`, `2b` for a fallback, `3.1` for an item, and `F1` in `on_failure`. */
+  number: string;
+  role: "step" | "fallback" | "on_failure";
+  changes: boolean;
+  /** What an approver must know of it, besides its plan. */
+  conditions: string[];
+  /** It failed, but its `try` went on. */
+  excused: boolean;
+  wait_until: number | null;
+}
+
 export interface Action {
   id: string;
   proposal_id: string;
@@ -24,6 +38,7 @@ export interface Action {
   name: string;
   type: string;
   rule: string;
+  key: string;
   target: string;
   summary: string;
   state: string;
@@ -45,6 +60,12 @@ export interface Action {
   approvers: number;
   expires_at: number | null;
   receipt: { summary?: string; detail?: unknown } | null;
+  output: unknown;
+  runbook: RunbookStep | null;
+  can_retry: boolean;
+  /** The run that this one tries again, and the run that tries this one again. */
+  retry_of: string | null;
+  retried_in: string | null;
   ts: number;
 }
 
@@ -130,6 +151,7 @@ export interface Rule {
   record: Record<(typeof OUTCOMES)[number] | "proposed" | "approved" | "bad_in_a_row", number> & {
     confidence: number | null;
     time_to_recover: number | null;
+    fallbacks: Record<string, { tried: number; helped: number }>;
   };
   breaker_open: boolean;
   autonomy: { earned: boolean; streak: number; needed: number } | null;
@@ -148,7 +170,10 @@ export interface Approval {
   run_id: string;
   agent: string;
   plan_hash: string | null;
+  /** Those that wait. */
   steps: [Action, ...Action[]];
+  /** Of a runbook, every step. */
+  runbook: Action[] | null;
   rule: Rule;
   halt: Omit<Halt, "agent"> | null;
 }

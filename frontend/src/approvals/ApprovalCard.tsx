@@ -4,6 +4,9 @@ import { Link } from "react-router";
 import { path } from "../api/http";
 import { useRun } from "../api/queries";
 import type { Action, Approval } from "../api/types";
+import { runbookTitle, titleOf } from "../runbooks/names";
+import { Progress, Steps } from "../runbooks/Steps";
+import { RetryLinks } from "../runs/Retry";
 import { ActionBadge, ActionNotice, waitsInVain } from "../runs/standing";
 import { Badge } from "../ui/Badge";
 import { useNow } from "../ui/clock";
@@ -25,7 +28,7 @@ interface Props {
 }
 
 export function ApprovalCard({ approval, gone, onDismiss }: Props) {
-  const { steps, rule } = approval;
+  const { steps, rule, runbook } = approval;
   const [first] = steps;
   const run = useRun(approval.run_id, { enabled: gone });
   const latest = (gone && run.data?.actions.filter((each) => each.proposal_id === approval.id)) || [];
@@ -34,47 +37,70 @@ export function ApprovalCard({ approval, gone, onDismiss }: Props) {
     if (needless) onDismiss();
   }, [needless, onDismiss]);
   const name = steps.length > 1 ? `${steps.length} steps` : first.name;
+  const title = runbookTitle(runbook ?? []) ?? `${name} on ${first.target}`;
+  const grounds = (
+    <>
+      <Why action={first} />
+      <Section title={`Record of ${rule.name}`}>
+        <RuleRecord rule={rule} />
+      </Section>
+    </>
+  );
   return (
-    <article className="card approval" aria-label={`${name} on ${first.target}`}>
+    <article className="card approval" aria-label={title}>
       <header className="card-head">
         <div>
-          <h2>
-            {name} <span className="muted">on</span> {first.target}
-          </h2>
+          <h2>{title}</h2>
           <p className="muted small">
             {approval.agent} · proposed <Time at={first.ts} /> ·{" "}
             <Link to={path`/runs/${approval.run_id}`}>View run</Link>
           </p>
+          <RetryLinks action={first} />
         </div>
         {gone ? <Badge tone="quiet">Closed</Badge> : <TimeLeft until={first.expires_at} />}
       </header>
-      <div className="columns">
-        <div className="stack">
-          <Section title="What changes">
-            {steps.map((step, index) => (
-              <div key={step.id} className="stack tight">
-                {steps.length > 1 && (
-                  <strong>
-                    {index + 1}. {step.name} on {step.target}
-                  </strong>
-                )}
-                <Change action={latest.find(({ id }) => id === step.id) ?? step} />
-              </div>
-            ))}
+      {runbook ? (
+        <div className="columns wide-first">
+          <Section title="Steps">
+            <Steps steps={latest.length ? latest : runbook}>{(step) => <Progress step={step} />}</Steps>
           </Section>
-          <Why action={first} />
-          <Section title={`Record of ${rule.name}`}>
-            <RuleRecord rule={rule} />
-          </Section>
+          <div className="stack">
+            {grounds}
+            <EvidenceView actionId={first.id} />
+          </div>
         </div>
-        <EvidenceView actionId={first.id} />
-      </div>
+      ) : (
+        <div className="columns">
+          <div className="stack">
+            <Section title="What changes">
+              {steps.map((step, index) => (
+                <div key={step.id} className="stack tight">
+                  {steps.length > 1 && (
+                    <strong>
+                      {index + 1}. {titleOf(step)}
+                    </strong>
+                  )}
+                  <Change action={latest.find(({ id }) => id === step.id) ?? step} />
+                </div>
+              ))}
+            </Section>
+            {grounds}
+          </div>
+          <EvidenceView actionId={first.id} />
+        </div>
+      )}
       <footer className="card-foot">
         {gone ? (
           <div className="outcome">
             <div className="stack tight grow" role="status">
               <Loaded query={run} what="the outcome">
-                {() => <Outcome asked={steps} latest={latest} />}
+                {() =>
+                  runbook ? (
+                    <RunbookOutcome asked={first} latest={latest} />
+                  ) : (
+                    <Outcome asked={steps} latest={latest} />
+                  )
+                }
               </Loaded>
             </div>
             <SteadyButton onClick={onDismiss}>Dismiss</SteadyButton>
@@ -110,4 +136,17 @@ function Outcome({ asked, latest }: { asked: Action[]; latest: Action[] }) {
       <ActionNotice action={action} />
     </div>
   ));
+}
+
+/** The steps above show how each stands, so this adds only who approved, and what needs a person. */
+function RunbookOutcome({ asked, latest }: { asked: Action; latest: Action[] }) {
+  const names = latest.find(({ id }) => id === asked.id)?.approvals.map((each) => each.by) ?? [];
+  return (
+    <>
+      {names.length > 0 && <p>Approved by {names.join(", ")}.</p>}
+      {latest.map((action) => (
+        <ActionNotice key={action.id} action={action} named />
+      ))}
+    </>
+  );
 }

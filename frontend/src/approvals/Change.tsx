@@ -8,19 +8,20 @@ import { differences } from "./diff";
 /** In these a rollback may have been tried, so the plan's promise of one no longer tells. */
 const AFTER_ROLLBACK = ["ineffective", "rolled_back", "unknown"];
 
-function aboutUndo({ can_undo, left_in_place, state }: Action): string | null {
+function aboutUndo({ can_undo, left_in_place, runbook, state }: Action): string | null {
+  if (runbook?.changes === false) return null;
   if (!can_undo) return "Standwatch cannot take this back";
   return left_in_place || AFTER_ROLLBACK.includes(state) ? null : "can be taken back";
 }
 
-export function Change({ action }: { action: Action }) {
+export function Change({ action, compact }: { action: Action; compact?: boolean }) {
   const rows = differences(action.before, action.after);
   const [only] = rows;
   const undo = aboutUndo(action);
   const summarySaysIt = rows.length === 1 && action.summary.endsWith(`${only?.before} → ${only?.after}`);
   return (
     <div className="stack tight">
-      <p className={summarySaysIt ? "headline" : "prose"}>{action.summary}</p>
+      <p className={summarySaysIt && !compact ? "headline" : "prose"}>{action.summary}</p>
       {rows.length > 0 && !summarySaysIt && (
         <dl className="facts">
           {rows.map(({ field, before, after }) => (

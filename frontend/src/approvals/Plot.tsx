@@ -55,11 +55,12 @@ export function Plot({ series, marks }: { series: Series; marks: { at: number; l
   ).nice(4);
   const yLabel = y.tickFormat(4, Math.max(-low, high) >= 1e4 ? "~s" : undefined);
   const day: Intl.DateTimeFormatOptions = end - start > 86400 ? { month: "short", day: "numeric" } : {};
+  const ticks = time.ticks(Math.max(2, width / (day.day ? 190 : 110)));
   const clock = (at: number) =>
     moment(at, {
       hour: "2-digit",
       minute: "2-digit",
-      second: end - start < 300 ? "2-digit" : undefined,
+      second: end - start < 300 || ticks.some((tick) => tick.getSeconds()) ? "2-digit" : undefined,
       ...day,
     });
   const shown =
@@ -93,8 +94,7 @@ export function Plot({ series, marks }: { series: Series; marks: { at: number; l
             </text>
           </g>
         ))}
-        {time
-          .ticks(Math.max(2, width / (day.day ? 190 : 110)))
+        {ticks
           .filter((tick) => time(tick) < right - (day.day ? 34 : 16))
           .map((tick) => (
             <text key={+tick} x={time(tick)} y={HEIGHT - 4} textAnchor="middle">

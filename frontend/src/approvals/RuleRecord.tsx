@@ -1,5 +1,6 @@
 import { OUTCOMES, type Rule } from "../api/types";
-import { duration, words } from "../ui/format";
+import { Facts } from "../ui/data";
+import { count, duration, words } from "../ui/format";
 
 const LABELS: Record<string, string> = { unplanned: "could not be planned", other: "open or other" };
 
@@ -28,6 +29,16 @@ export function RuleRecord({ rule: { record } }: { rule: Rule }) {
         {record.approved > 0 && `. People approved ${record.approved} of them`}
         {counts.length > 0 && record.confidence === null && ". No verified outcome yet"}.
       </p>
+      {Object.keys(record.fallbacks).length > 0 && (
+        <Facts
+          of={Object.fromEntries(
+            Object.entries(record.fallbacks).map(([name, { tried, helped }]) => [
+              name,
+              `helped ${helped} of ${count(tried, "time")}`,
+            ]),
+          )}
+        />
+      )}
     </div>
   );
 }

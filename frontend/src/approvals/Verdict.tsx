@@ -4,13 +4,21 @@ import { useCommand } from "../api/queries";
 import type { Approval } from "../api/types";
 import { useCaller } from "../shell/caller";
 import { SteadyButton } from "../ui/SteadyButton";
-import { Failure } from "../ui/states";
+import { Failure, Notice } from "../ui/states";
+
+const ASKED_AGAIN = ["plan_changed", "not_shown", "approval_lapsed"];
 
 /** Approve or reject. It sends the hash of the plan on the screen, so the server refuses any other plan. */
 export function Verdict({ approval }: { approval: Approval }) {
+  // A proposal may ask more than once, and no request inherits the answer to the one before.
+  return <Request key={approval.steps[0].expires_at} approval={approval} />;
+}
+
+function Request({ approval }: { approval: Approval }) {
   const caller = useCaller();
   const [reason, setReason] = useState("");
-  const { approvals, approvers, reason: waitsBecause } = approval.steps[0];
+  const { approvals, approvers, code, reason: waitsBecause } = approval.steps[0];
+  const again = ASKED_AGAIN.includes(code ?? "");
   const decide = useCommand((verdict: "approve" | "reject") =>
     request("POST", path`/agent/${verdict}/${approval.run_id}`, {
       body: {
@@ -26,8 +34,13 @@ export function Verdict({ approval }: { approval: Approval }) {
   const busy = decide.isPending || (decided && !mine);
   return (
     <div className="stack tight">
+      {again && (
+        <Notice tone="waiting">
+          <span className="prose">It asks again, because {waitsBecause}</span>
+        </Notice>
+      )}
       <p className="muted small">
-        {given.length === 0 && waitsBecause && `It waits because ${waitsBecause}. `}
+        {!again && given.length === 0 && waitsBecause && `It waits because ${waitsBecause}. `}
         {approvers > 1 &&
           `${given.length} of ${approvers} approvals${given.length ? `: ${given.join(", ")}` : ""}. `}
         {approval.halt && `Halted by ${approval.halt.by}: it cannot be approved until that is lifted. `}

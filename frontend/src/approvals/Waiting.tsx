@@ -19,7 +19,7 @@ export function Waiting({ runId, empty }: { runId?: string; empty?: ReactNode })
           found.waiting_total + found.unknown_total - found.waiting.length - found.unknown.length;
         return (
           <>
-            <Cards found={found} empty={empty} />
+            <Cards found={found} empty={empty} inRun={!!runId} />
             {hidden > 0 && limit < MOST && (
               <button type="button" onClick={() => setLimit(Math.min(MOST, limit * 2))}>
                 Show more ({hidden} not shown)
@@ -32,17 +32,18 @@ export function Waiting({ runId, empty }: { runId?: string; empty?: ReactNode })
   );
 }
 
-function Cards({ found, empty }: { found: Approvals; empty: ReactNode }) {
-  const [placed, dismiss] = useSteady(found.waiting);
+function Cards({ found, empty, inRun }: { found: Approvals; empty: ReactNode; inRun: boolean }) {
+  const [all, dismiss] = useSteady(found.waiting);
+  // A run's page shows a runbook's path itself, so a closed card would repeat it.
+  const placed = all.filter(({ item, gone }) => !(inRun && gone && item.runbook));
   if (!placed.length && !found.unknown.length) return empty;
   return (
     <>
-      {placed.map(({ item, gone }) => (
-        <ApprovalCard key={item.id} approval={item} gone={gone} onDismiss={() => dismiss(item.id)} />
-      ))}
-      {/* Last, so that one that comes or goes moves no Approve button. */}
       {found.unknown.map((action) => (
         <UnknownCard key={action.id} action={action} />
+      ))}
+      {placed.map(({ item, gone }) => (
+        <ApprovalCard key={item.id} approval={item} gone={gone} onDismiss={() => dismiss(item.id)} />
       ))}
     </>
   );

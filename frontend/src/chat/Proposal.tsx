@@ -3,6 +3,8 @@ import { path } from "../api/http";
 import { useApprovals, useRun } from "../api/queries";
 import { Change } from "../approvals/Change";
 import { Verdict } from "../approvals/Verdict";
+import { runbookTitle } from "../runbooks/names";
+import { Progress, Steps } from "../runbooks/Steps";
 import { ActionBadge, ActionNotice, needsApproval } from "../runs/standing";
 import { StateBadge } from "../ui/Badge";
 import { Loaded } from "../ui/states";
@@ -24,6 +26,15 @@ export function Proposal({ runId, action: name }: { runId: string; action: strin
             <p>
               <strong>{name}</strong> <StateBadge state={run.status} />
             </p>
+          ) : runbookTitle(run.actions) ? (
+            <Steps steps={run.actions}>
+              {(step) => (
+                <>
+                  <Progress step={step} />
+                  <ActionNotice action={step} />
+                </>
+              )}
+            </Steps>
           ) : (
             run.actions.map((action) => (
               <div key={action.id} className="stack tight">

@@ -2,11 +2,14 @@ import { useHistory } from "../api/queries";
 import type { Action, AuditEntry, Run } from "../api/types";
 import { Change, Why } from "../approvals/Change";
 import { EvidenceView } from "../approvals/Evidence";
+import { byProposal, runbookTitle, titleOf } from "../runbooks/names";
+import { Progress, Steps } from "../runbooks/Steps";
 import { toneOf } from "../ui/Badge";
 import { Code, Disclosure } from "../ui/data";
 import { fullTime, isEmpty, moment, sentence, words } from "../ui/format";
 import { Section } from "../ui/Page";
 import { Loaded } from "../ui/states";
+import { Retry, RetryLinks } from "./Retry";
 import { ActionBadge, ActionNotice, needsApproval } from "./standing";
 
 const OPEN_AT_FIRST = 3;
@@ -14,32 +17,26 @@ const OPEN_AT_FIRST = 3;
 export function Actions({ run }: { run: Run }) {
   const history = useHistory(run.id);
   const ofRun = history.data?.filter((entry) => entry.action_id === null) ?? [];
+  const proposals = byProposal(run.actions);
+  const others = proposals.filter((steps) => !runbookTitle(steps)).flat();
   return (
     <>
-      {run.actions.length > 0 && (
+      {proposals.filter(runbookTitle).map((steps) => (
+        <Runbook key={steps[0].proposal_id} steps={steps} />
+      ))}
+      {others.length > 0 && (
         <Section title="Actions">
-          {run.actions.map((action, index) => (
+          {others.map((action, index) => (
             <Disclosure
               key={action.id}
               className="boxed"
-              open={index < OPEN_AT_FIRST || action.left_in_place}
+              open={index < OPEN_AT_FIRST || action.left_in_place || action.can_retry}
               summary={<Heading action={action} />}
             >
               <ActionNotice action={action} />
-              <div className="columns">
-                <div className="stack">
-                  {!needsApproval(action) && <Detail action={action} />}
-                  <Section title="History">
-                    <Loaded query={history} what="the history">
-                      {(entries) => (
-                        <History entries={entries.filter((each) => each.action_id === action.id)} />
-                      )}
-                    </Loaded>
-                  </Section>
-                </div>
-                {/* While it waits, its approval card shows these. */}
-                {!needsApproval(action) && <EvidenceView actionId={action.id} />}
-              </div>
+              <Retry action={action} />
+              <RetryLinks action={action} />
+              <Details action={action} />
             </Disclosure>
           ))}
         </Section>
@@ -53,18 +50,59 @@ export function Actions({ run }: { run: Run }) {
   );
 }
 
+/** The path that it has taken so far. */
+function Runbook({ steps }: { steps: [Action, ...Action[]] }) {
+  const title = `Runbook ${runbookTitle(steps)}`;
+  const asking = steps.some(needsApproval); // then its approval card shows the plans and the findings
+  return (
+    <section className="card stack" aria-label={title}>
+      <div>
+        <h2>{title}</h2>
+        <RetryLinks action={steps[0]} />
+      </div>
+      <Steps steps={steps}>
+        {(step) => (
+          <>
+            {!asking && <Progress step={step} />}
+            <ActionNotice action={step} />
+            <Retry action={step} />
+            <Disclosure className="small" summary="Details">
+              <Details action={step} />
+            </Disclosure>
+          </>
+        )}
+      </Steps>
+    </section>
+  );
+}
+
 function Heading({ action }: { action: Action }) {
   return (
     <>
-      <strong className="grow">
-        {action.name} on {action.target}
-      </strong>
+      <strong className="grow">{titleOf(action)}</strong>
       <ActionBadge action={action} />
     </>
   );
 }
 
-function Detail({ action }: { action: Action }) {
+function Details({ action }: { action: Action }) {
+  return (
+    <div className="columns">
+      <div className="stack">
+        {!needsApproval(action) && <PlanAndAnswer action={action} />}
+        <Section title="History">
+          <Loaded query={useHistory(action.run_id)} what="the history">
+            {(entries) => <History entries={entries.filter((each) => each.action_id === action.id)} />}
+          </Loaded>
+        </Section>
+      </div>
+      {/* While it waits, its approval card shows these. */}
+      {!needsApproval(action) && <EvidenceView actionId={action.id} />}
+    </div>
+  );
+}
+
+function PlanAndAnswer({ action }: { action: Action }) {
   return (
     <>
       {action.summary && (

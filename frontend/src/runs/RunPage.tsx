@@ -70,6 +70,7 @@ function Body({ run }: { run: Run }) {
   const needsPerson = run.actions.some((action) => needsApproval(action) || action.state === "unknown");
   const [asked, setAsked] = useState(needsPerson);
   if (needsPerson && !asked) setAsked(true);
+  const [urgent] = useState(run.actions.some((action) => action.left_in_place || action.can_retry));
   const { state, result } = runStanding(run);
   return (
     <>
@@ -85,9 +86,11 @@ function Body({ run }: { run: Run }) {
         </Notice>
       )}
       {asked && <Waiting runId={run.id} />}
+      {/* The actions come first if one needs a person. The order is fixed as the page opens, so nothing jumps. */}
+      {urgent && <Actions run={run} />}
       <Stages run={run} />
       <ReportView run={run} />
-      <Actions run={run} />
+      {!urgent && <Actions run={run} />}
       <Disclosure className="boxed" summary="Explain: what each rule saw, and each guard’s verdict">
         <RunExplanation runId={run.id} />
       </Disclosure>

@@ -3,6 +3,7 @@ import { List } from "lucide-react";
 import { Link, useSearchParams } from "react-router";
 import { get, path } from "../api/http";
 import { RUN_STATUSES, type Run } from "../api/types";
+import { byProposal, runbookTitle, titleOf } from "../runbooks/names";
 import { AgentPicker } from "../ui/AgentPicker";
 import { StateBadge } from "../ui/Badge";
 import { sentence, words } from "../ui/format";
@@ -71,13 +72,15 @@ function RunList({ runs, filtered }: { runs: Run[]; filtered: boolean }) {
   return (
     <ul className="card runs">
       {runs.map((run) => {
-        const [first, ...others] = run.actions;
+        const [first, ...others] = byProposal(run.actions).flatMap(
+          (steps) => runbookTitle(steps) ?? steps.map(titleOf),
+        );
         const { state, result } = runStanding(run);
         return (
           <li key={run.id}>
             <Link to={path`/runs/${run.id}`}>
               <span className="what">
-                {first ? <strong>{`${first.name} on ${first.target}`}</strong> : sentence(result)}
+                {first ? <strong>{first}</strong> : sentence(result)}
                 {others.length > 0 && ` and ${others.length} more`}
               </span>
               <span className="detail muted small">

@@ -12,6 +12,8 @@ export const waitsInVain = ({ state, code }: Action) =>
 
 export const needsApproval = (action: Action) => action.state === "awaiting_approval" && !waitsInVain(action);
 
+export const hasStarted = ({ state }: Action) => state !== "pending" && state !== "awaiting_approval";
+
 const hasRecurred = ({ code }: Action) => code === "recurred";
 
 export function runStanding({ status, result, actions }: Run): { state: string; result: string } {
@@ -29,7 +31,9 @@ export function ActionBadge({ action }: { action: Action }) {
     ? "problem_gone"
     : hasRecurred(action)
       ? "problem_came_back"
-      : action.state;
+      : action.runbook?.wait_until
+        ? "waiting"
+        : action.state;
   return (
     <span className="badges">
       <StateBadge state={state} />
@@ -39,34 +43,32 @@ export function ActionBadge({ action }: { action: Action }) {
 }
 
 /** What a person must know about an action besides its state, if anything. */
-export function ActionNotice({ action }: { action: Action }) {
+export function ActionNotice({ action, named }: { action: Action; named?: boolean }) {
   if (waitsInVain(action)) {
     return (
       <Notice tone="quiet">The problem has gone. If it comes back, this asks for approval again.</Notice>
     );
   }
   if (hasRecurred(action)) return <Notice tone="bad">The problem came back after this was verified.</Notice>;
-  if (action.code === "rollback_failed") {
-    const retry = (reason: string | null) =>
-      request("POST", path`/agent/rollback/${action.id}`, { body: { reason } });
-    return (
-      <Notice tone="bad">
-        <span>
-          <strong>The change is still in place.</strong> It was not rolled back.
-        </span>
-        <Confirm label="Try the rollback again" title={`Roll back ${action.name}?`} send={retry}>
-          Standwatch tries once more to undo the change to {action.target}.
-        </Confirm>
-      </Notice>
-    );
-  }
+  if (!action.left_in_place) return null;
+  const tried = action.code === "rollback_failed";
+  const rollBack = (reason: string | null) =>
+    request("POST", path`/agent/rollback/${action.id}`, { body: { reason } });
   return (
-    action.left_in_place && (
-      <Notice tone="bad">
-        <span>
-          <strong>The change is still in place.</strong> Its proposal ended early.
-        </span>
-      </Notice>
-    )
+    <Notice tone="bad">
+      <span>
+        <strong>The change {named && `of ${action.name} `}is still in place.</strong>{" "}
+        {tried ? "It was not rolled back." : "Its proposal ended early."}
+      </span>
+      {action.can_undo && (
+        <Confirm
+          label={tried ? "Try the rollback again" : "Take it back"}
+          title={`Roll back ${action.name}?`}
+          send={rollBack}
+        >
+          Standwatch tries to undo the change to {action.target}.
+        </Confirm>
+      )}
+    </Notice>
   );
 }

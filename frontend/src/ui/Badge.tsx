@@ -16,7 +16,7 @@ const STATES: Record<Exclude<Tone, "quiet">, string[]> = {
     "problem_came_back",
   ],
   waiting: ["awaiting_approval", "unverified", "holding"],
-  busy: ["running", "applying", "verifying", "proposed"],
+  busy: ["running", "applying", "verifying", "waiting", "proposed"],
 };
 
 export function toneOf(state: string): Tone {
