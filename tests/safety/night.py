@@ -96,6 +96,9 @@ class Night:
             },
         }
 
+    async def begin(self):
+        """What happens before the first move."""
+
     async def fire(self):
         alert = self.chance.choice("aab"), self.chance.choice([1, 2])
         await self._send(self.world.fire(*alert, flaps=self.maybe(0.5)))
@@ -255,6 +258,7 @@ async def live_through(kind, seed, rig, target):
     night, moves = kind(chance := random.Random(seed), rig, target), []
     await rig.serve(night.spec())
     try:
+        await night.begin()
         for move in chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=MOVES):
             moves.append(move.__name__)
             await move(night)

@@ -4,12 +4,13 @@ import itertools
 
 import pytest
 
+from standwatch import plugin
 from tests.safety import world
 from tests.safety.night import HISTORIES, MUST_BE_TOLD, Night, live_through_many
 
 
 class RunbookNight(Night):
-    """The rule tries `first` or else `fallback`, and then does `second`. On failure all is taken back, and it pages."""
+    """The rule tries `first` or else `fallback`, and then does `second`. On failure it pages, and may take all back."""
 
     runbook = True
 
@@ -20,9 +21,26 @@ class RunbookNight(Night):
         }
         actions["fallback"] = actions["first"] | {"step": world.FALLBACK}
         actions["page"] = {"type": "notify"}
-        book = {"steps": [{"try": ["first", "fallback"]}, "second"], "undo": True, "on_failure": "page"}
+        self.undoes = self.maybe(0.5)
+        book = {
+            "steps": [{"try": ["first", "fallback"]}, "second"],
+            "undo": self.undoes,
+            "on_failure": "page",
+        }
         spec["decide"]["rules"][0]["action"] = "book"
         return spec | {"act": {"actions": actions, "runbooks": {"book": book}}}
+
+    async def begin(self):
+        """Chance seldom gets as far as a refused last step, so some nights begin with one."""
+        if self.maybe(0.3):
+            await self._deliver(self.world.fire("a", 1, flaps=False))
+            await self.work()
+            await self.decide()
+            await self.work()
+            await self._deliver(self.world.resolve(("a", 1)))
+            self.world.mishaps.append(plugin.Permanent)
+            self.rig.now += world.WITHIN + 1
+            await self.work()
 
     async def account_for_everything(self):
         await super().account_for_everything()
@@ -48,11 +66,12 @@ class RunbookNight(Night):
         assert not (undone and (succeeded or ends & {"unverified", "no_data"})), (
             "it was taken back without a failure"
         )
+        assert self.undoes or not undone, "it was taken back, though the runbook does not say so"
         if done and not succeeded:
             assert steps["page"]["state"] == "applied", "it failed after a change, and nobody was paged"
             held_up = ends & {"unverified", "no_data", "unknown", "rollback_failed"}
             standing = [name for name in done if name not in undone and steps[name]["code"] != "target_moved"]
-            assert held_up or not standing, f"{standing} was not taken back"
+            assert held_up or not (standing and self.undoes), f"{standing} was not taken back"
         self.seen.update(
             f"{verb} {name}" for verb, found in (("did", done), ("undid", undone)) for name in found
         )

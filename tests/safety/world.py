@@ -130,9 +130,10 @@ class World:
             promises |= self._promises_of_a_change(config, change, key)
         self.broken += [f"a change was {what}" for what, kept in promises.items() if not kept]
         self.effects[key], self.numbers[config.thing] = (config.service, self.clock()), change[1]
-        if config.step != SECOND and not key.endswith("-undo"):
-            self.first_changes[config.service] = key, self.clock()
-            self.unheard.discard(config.service)
+        if not key.endswith("-undo"):
+            self.unheard.discard(config.service)  # all of this change's window comes after the downtime
+            if config.step != SECOND:
+                self.first_changes[config.service] = key, self.clock()
         if mishap:
             raise mishap("the answer was lost")
 
