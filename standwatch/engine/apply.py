@@ -64,9 +64,8 @@ async def start(work: Work, proposal: Proposal, step: Step) -> None:
     if state is S.APPLYING and bound:
         if time.monotonic() - asked > work.engine.lease_seconds / 4:  # frozen, and perhaps taken over
             await work.engine.store.read(lambda tx: runs.check(tx, work.lease))
-        await _finish(
-            work, proposal, step, await calls.write(Call(work, proposal, step, bound, change, step.id))
-        )
+        outcome = await calls.write(Call(work, proposal, step, bound, change, step.id))
+        await _finish(work, proposal, step, outcome, bound.longest)
     elif state is S.PENDING:
         await asyncio.sleep(_TARGET_BUSY)
 
@@ -75,14 +74,16 @@ async def recover(work: Work, proposal: Proposal, step: Step) -> None:
     """Settle a step that a dead process left applying."""
     assert step.plan is not None
     outcome: Outcome | None
+    longest = 0.0
     if not step.sent:
         outcome = None
     elif isinstance(bound := await _bind(work, proposal, step), str):
         outcome = Outcome(Status(S.UNKNOWN, Code.INTERRUPTED, f"the target could not be asked: {bound}"))
     else:
         outcome = await calls.after_crash(Call(work, proposal, step, bound, step.plan.change, step.id))
+        longest = bound.longest
     if outcome is not None:
-        await _finish(work, proposal, step, outcome)
+        await _finish(work, proposal, step, outcome, longest)
         return
 
     def start_over(tx: Tx) -> None:
@@ -129,10 +130,10 @@ async def _bind(work: Work, proposal: Proposal, step: Step) -> Bound | str:
         return describe(error)
 
 
-async def _finish(work: Work, proposal: Proposal, step: Step, outcome: Outcome) -> None:
+async def _finish(work: Work, proposal: Proposal, step: Step, outcome: Outcome, longest: float) -> None:
     def record(tx: Tx) -> None:
         error = outcome.result.reason if outcome.target_down else None
         note_health(tx, proposal.agent, f"target:{step.action}", error)
-        send(tx, proposal.id, events.Called(step.id, work.spec, outcome.result, outcome.receipt))
+        send(tx, proposal.id, events.Called(step.id, work.spec, outcome.result, outcome.receipt, longest))
 
     await calls.store_outcome(work, Commit.RECEIPT, record)

@@ -128,9 +128,6 @@ class Scripted(World):
 
     def land(self, proposal: Proposal, step: Step) -> None:
         outcome, verify = self.outcome_for(proposal, step), self.spec.actions[step.action].block.verify
-        if step.state is S.ROLLING_BACK:
-            self.send(proposal.id, events.RollbackCalled(step.id, Status(S.APPLIED)))
-            return
         receipt = None
         if step.place and outcome not in (S.FAILED, S.UNKNOWN):  # what a later step, or `undo`, may ask of it
             receipt = {"output": self.output_for(proposal, step)}

@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Any
 
 from standwatch.model import ActionState as S
-from standwatch.model import Json, Proposal, Step
+from standwatch.model import Json, Proposal, Status, Step
 from standwatch.plugin import Context
-from standwatch.policy import machine, rules, states
+from standwatch.policy import machine, rules
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import Effects
 from standwatch.policy.runbook import drafting
@@ -117,7 +117,9 @@ class World(ABC):
                 elif not self._resolve(proposal) and proposal.step(step.id).state is S.PENDING:
                     self.start(proposal, proposal.step(step.id))
             for each, step in ready:
-                if (now := self.proposals[each].step(step.id)).state in states.CALLING:
+                if (now := self.proposals[each].step(step.id)).state is S.ROLLING_BACK:
+                    self.send(each, events.RollbackCalled(step.id, Status(S.APPLIED)))
+                elif now.state is S.APPLYING:
                     self.land(self.proposals[each], now)
 
     def _resolve(self, proposal: Proposal) -> bool:

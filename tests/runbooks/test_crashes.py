@@ -10,7 +10,7 @@ import pytest
 from tests.harness import journal_action
 from tests.harness.rig import Rig
 from tests.harness.specs import alert, told
-from tests.runbooks.book import book, path
+from tests.runbooks.book import book, calls, fire, path
 from tests.safety.world import Crash
 
 STEPS = [
@@ -100,3 +100,20 @@ async def test_a_crash_at_any_commit_loses_no_step_and_repeats_none(tmp_path, ta
         for name in ("plan", "receipt", "undo_intent", "undo_receipt")
         for side in ("before", "after")
     }
+
+
+async def test_a_step_that_starts_over_after_a_crash_gains_no_time_on_its_approval(rig, target):
+    def fault_point(point):
+        if dead or (point == "intent:before" and calls(target)):
+            dead.append(True)
+            raise Crash
+
+    slow = {"fix2": {"timeout": "1h", "retries": 0}}
+    await rig.serve(book(target, ["fix1", "fix2"], slow, mode="manual", safety={"expires": "10m"}))
+    run, dead, rig.store.fault_point = await fire(rig), [], fault_point
+    with pytest.raises(Crash):
+        await rig.decide(run)
+    rig.now += 1800
+    await rig.restart()
+    run = await rig.wait(0, run)
+    assert (calls(target), run["actions"][1]["code"]) == (["fix1"], "approval_lapsed")

@@ -50,9 +50,9 @@ async def test_a_spec_test_gives_outputs_and_outcomes_and_follows_waits_and_veri
                 "at": "71s",
                 "changed": [{"step": "3"}, {"name": "fix1", "state": "ineffective"}, {"state": "verifying"}],
             },
-            {"at": "80s", "signal": alert("a", status="resolved")},
             {
-                "at": "82s",
+                "at": "80s",
+                "signal": alert("a", status="resolved"),
                 "changed": [{"name": "fix2", "state": "verified"}, {"name": "page", "state": "skipped"}],
             },
         ],
@@ -122,7 +122,7 @@ async def test_a_backtest_follows_the_real_paths_and_shows_what_an_edit_would_do
     longer["act"]["runbooks"]["book"]["steps"] = ["page", *STEPS]
     assert ("a", "page") in replay(longer)[1]["added"]
     spec["safety"]["budgets"] = [{"max": 0, "per": "1h", "actions": "fix2"}]
-    assert replay(spec)[1]["removed"] == [("a", "fix2"), ("b", "fix2")]
+    assert replay(spec)[1] == {"added": [("a", "page")], "removed": [("a", "fix2"), ("b", "fix2")]}
 
 
 async def test_explain_lists_the_steps_and_where_it_would_ask(rig, target):

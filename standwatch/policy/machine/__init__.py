@@ -44,7 +44,12 @@ STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
     events.Decided: (interventions.decide,),
     events.Expired: (interventions.expire,),
     events.Sending: (before_change.halt_allows_sending, before_change.note_sending),
-    events.Called: (after_change.keep_receipt, after_change.start_waiting, after_change.start_verification),
+    events.Called: (
+        after_change.allow_later_steps_its_time,
+        after_change.keep_receipt,
+        after_change.start_waiting,
+        after_change.start_verification,
+    ),
     events.Waited: (after_change.end_waiting,),
     events.Checked: (after_change.keep_finding, after_change.give_verdict),
     events.RollbackDue: (after_change.halt_allows_rollback, after_change.store_rollback_intent),

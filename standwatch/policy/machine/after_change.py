@@ -16,6 +16,15 @@ from standwatch.spec.spec import Spec
 _ALERT_EVERY = 1.0  # seconds between looks at an alert, which cost no outside call
 
 
+def allow_later_steps_its_time(t: Transition, event: Called) -> None:
+    """Not before its call has ended, so that a step which starts over after a crash gains no time."""
+    if t.proposal.runbook is not None and t.step.action != WAIT and event.result.state is not S.PENDING:
+        block = event.spec.actions[t.step.action].block
+        call = block.timeout * (block.retries + 1) if t.step.workflow_step is None else event.longest
+        verification = block.verify.within + block.verify.hold if block.verify else 0
+        asking.extend_approval(t, event.spec, call + verification)
+
+
 def keep_receipt(t: Transition, event: Called) -> Status | None:
     if event.result.state is not S.APPLIED:
         return event.result

@@ -89,10 +89,7 @@ def begin_applying(t: Transition, event: Planned) -> None:
     if isinstance(plan := event.plans[event.step_id], Plan):
         asking.set_plan(t, t.step, plan)
     if t.proposal.runbook is not None:
-        block = event.spec.actions[t.step.action].block
-        call = block.timeout * (block.retries + 1) if t.step.workflow_step is None else event.longest
-        verification = block.verify.within + block.verify.hold if block.verify else 0
-        asking.extend_approval(t, event.spec, 0 if t.step.type == "wait" else call + verification)
+        asking.extend_approval(t, event.spec, 0)  # sets the limit of one that needed no approval
     busy_until = t.now + event.longest if t.step.changes else None
     t.move(t.step, Status(S.APPLYING), busy_until=busy_until, sent=event.sent)
 

@@ -89,6 +89,7 @@ class Called(StepEvent):
     spec: Spec
     result: Status
     receipt: Json = None
+    longest: float = 0
 
 
 @dataclass
