@@ -311,7 +311,7 @@ class Step:
     excused: bool = False
     """It is in a fallback that failed, but its `try` has not."""
     carried: ActionState | None = None
-    """In a retry: how it ended in the earlier proposal. It is not run again."""
+    """In a retry: how it ended in the earlier proposal. It is not run again, and this proposal may take it back."""
     taken_back: bool = False
     """Its rollback began because a later step went badly, and not because of its own verification."""
     left_in_place: bool = False
@@ -325,6 +325,12 @@ class Step:
     """When it started its problem's cooldown."""
     spent_at: float | None = None
     """When it was counted against the budgets."""
+
+    @property
+    def result(self) -> ActionState:
+        """Its state or, while a carried step is left alone, the one in which it ended."""
+        untouched = self.code is Code.DONE_BEFORE
+        return self.carried if self.carried and untouched else self.state
 
     @property
     def is_certain(self) -> bool:

@@ -98,15 +98,14 @@ def describe(waiting: Sequence[Proposal], ledger: StoredLedger, link: str, notic
             parts.append(f"### {display.number(step)}{_text(step.name)}{where}")
             parts += [f"**{_text(summary)}**"] if summary else []
             parts += [f"*{_text('; '.join(marks))}*"] if (marks := display.marks(step)) else []
-            # An indented block is shown as it is written, whatever it holds.
-            parts += (
-                [textwrap.indent("\n".join(found.splitlines()), "    ")]
-                if (found := display.finding(step, 2000))
-                else []
-            )
             for side in ("before", "after"):  # a number or a word is already in the summary
                 if isinstance(value := getattr(step.plan, side, None), dict | list):
                     parts.append(f"{side.title()}: {_text(json.dumps(value, ensure_ascii=False))}")
+        for step in proposal.steps:  # after the changes, which a long output would push out of sight
+            if found := display.finding(step, 2000):
+                parts.append(f"### What {_text(step.name)} found")
+                # An indented block is shown as it is written, whatever it holds.
+                parts.append(textwrap.indent("\n".join(found.splitlines()), "    "))
         parts.append(
             f"- Why: {_text(proposal.why)}\n"
             f"- Asked because {_text(proposal.waiting[0].reason or '')}\n"

@@ -93,12 +93,13 @@ async def roll_back(engine: Engine, action_id: str, *, by: str, reason: str | No
     def write(tx: Tx) -> str:
         proposal = _with_step(tx, action_id)
         if not (step := proposal.step(action_id)).left_in_place:
+            retried = f", and the run {proposal.retried_in} has taken it over" * bool(proposal.retried_in)
             raise Conflict(
-                f"only a change that was left in place can be rolled back; this one is {step.state.public}"
+                f"only a change that was left in place can be rolled back; this one is {step.state.public}{retried}"
             )
         if step.plan is None or step.plan.undo is None:
             raise Conflict(f"{step.name} has no undo")
-        if later := actions.later_change(tx, proposal, step):
+        if later := actions.later_change(tx, *proposals.origin(tx, proposal, step)):
             raise Conflict(
                 f"{step.target} has been changed again since, in the run {later}, and this would undo that"
             )
@@ -137,8 +138,10 @@ async def retry(engine: Engine, wanted: str, *, by: str, reason: str | None = No
         earlier = runs.need(tx, failed.run_id)
         why = f"{by} asked to try the run {earlier.id} again, from {start.name}"
         run = transitions.follow_up(tx, earlier, why, version=spec.version, trigger="retry", by=by)
-        send(tx, failed, events.Retried(start.id, run.id, by, reason))
-        transitions.add(tx, [retrying.again(spec, failed, start, run.id)], spec, ledger)
+        retried = retrying.again(spec, failed, start, run.id)
+        carried = {old.id for old, new in zip(failed.steps, retried.steps, strict=True) if new.carried}
+        send(tx, failed, events.Retried(start.id, run.id, by, reason, carried))
+        transitions.add(tx, [retried], spec, ledger)
         return run.id
 
     return await store.write(Commit.CONTROL, write)

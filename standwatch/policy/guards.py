@@ -4,7 +4,7 @@ The step machine asks them when an action is proposed, and again in the commit t
 To add one, give it a `Code`, write a function like those below, and list it in `GUARDS`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
@@ -90,6 +90,20 @@ def _budgets(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> st
             whose = {"target": candidate.target, "rule": f"the rule {candidate.rule}", "agent": "this agent"}
             period = "today" if budget.per == "day" else f"in the last {_span(budget.per)}"
             return f"budget: {spent} of {budget.max} changes for {whose[budget.scope]} were made {period}"
+    return None
+
+
+def shortfall(planned: Sequence[Candidate], spec: Spec, ledger: Ledger, now: float) -> str | None:
+    """Says so if a budget, as it is now, has room for only some of these changes."""
+    for budget in spec.safety.budgets:
+        scopes: dict[str, list[Candidate]] = {}
+        for each in planned:
+            if not budget.actions or each.action in budget.actions:
+                scopes.setdefault(each.target if budget.scope == "target" else "", []).append(each)
+        for own in scopes.values():
+            room = max(budget.max - ledger.spent(budget, own[0], budget_start(budget, now)), 0)
+            if room < len(own):
+                return f"a budget now has room for only {room} of {len(own)} changes, so it may stop part of the way"
     return None
 
 

@@ -24,6 +24,8 @@ _SOURCE = re.compile(r"""(?<![\w.])sources\b(?:\.\??(\w+)\b(?!\()|\[\??\s*["']([
 _STEP_BY_TEXT = re.compile(r"""(?<![\w.])steps\[(\??)\s*["'](\w+)["']\s*\]""")
 _STEP_IN = re.compile(r"""["'](\w+)["']\s+in\s+steps\b(?![.\[])""")
 _STEP = re.compile(r"(has\(\s*)?(?<![\w.])steps\b(?:\.(\??)(\w+)\b(?!\()(\s*\))?)?")
+_STEP_FIELD = re.compile(r"(?<![\w.])steps\.\??\w+\.\??(\w+)\b(?!\()")
+_STEP_STATE = re.compile(r"""(?<![\w.])steps\.\w+\.state\s*[=!]=\s*["'](\w*)["']""")
 _CAUSE = re.compile(r"<input>:-?\d+:-?\d+: (.*)")
 _MIXED_COMPARISON = re.compile(r"'_([<>]=?|[=!]=)_' applied to '\((double, int|int, double)\)'")
 _MIXED_ARITHMETIC = re.compile(r"'_[-+*/]_' applied to '\((double, int|int, double)\)'")
@@ -77,6 +79,16 @@ class Expression:
         return {
             name: next(h for h in ("tests", "needs", "optional") if h in ways) for name, ways in found.items()
         }
+
+    @property
+    def step_fields(self) -> set[str]:
+        """As `output` in `steps.logs.output`."""
+        return set(_STEP_FIELD.findall(_STRING.sub('""', self.text))) if self.steps else set()
+
+    @property
+    def step_states(self) -> set[str]:
+        """The words with which it compares the state of a step."""
+        return set(_STEP_STATE.findall(self.text)) if self.steps else set()
 
     def uses(self, variable: str) -> bool:
         """Not so where the name is a macro's own, as in `data.map(item, item.id)`."""

@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from standwatch.model import SIGNAL
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
+from standwatch.model import SIGNAL, ActionState
 from standwatch.spec import limits
 from standwatch.spec.annotations import Place
 from standwatch.spec.expressions import Expression, compiled
@@ -11,6 +14,9 @@ from standwatch.spec.faults import Faults, suggest
 from standwatch.spec.references import RULES, RUNBOOKS
 from standwatch.spec.runbooks import StepBlock, origin_of, steps_in
 from standwatch.spec.spec import Spec
+
+_FIELDS = ("state", "output", "before", "after")
+_STATES = {state.public.value for state in ActionState}
 
 
 class _Before(NamedTuple):
@@ -148,6 +154,10 @@ class _Runbook:
         for expression in found:
             for source in expression.sources - {"*", SIGNAL, *self._spec.sources}:
                 self._add(place, f'unknown source "{source}".{suggest(source, self._spec.sources)}')
+            for field in sorted(expression.step_fields - set(_FIELDS)):
+                self._add(place, f'a step has no field "{field}". It has {", ".join(_FIELDS)}')
+            for state in sorted(expression.step_states - _STATES):
+                self._add(place, f'a step is never "{state}".{suggest(state, _STATES)}')
             for name, how in expression.steps.items():
                 if name not in {*self._ids, "*"}:
                     hint = suggest(name, self._ids) or ' Give the step an "id"'
@@ -160,12 +170,19 @@ class _Runbook:
 
     def _arguments(self, place: Place, name: str, block: StepBlock) -> None:
         schema = self._spec.params_schema(name)
+        computed = {at[0] for at in self._spec.runbook_steps[origin_of(place)].templates}
         for key in block.with_ if schema["properties"] else ():
             if key not in schema["properties"]:
                 self._add(
                     (*place, "with", key),
                     f'"{name}" has no param "{key}".{suggest(key, schema["properties"])}',
                 )
+            elif key not in computed and (
+                error := best_match(
+                    Draft202012Validator(schema["properties"][key]).iter_errors(block.with_[key])
+                )
+            ):
+                self._add((*place, "with", key), f'the param "{key}" of "{name}": {error.message[:300]}')
         for key in schema["required"]:
             if key not in block.with_ and key not in (self._block.params or {}):
                 self._add(place, f'"{name}" needs the param "{key}". Give it in "with"')

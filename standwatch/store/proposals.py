@@ -107,6 +107,15 @@ def of_run(tx: Tx, run_id: str) -> list[Proposal]:
     return _load(tx, _OF_RUN, {"run": run_id})
 
 
+def origin(tx: Tx, proposal: Proposal, step: Step) -> tuple[Proposal, Step]:
+    """Where a step's change was made: for one that a retry has taken over, in an earlier run if that is kept."""
+    for earlier in of_run(tx, proposal.retry_of) if step.carried and proposal.retry_of else ():
+        for each in earlier.steps:
+            if earlier.retried_in == proposal.run_id and (each.action, each.plan) == (step.action, step.plan):
+                return origin(tx, earlier, each)
+    return proposal, step
+
+
 def decided_in(tx: Tx, run_id: str) -> list[Proposal]:
     """What the run proposed, even if another has since taken it over."""
     return among(

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from standwatch.people import controls
 from tests.console.api import serve_api
 from tests.harness.rig import states
 from tests.harness.specs import agent, alert, telling, told, undoable
@@ -273,13 +272,3 @@ async def test_another_try_of_a_call_that_was_not_taken_meets_the_problem_and_th
     await rig.serve(agent(target))
     [action] = (await fire(rig, alert("a")))["actions"]
     assert (action["code"], len(target.calls)) == (code, 1)
-
-
-async def test_a_change_that_is_settled_as_applied_is_verified_but_not_rolled_back(rig, target):
-    target.answer = lambda call: 504 if call.path == "/fix" else 200
-    await rig.serve(agent(target, action=undoable(target)))
-    run = await fire(rig, alert("a"))
-    await controls.settle(rig.engine, run["actions"][0]["id"], landed=True, by="first")
-    assert [(await rig.wait(0, run))[key] for key in ("status", "result")] == ["running", "verifying"]
-    assert (states(await rig.wait(61, run)), len(target.to("/undo"))) == (["ineffective"], 0)
-    assert [(await record(rig))["record"][key] for key in ("unknown", "ineffective", "other")] == [0, 1, 0]

@@ -75,7 +75,7 @@ def test_a_rule_earns_and_loses_autonomy_and_its_history_is_explained_exported_a
         0,
         0,
         5,
-        3,
+        4,  # three requests for approval and one failure
     ]
 
 

@@ -32,7 +32,7 @@ async def test_reads_run_first_and_one_approval_covers_the_fallbacks(rig, target
         lambda tx: gate.describe(proposals.of_run(tx, run["id"]), StoredLedger(tx, "shop"), "link", None)
     )
     assert [line[4:] for line in form.splitlines() if line.startswith("#")] == [
-        *("1. read on a", "2a. fix1 on a", "2b. fix2 on a", "F1. page on a")
+        *("1. read on a", "2a. fix1 on a", "2b. fix2 on a", "F1. page on a", "What read found")
     ]
     assert "\n\n    # not a [heading](http://x.test)\n    line two\n\n" in form
     async with serve_api(rig) as api:
@@ -135,3 +135,11 @@ async def test_a_second_request_stays_in_the_queue_once_a_change_has_solved_the_
     await rig.wait(2)
     assert (await rig.store.read(lambda tx: proposals.queue(tx, None, 10)))[1] == 1
     assert (await rig.decide(run))["status"] == "completed"
+
+
+@pytest.mark.parametrize(("room", "warned"), [(2, True), (3, False)])
+async def test_the_approver_is_told_if_a_budget_has_no_room_for_every_change(rig, target, room, warned):
+    safety = {"budgets": [{"max": room, "per": "1h"}]}
+    await rig.serve(book(target, ["fix1", "fix2", "fix3"], mode="manual", safety=safety))
+    await fire(rig)
+    assert ("room for only 2 of 3 changes" in told(target, "approval needed")[0]) is warned

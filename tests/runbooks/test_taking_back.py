@@ -1,17 +1,15 @@
-"""`undo`, and a person's retry."""
+"""`undo`, and what is left in place."""
+
+import re
 
 import pytest
 
-from standwatch.people import approvals, controls
+from standwatch.people import controls
 from tests.harness.rig import states
-from tests.harness.specs import agent, told, with_steps
-from tests.runbooks.book import VERIFY, book, calls, fire, path, refusing, resolve, step
+from tests.harness.specs import told
+from tests.runbooks.book import VERIFY, book, calls, fire, path, refusing, step
 
 THREE = ["fix1", "fix2", "fix3"]
-
-
-async def retry(rig, wanted):
-    return await rig.wait(0, await controls.retry(rig.engine, wanted, by="ana"))
 
 
 async def test_changes_are_taken_back_last_first_and_then_on_failure_runs(rig, target):
@@ -63,6 +61,15 @@ async def test_nothing_is_taken_back_while_an_outcome_is_unknown(rig, target, la
     assert calls(target)[3:] == then
 
 
+async def test_a_step_that_is_settled_as_applied_is_verified_and_nothing_goes_on_by_itself(rig, target):
+    refusing(target, "fix1", status=504)
+    await rig.serve(book(target, [{"try": ["fix1", "fix2"]}], {"fix1": VERIFY}))
+    run = await fire(rig)
+    await controls.settle(rig.engine, step(run, "1a")["id"], landed=True, by="ana")
+    assert path(await rig.wait(0, run)) == {"1a": "verifying", "1b": "skipped"}
+    assert (path(await rig.wait(61, run))["1a"], calls(target)) == ("ineffective", ["fix1"])
+
+
 async def test_a_message_that_does_not_get_through_takes_nothing_back(rig, target):
     refusing(target, "page")
     await rig.serve(book(target, ["fix1", "page"], undo=True))
@@ -77,88 +84,9 @@ async def test_a_fallback_that_failed_half_way_is_reported_although_the_next_one
     assert "fix1 on" in told(target, "left in place")[0]
 
 
-async def test_a_retry_goes_on_from_the_failed_step_with_earlier_outputs_and_a_new_approval(rig, target):
-    refusing(target, "fix2")
-    target.readings["/read"] = "first"
-    steps = [{"id": "r", "do": "read"}, *THREE]
-    await rig.serve(book(target, steps, {"fix3": {"json": "${{ steps.r.output }}"}}))
-    failed = await fire(rig)
-    assert [each["can_retry"] for each in failed["actions"]] == [False, False, True, False]
-
-    target.readings["/read"] = "second"
-    mended = {"fix2": {"url": f"{target.url}/mended"}, "fix3": {"json": "${{ steps.r.output }}"}}
-    await rig.serve(book(target, steps, mended))
-    run = await retry(rig, failed["id"])
-    assert states(run) == ["skipped", "skipped", "awaiting_approval", "awaiting_approval"]
-    assert (step(run, "3")["code"], step(run, "3")["retry_of"]) == ("retry", failed["id"])
-    with pytest.raises(approvals.Conflict, match="tried again already"):
-        await retry(rig, failed["id"])
-    assert (await rig.decide(run))["status"] == "completed"
-    assert (calls(target), target.to("/fix3")[0].body) == (["fix1", "fix2", "mended", "fix3"], "first")
-
-
-async def test_a_retry_does_again_what_was_taken_back(rig, target):
-    refusing(target, "fix3")
-    await rig.serve(book(target, THREE, {"fix1": {"undo": None}}, undo=True))
-    failed = await fire(rig)
-    refusing(target)
-    await rig.decide(await retry(rig, step(failed, "3")["id"]))
-    assert calls(target) == [*THREE, "undo-fix2", "fix2", "fix3"]
-
-
-async def test_a_retry_repeats_no_item_that_landed(rig, target):
-    target.answer = lambda call: 400 if call.body == 2 else 200
-    each = {"do": "fix", "each": "[1, 2, 3]", "max": 3, "at_once": 3}
-    await rig.serve(book(target, [each], {"fix": {"json": "${{ item }}", "target": "${{ item }}"}}))
-    failed = await fire(rig)
-    refusing(target)
-    await rig.decide(await retry(rig, failed["id"]))
-    assert sorted(call.body for call in target.to("/fix")) == [1, 2, 2, 3]
-
-
-@pytest.mark.parametrize(("number", "again"), [("1a", ["fix1"]), ("1b", ["fix2"])])
-async def test_a_retry_can_start_at_any_fallback(rig, target, number, again):
-    refusing(target, "fix1", "fix2")
-    await rig.serve(book(target, [{"try": ["fix1", "fix2"]}]))
-    failed = await fire(rig)
-    refusing(target)
-    assert (await rig.decide(await retry(rig, step(failed, number)["id"])))["status"] == "completed"
-    assert calls(target)[2:] == again
-
-
-async def test_a_retry_changes_nothing_for_a_problem_that_has_gone(rig, target):
-    refusing(target, "fix1")
-    await rig.serve(book(target, ["fix1"]))
-    failed = await resolve(rig, await fire(rig))
-    assert (states(await retry(rig, failed["id"])), calls(target)) == (["stale"], ["fix1"])
-
-
-async def test_a_list_and_a_lone_action_can_be_retried_too(rig, target):
-    for pod, spec, ended in (
-        ("a", agent(target), ["applied"]),
-        ("b", with_steps(agent(target), target, then={}), ["skipped", "applied"]),
-    ):
-        refusing(target, "fix" if pod == "a" else "then")
-        await rig.serve(spec)
-        failed = await fire(rig, pod)
-        refusing(target)
-        assert states(await rig.decide(await retry(rig, failed["id"]))) == ended
-
-
-@pytest.mark.parametrize(
-    ("obstacle", "words"),
-    [
-        ("unknown", "Settle it"),
-        ("halt", "halted by"),
-        ("edit", "have been edited"),
-        ("success", "only a runbook"),
-    ],
-)
-async def test_a_retry_is_refused_with_the_reason(rig, target, obstacle, words):
-    refusing(target, *["fix2"] * (obstacle != "success"), status=504 if obstacle == "unknown" else 400)
-    await rig.serve(book(target, THREE))
-    run = await fire(rig)
-    await controls.set_halt(rig.engine, None, on=obstacle == "halt", by="ana")
-    await rig.serve(book(target, THREE[::-1] if obstacle == "edit" else THREE))
-    with pytest.raises(approvals.Conflict, match=words):
-        await retry(rig, run["id"])
+async def test_what_an_undo_left_is_listed_in_the_order_in_which_to_take_it_back(rig, target):
+    refusing(target, "fix3", "undo-fix2")
+    await rig.serve(book(target, THREE, undo=True))
+    await fire(rig)
+    (text,) = told(target, "left in place")
+    assert re.findall(r"(fix\d) on .*standwatch rollback", text) == ["fix2", "fix1"]

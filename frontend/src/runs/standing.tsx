@@ -33,7 +33,9 @@ export function ActionBadge({ action }: { action: Action }) {
       ? "problem_came_back"
       : action.runbook?.wait_until
         ? "waiting"
-        : action.state;
+        : action.code === "done_before"
+          ? "from_an_earlier_run"
+          : action.state;
   return (
     <span className="badges">
       <StateBadge state={state} />

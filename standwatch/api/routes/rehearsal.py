@@ -81,6 +81,8 @@ async def explain_sample(
 async def export_run(request: Request, run_id: str) -> Exported:
     """The run as a file for `standwatch test`."""
     spec, run = await _run(request, run_id)
+    if run.trigger == "retry":
+        raise Conflict("a spec test cannot retry. Export the run that this one tried again")
     if "at" not in run.stages.get("decide", {}):
         raise Conflict(f"the run has not decided anything to test: it is {run.status}")
     return Exported(await service_of(request).engine.store.read(lambda tx: export.as_test(tx, spec, run)))

@@ -92,10 +92,6 @@ def give_verdict(t: Transition, event: Checked) -> Status:
     reason = f"after {format_duration(verify.within)}, {finding.detail}"
     if finding.verdict == "no data":
         return Status(S.UNVERIFIED, Code.NO_DATA, reason)
-    if t.step.code is Code.BY_PERSON and t.step.place is None:
-        return Status(
-            S.INEFFECTIVE, Code.PROBLEM_REMAINS, f"{reason}. A person settled it, so it is not rolled back"
-        )
     rolls_back = verify.rollback or (t.step.workflow_step is not None and _around(t)[-2].undo)
     if rolls_back and event.has_undo:
         return Status(S.ROLLBACK_PENDING, Code.PROBLEM_REMAINS, reason)

@@ -2,7 +2,7 @@
 
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Plan, Proposal, Status, Step
-from standwatch.policy import approval, states
+from standwatch.policy import approval, guards, states
 from standwatch.policy.machine.events import Planned
 from standwatch.policy.machine.transition import HOLD, Hold, Transition
 from standwatch.policy.runbook import progress
@@ -69,6 +69,11 @@ def ask_if_needed(t: Transition, event: Planned) -> Hold | None:
         waits_on_problem=progress.looks_at_problem(t.proposal, t.step),
     )
     t.withdraw_approval()
+    sure = [s for s in t.steps(S.PENDING) if s.place and s.changes and s.is_certain]
+    if short := guards.shortfall(
+        [guards.Candidate.of(t.proposal, s) for s in sure], event.current, t.ledger, t.now
+    ):
+        reason = reason._replace(reason=f"{reason.reason}. Note that {short}")
     for step in t.steps(S.PENDING):
         if step.code not in progress.UNRUNNABLE and not approval.is_exempt(event.spec, step):
             told = (

@@ -26,7 +26,7 @@ def follow_runbook(t: Transition) -> None:
                 t.move(
                     step,
                     status,
-                    taken_back=status.state is S.ROLLBACK_PENDING and step.state is not S.INEFFECTIVE,
+                    taken_back=status.state is S.ROLLBACK_PENDING and step.result is not S.INEFFECTIVE,
                 )
 
 
@@ -48,9 +48,12 @@ def mark_left_in_place(t: Transition) -> None:
     ):  # that matters only if a change that was to follow is missing
         ended_early = any(s.changes and s.is_certain and s.code is Code.OTHER_STEP for s in ordinary)
     made_good = {s.action for s in steps if s.is_rollback and s.changes and s.state in states.SUCCEEDED}
+    moved = {step.id for step in t.effects.moved}
     for step in ordinary:
-        stands = step.changes and step.state in _STANDS and step.code is not Code.TARGET_MOVED
-        half_done = step.state in states.SUCCEEDED if step.excused else ended_early
+        if t.proposal.retried_in and step.id not in moved:  # its retry answers for the steps that it carries
+            continue
+        stands = step.changes and step.result in _STANDS and step.code is not Code.TARGET_MOVED
+        half_done = step.result in states.SUCCEEDED if step.excused else ended_early
         left = stands and (step.code is Code.ROLLBACK_FAILED or (half_done and step.action not in made_good))
         if left != step.left_in_place:
             t.update(step, left_in_place=left)
@@ -130,6 +133,6 @@ def _fallbacks(proposal: Proposal) -> Iterator[tuple[str, bool]]:
     found = Progress(proposal)
     for part in (part for node in found.tries(found.root) for part in node.parts if part.name):
         steps = found.steps_in(part)
-        if any(step.state in states.LANDED or step.state in states.FAILS_RUN for step in steps):
+        if any(s.state in states.LANDED | states.FAILS_RUN and not s.carried for s in steps):
             lasted = not any(step.code is Code.RECURRED or step.taken_back for step in steps)
             yield part.name, found.of(part).phase is Phase.DONE and lasted

@@ -135,7 +135,7 @@ class Recurred(Event):
 class RollbackAsked(StepEvent):
     """A person wants a change that was left in place to be taken back."""
 
-    expects = states.LANDED
+    expects = states.LANDED | {S.SKIPPED}  # a retry skips a change that it has taken over
     by: str
     reason: str | None = None
 
@@ -148,6 +148,8 @@ class Retried(Event):
     run_id: str
     by: str
     reason: str | None = None
+    carried: Collection[str] = ()
+    """The ids of the steps that the new proposal takes over."""
 
 
 @dataclass

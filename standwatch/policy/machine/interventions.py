@@ -60,9 +60,7 @@ def cancel(t: Transition, event: events.Cancelled) -> None:
 
 def settle(t: Transition, event: events.Settled) -> None:
     reason = f"settled by {event.by}" + (f": {event.reason}" if event.reason else "")
-    if t.step.state is S.UNKNOWN and event.landed and event.spec:
-        if t.step.place is None:  # outside a runbook, settling never leads to a rollback
-            _forbid_undo(t)
+    if t.step.state is S.UNKNOWN and event.landed and event.spec and t.step.place:
         return after_change.verify_or_end(t, event.spec, Status(S.APPLIED, Code.BY_PERSON, reason), event.by)
     if t.step.state is S.UNKNOWN:
         result = Status(S.APPLIED if event.landed else S.FAILED, Code.BY_PERSON, reason)
@@ -76,7 +74,7 @@ def settle(t: Transition, event: events.Settled) -> None:
 def roll_back_on_request(t: Transition, event: events.RollbackAsked) -> None:
     if (step := t.step).left_in_place and step.plan and step.plan.undo is not None:
         reason = f"{event.by} asked for the rollback" + (f": {event.reason}" if event.reason else "")
-        taken_back = step.taken_back or step.state in states.SUCCEEDED
+        taken_back = step.taken_back or step.result in states.SUCCEEDED
         t.move(step, Status(S.ROLLBACK_PENDING, Code.BY_PERSON, reason), event.by, taken_back=taken_back)
 
 
@@ -84,6 +82,9 @@ def note_retry(t: Transition, event: events.Retried) -> None:
     t.set(retried_in=event.run_id)
     t.audit("retried", event.by, t.proposal.step(event.step), event.reason)
     _forbid_undo(t)  # the retry builds on the steps that stand
+    for step in t.proposal.steps:
+        if step.id in event.carried:
+            t.update(step, left_in_place=False)
 
 
 def abandon(t: Transition, event: events.Abandoned) -> None:

@@ -7,7 +7,7 @@ from standwatch.fields import format_duration
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Step
 from standwatch.policy.machine.consequences import BEFORE_ANY_CALL
-from standwatch.policy.machine.transition import Message, Transition, label, words
+from standwatch.policy.machine.transition import Message, Transition, label
 from standwatch.policy.runbook import display, progress
 
 _ASKED_AGAIN = (Code.APPROVAL_LAPSED, Code.PLAN_CHANGED, Code.NOT_SHOWN, Code.RETRY)
@@ -41,7 +41,11 @@ def _approval(t: Transition) -> Message | None:
         lines = [
             *(_runbook_lines(t) if any(step.place for step in asked) else map(label, asked)),
             f"Why: {proposal.why}",
-            *([f"Asked because {asked[0].reason}."] if asked[0].code in _ASKED_AGAIN else []),
+            *(
+                [f"Asked because {asked[0].reason}."]
+                if asked[0].place or asked[0].code in _ASKED_AGAIN
+                else []
+            ),
             f"Record of {proposal.rule}: {t.record.describe()}",
             f"Expires in {format_duration((proposal.expires_at or t.now) - t.now)}.",
         ]
@@ -87,15 +91,16 @@ def _ending(step: Step) -> Message | None:
 
 def _left_in_place(t: Transition) -> Message | None:
     known = {step.id for step in t.before.steps if step.left_in_place}
-    left = [step for step in t.proposal.steps if step.left_in_place and step.code is not Code.ROLLBACK_FAILED]
+    left = [step for step in reversed(t.proposal.steps) if step.left_in_place]
     stopper = progress.standing(t.proposal).stopper if left else None
-    if all(step.id in known or step is stopper for step in left):
+    if all(step.id in known or step is stopper or step.code is Code.ROLLBACK_FAILED for step in left):
         return None
     ended = "A fallback failed half way, and another took over."
     if stopper is not None:
-        ended = f"It ended early, because {stopper.name} is {words(stopper.state)}: {stopper.reason}"
+        ended = f"It ended early, because {progress.how_it_ended(stopper)}: {stopper.reason}"
+    heading = "Still in place" + ", in the order in which to take them back" * (len(left) > 1)
     return Message(
-        "failed", "a change is left in place", "\n".join([ended, "Still in place:", *map(_with_undo, left)])
+        "failed", "a change is left in place", "\n".join([ended, f"{heading}:", *map(_with_undo, left)])
     )
 
 

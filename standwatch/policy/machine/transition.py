@@ -89,7 +89,7 @@ class Transition:
 
     def move(self, step: Step, to: Status, actor: str = ENGINE, **values: Any) -> None:
         """The only way in which a step changes state."""
-        spends = step.changes and to.state in states.SPENDS_BUDGET and not step.is_rollback
+        spends = step.changes and to.state in states.SPENDS_BUDGET and not (step.is_rollback or step.carried)
         usual = {
             "state": to.state,
             "code": to.code,

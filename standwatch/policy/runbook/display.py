@@ -33,6 +33,7 @@ def role(step: Step) -> list[str]:
 
 def marks(step: Step) -> list[str]:
     ended = [] if step.state in states.NOT_STARTED else [step.state.public.replace("_", " ")]
+    ended = [f"{step.result} in an earlier run"] if step.result is not step.state else ended
     return [*role(step), *ended, *conditions(step)]
 
 

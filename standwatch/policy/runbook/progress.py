@@ -165,7 +165,7 @@ class Progress:
             part
         ) in node.on_failure:  # each runs whatever became of the one before, so that a page always goes out
             barred = [step for step in self.steps_in(part) if not (may_change if step.changes else may_tell)]
-            why = f"{stopper.name} is {stopper.state.public.replace('_', ' ')}"
+            why = how_it_ended(stopper)
             moves = self._pass_over(barred, f"{why}, which is no ground for a change" if may_tell else why)
             if moves or (one := self.of(part)).phase is Phase.OPEN or one.moves:
                 return Standing(Phase.OPEN, stopper, () if moves else one.due, moves or one.moves)
@@ -198,9 +198,9 @@ def looks_at_problem(proposal: Proposal, step: Step) -> bool:
     earlier = proposal.steps[: [each.id for each in proposal.steps].index(step.id)]
     made = states.SUCCEEDED | (states.IN_PROGRESS - states.NOT_STARTED)
     changes = [each for each in earlier if each.changes and (had_its_turn(each) or each.carried)]
-    if any((each.carried or each.state) is S.VERIFIED for each in changes):
+    if any(each.result is S.VERIFIED for each in changes):
         return False
-    return not changes or changes[-1].excused or (changes[-1].carried or changes[-1].state) not in made
+    return not changes or changes[-1].excused or changes[-1].result not in made
 
 
 def had_its_turn(step: Step | None) -> bool:
@@ -218,11 +218,16 @@ def needs_a_person(step: Step) -> bool:
 
 
 def because_of(stopper: Step, state: S) -> Status:
-    return Status(state, Code.OTHER_STEP, f"{stopper.name} is {stopper.state.public.replace('_', ' ')}")
+    return Status(state, Code.OTHER_STEP, how_it_ended(stopper))
+
+
+def how_it_ended(step: Step) -> str:
+    verb = "has" if step.state in (S.FAILED, S.EXPIRED) else "is"
+    return f"{step.name} {verb} {step.state.public.replace('_', ' ')}"
 
 
 def _step(step: Step) -> Standing:
-    state = step.carried or step.state
+    state = step.result
     if step.state is S.PENDING and step.code in UNRUNNABLE:
         return Standing(Phase.OPEN, moves=((step, Status(UNRUNNABLE[step.code], step.code, step.reason)),))
     if step.taken_back or state in states.SUCCEEDED:
@@ -246,7 +251,8 @@ def _allows_a_fallback(step: Step) -> bool:
 
 def _response(node: Node, stopper: Step, own: Sequence[Step]) -> tuple[bool, bool]:
     """Whether a runbook that has stopped may still read and notify, and whether it may change and take back."""
-    changed = any(step.changes and step.state in states.LANDED for step in own)
+    agreed = any(step.approved for step in own)  # a retry takes nothing back unless a person has let it start
+    changed = any(s.changes and (s.result if agreed else s.state) in states.LANDED for s in own)
     if node.kind == "package":
         failed = changed and stopper.state in states.WENT_BADLY
         return failed, failed
@@ -266,6 +272,6 @@ def _next_to_take_back(steps: Sequence[Step], stopper: Step) -> Move | None:
             continue
         if step.state is S.INEFFECTIVE:
             return step, Status(S.ROLLBACK_PENDING, step.code, step.reason)
-        if step.state in (S.APPLIED, S.VERIFIED):
+        if step.result in (S.APPLIED, S.VERIFIED, S.INEFFECTIVE):
             return step, because_of(stopper, S.ROLLBACK_PENDING)
     return None

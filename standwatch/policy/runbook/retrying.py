@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import replace
 
+from standwatch.model import ActionState as S
 from standwatch.model import Code, Json, Node, Proposal, Step
 from standwatch.policy import states
 from standwatch.policy.runbook import drafting, progress
@@ -50,21 +51,20 @@ def still_fits(proposal: Proposal, then: Spec, now: Spec) -> bool:
 def again(spec: Spec, failed: Proposal, start: Step, run_id: str) -> Proposal:
     """What stands from before `start` is carried over with its output. What was taken back is done again."""
     steps = failed.steps
-    first = next(index for index, step in enumerate(steps) if step.taken_back or step.id == start.id)
+    first = next(index for index, step in enumerate(steps) if _is_undone(step) or step.id == start.id)
     ids = {step.id: str(uuid.uuid4()) for step in steps}
 
     def renewed(index: int, old: Step) -> Step:
         kept = {name: getattr(old, name) for name in ("workflow_step", "must_wait", "on_failure", "place")}
         changes = old.changes if old.workflow_step is not None else spec.actions[old.action].changes
         new = Step(ids[old.id], old.action, old.name, old.type, old.target, changes, **kept)
-        state = old.carried or old.state
+        state = S.APPLIED if old.taken_back and not _is_undone(old) else old.result
         # An item that ran beside the one that failed may come after it, and a step that cannot be undone stands.
         stands = state in states.SUCCEEDED and (old.changes or index < first)
         passed = index < first and (old.carried or progress.had_its_turn(old))
         if (stands or passed) and not old.on_failure:
-            reason = (
-                old.reason if old.carried else f"it is {state.replace('_', ' ')} in the run {failed.run_id}"
-            )
+            reason = f"it is {state.replace('_', ' ')} in the run {failed.run_id}"
+            reason = (old.reason or reason) if old.code is Code.DONE_BEFORE else reason
             return replace(
                 new, code=Code.DONE_BEFORE, reason=reason, carried=state, plan=old.plan, receipt=old.receipt
             )
@@ -96,3 +96,7 @@ def again(spec: Spec, failed: Proposal, start: Step, run_id: str) -> Proposal:
         runbook=failed.runbook and failed.runbook.rebuilt(renamed),
         retry_of=failed.run_id,
     )
+
+
+def _is_undone(step: Step) -> bool:
+    return step.taken_back and step.code is not Code.ROLLBACK_FAILED

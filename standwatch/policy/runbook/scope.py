@@ -147,7 +147,7 @@ class Scopes:
                 f"steps.{name}: its output is over the limit of {limits.OUTPUT_BYTES // 1024} kB"
             )
         result = {
-            "state": (last.carried or last.state).public.value,
+            "state": last.result.public.value,
             "before": plan and plan.before,
             "after": plan and plan.after,
         }
