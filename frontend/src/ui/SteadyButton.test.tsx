@@ -2,7 +2,10 @@ import { act, fireEvent, render, screen } from "@testing-library/react";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { SteadyButton } from "./SteadyButton";
 
-beforeEach(() => void vi.useFakeTimers());
+beforeEach(() => {
+  vi.useFakeTimers();
+  vi.advanceTimersByTime(1); // React replaces an event's time stamp of 0 with `Date.now()`
+});
 afterEach(() => {
   vi.useRealTimers();
   vi.restoreAllMocks();
