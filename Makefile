@@ -13,8 +13,10 @@ export npm_config_update_notifier := false
 run: .venv/.core $(CONSOLE)  ## Serve agentspec.yaml. ARGS="--port 9000" passes options.
 	@exec $(BIN)/standwatch serve agentspec.yaml $(ARGS)
 
+# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile the package again.
 test: .venv/.all $(CONSOLE)  ## ARGS="tests/engine -k budget" narrows it.
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	@$(BIN)/python -m compileall -q standwatch
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/.all $(if $(HAS_NODE),frontend/node_modules/.package-lock.json)
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ import pytest
 
 from standwatch.flows.embedded import EmbeddedPrefect
 from standwatch.runtime import ports
+from standwatch.store.database import Store
 from tests.harness.rig import Rig
 from tests.harness.served import Served
 from tests.harness.target import Target
@@ -23,14 +24,37 @@ def target():
         yield made
 
 
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "migrated.db"
+    Store(f"sqlite:///{path}").close()
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    postgres.start()
+    Store(url := postgres.create_database()).close()
+    return url.rpartition("/")[2]
+
+
+@pytest.fixture
+def migrated(request):
+    """Whether `database_url` is a copy of a migrated database, or empty. Migrating is a third of a rig's test."""
+    return "rig" in request.fixturenames
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database_url(request, tmp_path):
+def database_url(request, migrated, tmp_path):
     """A test that asks for it runs on both databases."""
-    return (
-        f"sqlite:///{tmp_path / 'test.db'}"
-        if request.param == "sqlite"
-        else request.getfixturevalue("postgres_url")
-    )
+    if request.param == "sqlite":
+        if migrated:
+            shutil.copyfile(request.getfixturevalue("sqlite_template"), tmp_path / "test.db")
+        yield f"sqlite:///{tmp_path / 'test.db'}"
+    else:
+        template = request.getfixturevalue("postgres_template") if migrated else "template1"
+        with request.getfixturevalue("postgres").scratch_database(template) as url:
+            yield url
 
 
 @pytest.fixture

@@ -43,6 +43,11 @@ def content(name):
 
 
 @pytest.fixture
+def migrated():
+    return False
+
+
+@pytest.fixture
 def old(database_url):
     """Fills the database as the release left it. Gives what the release showed of it."""
     if database_url.startswith("sqlite"):

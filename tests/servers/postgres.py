@@ -41,11 +41,19 @@ class Postgres(Process):
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
-    def create_database(self):
-        """The URL of a new, empty database."""
+    def create_database(self, template="template1"):
+        """The URL of a new database: an empty one, or a copy of `template`."""
         name = f"test_{uuid.uuid4().hex}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
+
+    @contextlib.contextmanager
+    def scratch_database(self, template="template1"):
+        self.start()
+        url = self.create_database(template)
+        yield url
+        self.start()
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
 
 @contextlib.contextmanager
@@ -62,8 +70,5 @@ def postgres():
 
 @pytest.fixture
 def postgres_url(postgres):
-    postgres.start()
-    url = postgres.create_database()
-    yield url
-    postgres.start()
-    postgres.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+    with postgres.scratch_database() as url:
+        yield url
