@@ -58,9 +58,9 @@ def main():
             f"{start.__name__}: signal → action p50, CPU a run", f"{latency * 1000:.0f} ms, {cpu:.2f} s"
         )
     ours, stock, rulebook = found.values()
-    report.ratio("signal → action, faster than stock Prefect", stock[0] / ours[0], 15)
+    report.ratio("signal → action, faster than stock Prefect", stock[0] / ours[0], 35)
     report.ratio("signal → action, faster than ansible-rulebook", rulebook[0] / ours[0], 4)
-    report.ratio("CPU a run, less than stock Prefect", stock[1] / ours[1], 8)
+    report.ratio("CPU a run, less than stock Prefect", stock[1] / ours[1], 20)
     with Target() as target:
         for way, took in zip(("our API", "Prefect's form"), approvals(target), strict=True):
             report.target(

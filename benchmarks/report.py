@@ -17,6 +17,12 @@ class Report:
     def ratio(self, what, ratio, at_least):
         self.target(what, f"{ratio:.1f}×", f"{at_least}×", ratio >= at_least)
 
+    def share(self, what, share, at_least):
+        self.target(what, f"{share:.2f}", f"{at_least}", share >= at_least)
+
+    def seconds(self, what, seconds, under):
+        self.target(what, f"{seconds * 1000:.0f} ms", f"under {under} s", seconds < under)
+
 
 def p95(values):
     return statistics.quantiles(values, n=20, method="inclusive")[-1]

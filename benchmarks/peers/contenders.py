@@ -14,6 +14,7 @@ import httpx
 import psutil
 import yaml
 
+from standwatch.spec import limits
 from tests.harness.served import Served, environment
 from tests.harness.specs import agent
 from tests.servers.process import Process, answers, free_port, scratch_folder
@@ -87,8 +88,8 @@ def stock_prefect(target):
 
 
 @contextlib.contextmanager
-def ansible_rulebook(target, at_once=4):
-    """Its own webhook source, and the `uri` module on a local, pipelined connection, several at once."""
+def ansible_rulebook(target, at_once=limits.CALLS_AT_ONCE):
+    """Its own webhook source, and the `uri` module on a local, pipelined connection, as many at once as ours."""
     tools = _install_rulebook()
     with scratch_folder("bench") as folder:
         port = free_port()

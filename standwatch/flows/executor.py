@@ -27,7 +27,6 @@ from standwatch.store.runs import LeaseLost
 
 log = structlog.get_logger()
 _LOOK_AGAIN = 0.25  # seconds, for runs that other processes make ready
-_BURST_FIRST = 2.0  # seconds at most
 
 
 class Executor:
@@ -42,7 +41,6 @@ class Executor:
         """With `one_run`, the run to execute. Schedules and other runs are left alone."""
         self._engine, self._wakeup, self._work_pool, self._one_run = engine, wakeup, work_pool, one_run
         self._deployments: dict[str, uuid.UUID] = {}
-        self._looked = 0.0
         self._registered: dict[str, str] = {}
         self._passes: dict[str, asyncio.Task[None]] = {}
 
@@ -102,10 +100,6 @@ class Executor:
         engine = self._engine
         if self.problem or engine.draining or (self._one_run and self.only is None):
             return
-        # Runs and intake share one interpreter. A burst is stored first, and so also fills its runs.
-        if engine.intake.in_burst and time.monotonic() - self._looked < _BURST_FIRST:
-            return
-        self._looked = time.monotonic()
         limits = {name: spec.document.agent.concurrency for name, spec in engine.agents.items()}
         if not await engine.store.read(
             lambda tx: runs.any_to_claim(tx, limits, ignoring_slots=self._one_run)

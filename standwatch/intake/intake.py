@@ -65,13 +65,7 @@ class Intake:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._lock = threading.Lock()
-        self._crowded_at = 0.0
         self._open: tuple[list[_Delivery], Future[list[Accepted | None]]] | None = None
-
-    @property
-    def in_burst(self) -> bool:
-        """Several senders at once are waiting for their answers."""
-        return time.monotonic() - self._crowded_at < 0.15
 
     async def start_run(
         self,
@@ -155,8 +149,6 @@ class Intake:
             batch, done = self._open
             batch.append(delivery)
             place = len(batch) - 1
-            if place >= 3:
-                self._crowded_at = time.monotonic()
         result = (await asyncio.wrap_future(done))[place]
         if result is None:
             SIGNALS.labels(delivery.spec.name, "refused").inc(len(delivery.signals))
