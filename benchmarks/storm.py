@@ -92,7 +92,9 @@ def repeat(probe, pause, over):
 def work_off(served, target, wanted):
     target.wait_for(len(wanted), timeout=600)
     wait_until(lambda: not served.runs(status="running") + served.runs(status="queued"), "the runs to end")
-    assert sorted(call.body["pod"] for call in target.calls) == sorted(wanted), "an action was lost or repeated"
+    assert sorted(call.body["pod"] for call in target.calls) == sorted(wanted), (
+        "an action was lost or repeated"
+    )
     target.calls.clear()
 
 
@@ -148,7 +150,9 @@ def main():
             work_off(contender.served, target, pods(name, BURST))
     intake = statistics.median(intakes)
     report.figure("bare route: requests a second", f"{bare:.0f}")
-    report.figure(f"alerts a second for {SECONDS} s; not yet acted on then", f"{bare * OFFERED:.0f}; {behind}")
+    report.figure(
+        f"alerts a second for {SECONDS} s; not yet acted on then", f"{bare * OFFERED:.0f}; {behind}"
+    )
     report.figure("actions a second, none lost or repeated", f"{actions:.0f}")
     report.share("sustained actions, of the bare route's requests", actions / bare, 0.12)
     for what, name, most in (

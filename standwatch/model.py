@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple, Self
 
 Json = Any
 SIGNAL = "signal"  # the source of whatever was submitted
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode
 
 
 def digest(value: Json) -> str:
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,8 +15,10 @@ from standwatch.engine import announcements
 from standwatch.engine.loops import Wakeup, forever
 from standwatch.store import journal
 from standwatch.store.database import Store, StoreUnavailable
+from standwatch.store.tables import EVENTS
 
 POLL_SECONDS = 2.0  # for other processes' events, when Redis does not announce them
+_SOON = 0.05  # seconds, while events wait for a commit with a lower number
 _KEPT = 1000
 _PAGE = 200
 
@@ -41,7 +43,7 @@ class Feed:
     @contextlib.asynccontextmanager
     async def following(self) -> AsyncIterator[int]:
         """Gives the number of the latest event. The table is watched only while someone follows it."""
-        latest = await self._store.read(journal.last_event)
+        latest, _ = await self._store.read_log(EVENTS, journal.last_event)
         if self._reader is None:
             self._recent, self._floor, self._head = [], latest, latest
             self._reader = asyncio.create_task(self._watch())
@@ -63,7 +65,7 @@ class Feed:
             return self._recent[start:], self._head
         floor = self._floor
         try:
-            frames = await self._read(seq)
+            frames, _ = await self._read(seq)
         except StoreUnavailable:
             await asyncio.sleep(POLL_SECONDS)
             return [], seq
@@ -77,7 +79,8 @@ class Feed:
                 await forever("the live stream", lambda: self._take_news(wakeup))
 
     async def _take_news(self, wakeup: Wakeup) -> None:
-        if frames := await self._read(self._head):
+        frames, held_back = await self._read(self._head)
+        if frames:
             self._recent += frames
             self._head = frames[-1].seq
             if len(self._recent) > _KEPT:
@@ -86,12 +89,14 @@ class Feed:
             grown, self._grown = self._grown, asyncio.Event()
             grown.set()
         if len(frames) < _PAGE:
-            await wakeup.wait(POLL_SECONDS)
+            await wakeup.wait(_SOON if held_back else POLL_SECONDS)
 
-    async def _read(self, seq: int) -> list[Frame]:
-        events = await self._store.read(lambda tx: journal.events_after(tx, seq, _PAGE))
+    async def _read(self, seq: int) -> tuple[list[Frame], bool]:
+        events, held_back = await self._store.read_log(
+            EVENTS, lambda tx, until: journal.events_after(tx, seq, _PAGE, until)
+        )
         frames = []
         for event in events:
             own = {name: getattr(event, name) for name in ("seq", "run_id", "type", "agent", "at")}
             frames.append(Frame(event.seq, event.agent, json.dumps(own | event.data | own)))
-        return frames
+        return frames, held_back

@@ -47,7 +47,7 @@ async def act(work: Work, only: Callable[[Step], bool] = bool) -> None:
         timing = {"duration": round(time.monotonic() - started, 4)}
         tx.emit(run.agent, run.id, "stage", {"stage": "act", "status": status, **timing})
 
-    store.submit(Commit.UPKEEP, note)
+    store.submit(Commit.UPKEEP, note, work.run.agent)
 
 
 async def _advance(work: Work, proposal: Proposal, only: Callable[[Step], bool]) -> None:

@@ -1,6 +1,7 @@
 """Does the outside work for one step (re-check, plan, call, roll back) and reports it to the step machine."""
 
 import asyncio
+import itertools
 import time
 from dataclasses import replace
 
@@ -12,16 +13,13 @@ from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Proposal, Status, Step
 from standwatch.plugin import describe
+from standwatch.policy import retry
 from standwatch.policy.machine import events
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.health import note_health
 from standwatch.store.transaction import Tx
-
-_TARGET_BUSY = (
-    0.05  # seconds before the act stage comes back to a step whose target another process is changing
-)
 
 
 async def start(work: Work, proposal: Proposal, step: Step) -> None:
@@ -57,17 +55,17 @@ async def start(work: Work, proposal: Proposal, step: Step) -> None:
         return state, effects.needs_plans
 
     asked = time.monotonic()
-    state, needs_plans = await work.write(Commit.PLAN, report)
+    state, needs_plans = await work.write(Commit.PLAN, report, proposal)
     if needs_plans:
         planned.plans = {**planned.plans, **await planning.plan_later_steps(work, proposal, step)}
-        state, _ = await work.write(Commit.PLAN, report)
+        state, _ = await work.write(Commit.PLAN, report, proposal)
     if state is S.APPLYING and bound:
         if time.monotonic() - asked > work.engine.lease_seconds / 4:  # frozen, and perhaps taken over
             await work.engine.store.read(lambda tx: runs.check(tx, work.lease))
         outcome = await calls.write(Call(work, proposal, step, bound, change, step.id))
         await _finish(work, proposal, step, outcome, bound.longest)
     elif state is S.PENDING:
-        await asyncio.sleep(_TARGET_BUSY)
+        await _until_target_is_free(work, step)
 
 
 async def recover(work: Work, proposal: Proposal, step: Step) -> None:
@@ -101,7 +99,9 @@ async def roll_back(work: Work, proposal: Proposal, step: Step) -> None:
 
     async def finish(result: Status) -> None:
         event = events.RollbackCalled(step.id, result)
-        await calls.store_outcome(work, Commit.UNDO_RECEIPT, lambda tx: send(tx, proposal.id, event))
+        await calls.store_outcome(
+            work, proposal, Commit.UNDO_RECEIPT, lambda tx: send(tx, proposal.id, event)
+        )
 
     if isinstance(bound := await _bind(work, proposal, step), str):
         return await finish(Status(S.UNKNOWN if interrupted else S.FAILED, Code.INTERRUPTED, bound))
@@ -117,7 +117,19 @@ async def roll_back(work: Work, proposal: Proposal, step: Step) -> None:
 
     if await work.write(Commit.UNDO_INTENT, store_intent):
         return await finish((await calls.write(call)).result)
-    return await asyncio.sleep(_TARGET_BUSY)
+    return await _until_target_is_free(work, step)
+
+
+async def _until_target_is_free(work: Work, step: Step) -> None:
+    """Another process is changing it. It is planned again afterwards, or once it was cancelled meanwhile."""
+
+    def must_wait(tx: Tx) -> bool:
+        return actions.target_is_being_changed(tx, step) and not runs.need(tx, work.run.id).cancelled_by
+
+    for looks in itertools.count(1):
+        await asyncio.sleep(retry.delay(looks, first=0.05, longest=0.5))
+        if work.engine.draining or not await work.engine.store.read(must_wait):
+            return
 
 
 async def _bind(work: Work, proposal: Proposal, step: Step) -> Bound | str:
@@ -136,4 +148,4 @@ async def _finish(work: Work, proposal: Proposal, step: Step, outcome: Outcome, 
         note_health(tx, proposal.agent, f"target:{step.action}", error)
         send(tx, proposal.id, events.Called(step.id, work.spec, outcome.result, outcome.receipt, longest))
 
-    await calls.store_outcome(work, Commit.RECEIPT, record)
+    await calls.store_outcome(work, proposal, Commit.RECEIPT, record)

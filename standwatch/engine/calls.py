@@ -85,10 +85,10 @@ class _Try:
         return self._free_slot
 
     async def _store(self, *, sent: bool) -> Step:
-        work, step_id = self._call.work, self._call.step.id
+        work, proposal, step_id = self._call.work, self._call.proposal, self._call.step.id
         event = events.Sending(step_id, work.current_spec, sent)
         name = Commit.INTENT if sent else Commit.UPKEEP
-        return await work.write(name, lambda tx: send(tx, self._call.proposal.id, event)[0].step(step_id))
+        return await work.write(name, lambda tx: send(tx, proposal.id, event)[0].step(step_id), proposal)
 
     def _free_slot(self) -> None:
         if self._holds_slot:
@@ -145,12 +145,12 @@ async def after_crash(call: Call) -> Outcome | None:
     return _unknown(call, reason, Code.INTERRUPTED)
 
 
-async def store_outcome(work: Work, name: Commit, record: Callable[[Tx], object]) -> None:
+async def store_outcome(work: Work, proposal: Proposal, name: Commit, record: Callable[[Tx], object]) -> None:
     """Outlast a short outage of the database: a receipt that is lost makes the outcome unknown."""
     deadline = time.monotonic() + 120
     while True:
         try:
-            await work.write(name, record)
+            await work.write(name, record, proposal)
             return
         except StoreUnavailable:
             if time.monotonic() > deadline:

@@ -85,7 +85,7 @@ async def propose(
         add_run(tx, run)
         readings.add(tx, [readings.row(run.agent, run.id, "context", Reading("chat", tx.now), {})])
 
-    await engine.store.write(Commit.INTAKE, store)
+    await engine.store.write(Commit.INTAKE, store, run.agent)
     return run.id
 
 

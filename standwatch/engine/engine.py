@@ -82,7 +82,7 @@ class Engine:
             specs.save(tx, spec)
             note_editions(tx, spec)
 
-        await self.store.write(Commit.SPEC, save)
+        await self.store.write(Commit.SPEC, save, spec.name)
         self.use(spec)
 
     def use(self, spec: Spec) -> None:
@@ -126,7 +126,7 @@ class Engine:
 
     def emit(self, agent: str, run_id: str | None, type: str, data: Mapping[str, Json]) -> None:
         """Add to the live stream, without waiting for the commit."""
-        self.store.submit(Commit.UPKEEP, lambda tx: tx.emit(agent, run_id, type, data))
+        self.store.submit(Commit.UPKEEP, lambda tx: tx.emit(agent, run_id, type, data), agent)
 
     def link(self, run_id: str | None) -> str:
         """The run's page in the console."""

@@ -42,6 +42,6 @@ async def watch(engine: Engine, ended: Sequence[tuple[Proposal, Step]]) -> None:
         actions.postpone_checks(tx, {step.id for _, step in ended} - again, None)
 
     if back:
-        await engine.store.write(Commit.UPKEEP, forget_duplicates)
+        await engine.store.write(Commit.UPKEEP, forget_duplicates, spec.name)
         await engine.intake.deliver(spec, None, list(back.values()), by="signals.alertmanager")
-    await engine.store.write(Commit.UPKEEP, go_on)
+    await engine.store.write(Commit.UPKEEP, go_on, spec.name)

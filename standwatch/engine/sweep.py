@@ -6,6 +6,7 @@ Any number of processes may sweep. A check is claimed by moving its due time for
 interrupts becomes due again.
 """
 
+import functools
 from collections.abc import Callable
 
 from standwatch.engine import act, leases, verify
@@ -38,8 +39,9 @@ class Sweeper(Sweep):
         )
         if overdue:
             await store.write(Commit.EXPIRE, lambda tx: [expire(tx, run_id) for run_id in overdue])
-        if due:
-            for run_id, steps in (await store.write(Commit.UPKEEP, self._claim_checks)).items():
+        for agent in {each.agent for each in due if each.run_id not in self._under_way}:
+            claim = functools.partial(self._claim_checks, agent)
+            for run_id, steps in (await store.write(Commit.UPKEEP, claim, agent)).items():
                 self._start(run_id, self._check(run_id, steps))
         for run_id in rollbacks:
             if f"undo {run_id}" not in self._under_way:
@@ -64,12 +66,8 @@ class Sweeper(Sweep):
             await act.act(work, only=takes_back)
         await work.write(Commit.RELEASE, lambda tx: runs.release(tx, runs.need(tx, run_id), ready=True))
 
-    def _claim_checks(self, tx: Tx) -> dict[str, list[StoredAction]]:
-        due = [
-            each
-            for each in actions.to_check(tx, list(self._engine.agents))
-            if each.run_id not in self._under_way
-        ]
+    def _claim_checks(self, agent: str, tx: Tx) -> dict[str, list[StoredAction]]:
+        due = [each for each in actions.to_check(tx, [agent]) if each.run_id not in self._under_way]
         actions.postpone_checks(tx, [each.id for each in due], tx.now + self._engine.lease_seconds)
         claimed: dict[str, list[StoredAction]] = {}
         for action in due:

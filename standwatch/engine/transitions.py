@@ -16,7 +16,7 @@ from standwatch.policy.machine.transition import ENGINE, Effects, label, words
 from standwatch.policy.record import Record
 from standwatch.spec.spec import Spec
 from standwatch.store import proposals, readings, runs, signals
-from standwatch.store.ledger import StoredLedger
+from standwatch.store.ledger import StoredLedger, read_standings
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
@@ -24,6 +24,7 @@ from standwatch.store.transaction import Tx
 def add(tx: Tx, drafts: Sequence[Proposal], current: Spec, ledger: StoredLedger) -> None:
     """Store new proposals, each as the guards leave it."""
     admitted = []
+    read_standings(tx, drafts)
     for draft in drafts:
         proposal, effects = machine.advance(draft, events.Proposed(current), ledger, tx.now)
         if any(step.state in states.OPEN for step in proposal.steps):

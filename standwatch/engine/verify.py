@@ -32,7 +32,7 @@ async def check(engine: Engine, run_id: str, due: Collection[StoredAction]) -> N
     )
     steps = [(each, step) for each in found for step in each.steps if step.id in ids]
     if waits := [each for each in steps if each[1].state is S.WAITING]:
-        await engine.store.write(Commit.VERIFY, lambda tx: _end_waits(tx, waits))
+        await engine.store.write(Commit.VERIFY, lambda tx: _end_waits(tx, waits), run.agent)
     if verifying := [each for each in steps if each[1].state is S.VERIFYING]:
         await _look(engine, run, verifying)
     if ended := [each for each in steps if each[1].state in (S.VERIFIED, S.STALE)]:
@@ -53,7 +53,7 @@ async def _look(engine: Engine, run: Run, steps: Sequence[tuple[Proposal, Step]]
                     tx, proposal, events.Concluded(step.id, Status(S.UNVERIFIED, Code.INTERNAL_ERROR, reason))
                 )
 
-        await store.write(Commit.VERIFY, give_up)
+        await store.write(Commit.VERIFY, give_up, run.agent)
         return
     names = dict.fromkeys(name for each in steps for name in _sources_to_read(spec, *each))
     fresh = {
@@ -77,7 +77,7 @@ async def _look(engine: Engine, run: Run, steps: Sequence[tuple[Proposal, Step]]
                 has_undo = step.plan is not None and step.plan.undo is not None
                 _report(tx, proposal, events.Checked(step.id, spec, finding, has_undo, outage))
 
-    await store.write(Commit.VERIFY, report)
+    await store.write(Commit.VERIFY, report, run.agent)
 
 
 def _outage(step: Step, started: float) -> dict[str, float]:

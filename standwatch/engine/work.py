@@ -33,14 +33,14 @@ class Work:
     def current_spec(self) -> Spec:
         return self.engine.agents.get(self.run.agent, self.spec)
 
-    async def write(self, name: Commit, work: Callable[[Tx], T]) -> T:
+    async def write(self, name: Commit, work: Callable[[Tx], T], about: Proposal | None = None) -> T:
         """Commit, unless the run was taken over: then raise LeaseLost."""
 
         def guarded(tx: Tx) -> T:
             runs.check(tx, self.lease)
             return work(tx)
 
-        return await self.engine.store.write(name, guarded)
+        return await self.engine.store.write(name, guarded, self.run.agent, about.id if about else None)
 
     async def observed(self) -> list[tuple[str, Reading]]:
         """What the run saw before it decided, each reading with its purpose."""

@@ -6,7 +6,6 @@ crashes every run. Its own thread keeps both away from the API.
 
 import asyncio
 import contextlib
-import time
 import uuid
 
 import structlog

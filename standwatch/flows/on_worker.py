@@ -42,7 +42,7 @@ async def _run(engine: Engine, agent: str, flow_run: FlowRun) -> State[Any]:
     known = await store.read(lambda tx: adoption.run_of(tx, spec, flow_run))
     if known is None and (reason := adoption.reason_to_skip(spec, flow_run, store.clock() - _START_UP)):
         return Cancelled(name="Skipped", message=reason)
-    run = await store.write(Commit.INTAKE, lambda tx: adoption.adopt(tx, spec, flow_run, ready=False))
+    run = await store.write(Commit.INTAKE, lambda tx: adoption.adopt(tx, spec, flow_run, ready=False), agent)
     if run is None:
         return Cancelled(name="Skipped", message="an earlier scheduled cycle is still under way")
     while (work := await leases.claim(engine, run.id)) is None:

@@ -83,7 +83,7 @@ class Poller:
             ):
                 runs.wake(tx, latest.id)
 
-        await store.write(Commit.INTAKE, wake)
+        await store.write(Commit.INTAKE, wake, spec.name)
         return None
 
     async def _skip(self, flow_run: FlowRun, reason: str) -> None:

@@ -44,4 +44,4 @@ async def consume(intake: Intake, spec: Spec, context: Context) -> None:
 
 
 async def _report(store: Store, agent: str, name: str, error: str | None) -> None:
-    await store.write(Commit.UPKEEP, lambda tx: note_health(tx, agent, f"source:{name}", error))
+    await store.write(Commit.UPKEEP, lambda tx: note_health(tx, agent, f"source:{name}", error), agent)

@@ -1,6 +1,7 @@
 """Sends the messages that transactions have queued, at least once each."""
 
 import asyncio
+import functools
 from collections.abc import Sequence
 
 import structlog
@@ -30,14 +31,15 @@ class Messenger(Sweep):
 
     async def start_due(self) -> None:
         store, agents = self._engine.store, list(self._engine.agents)
-        if await store.read(lambda tx: journal.messages_due(tx, agents)):
-            for name, group in (await store.write(Commit.UPKEEP, self._claim_messages)).items():
+        for agent in {each.agent for each in await store.read(lambda tx: journal.messages_due(tx, agents))}:
+            claim = functools.partial(self._claim_messages, agent)
+            for name, group in (await store.write(Commit.UPKEEP, claim, agent)).items():
                 self._start(name, self._send(group))
 
-    def _claim_messages(self, tx: Tx) -> dict[str, list[Message]]:
+    def _claim_messages(self, agent: str, tx: Tx) -> dict[str, list[Message]]:
         """Messages with the same run and title go out as one, so that a storm does not page a thousand times."""
         claimed: dict[str, list[Message]] = {}
-        for message in journal.messages_due(tx, list(self._engine.agents)):
+        for message in journal.messages_due(tx, [agent]):
             name = digest([message.agent, message.run_id, message.title, message.delivered])
             if name not in self._under_way:
                 journal.postpone_message(tx, message, tx.now + self._engine.lease_seconds, message.delivered)
@@ -99,7 +101,7 @@ class Messenger(Sweep):
                     reason = plugin.describe(error)
                     tx.audit(ENGINE, "message_undelivered", **where, subject=message.title, reason=reason)
 
-        await engine.store.write(Commit.MESSAGE, record)
+        await engine.store.write(Commit.MESSAGE, record, first.agent)
 
 
 def _wait(failures: int, errors: Sequence[Exception]) -> float:

@@ -1,6 +1,6 @@
 """Queries over single actions. `store.proposals` loads and saves them with their proposals."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from standwatch.model import ActionState as S
 from standwatch.model import Plan, Proposal, Step
 from standwatch.policy import states
+from standwatch.store import locks, proposals
 from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, RUNS, StoredAction
-from standwatch.store.transaction import Tx
+from standwatch.store.transaction import Tx, chunks
 
 _IN_RUN = ACTIONS.c.run_id == sa.bindparam("run")
 _OPEN_STEPS = sa.select(ACTIONS.c.proposal_id, ACTIONS.c.state).where(_IN_RUN, ACTIONS.c.open)
@@ -31,8 +32,8 @@ _TO_ROLL_BACK = sa.select(ACTIONS.c.run_id).where(
     (ACTIONS.c.agent + "").in_(sa.bindparam("agents", expanding=True)),
     ~sa.exists().where(RUNS.c.id == ACTIONS.c.run_id, RUNS.c.lease_until + 0 > sa.bindparam("now")),
 )
-_BUSY = sa.select(ACTIONS.c.id).where(
-    ACTIONS.c.target == sa.bindparam("target"), ACTIONS.c.busy_until > sa.bindparam("now")
+_BUSY = sa.select(ACTIONS.c.target, ACTIONS.c.id).where(
+    ACTIONS.c.target.in_(sa.bindparam("targets", expanding=True)), ACTIONS.c.busy_until > sa.bindparam("now")
 )
 
 
@@ -141,7 +142,31 @@ def postpone_checks(tx: Tx, ids: Collection[str], until: float | None) -> None:
 
 
 def target_is_busy(tx: Tx, step: Step) -> bool:
-    return any(row.id != step.id for row in tx.execute(_BUSY, {"target": step.target, "now": tx.now}).all())
+    """For a write that may begin the step. A no holds until its commit."""
+    if ("target", step.target) not in tx.known:
+        others = (each for proposal in proposals.not_begun(tx) for each in proposal.steps if each.changes)
+        targets = [
+            each for each in {step.target, *(s.target for s in others)} if ("target", each) not in tx.known
+        ]
+        postgres = tx.connection.dialect.name == "postgresql"
+        held = locks.targets_held_by_others(tx.connection, targets) if postgres else ()
+        changing = _changing(tx, targets)
+        tx.known.update((("target", each), {""} if each in held else changing[each]) for each in targets)
+    return bool(tx.known["target", step.target] - {step.id})
+
+
+def target_is_being_changed(tx: Tx, step: Step) -> bool:
+    """By another step. It takes no lock."""
+    return bool(_changing(tx, [step.target])[step.target] - {step.id})
+
+
+def _changing(tx: Tx, targets: Collection[str]) -> defaultdict[str, set[str]]:
+    """The ids of the steps whose calls to each target are under way."""
+    found = defaultdict(set)
+    for part in chunks(targets):
+        for target, step_id in tx.execute(_BUSY, {"targets": part, "now": tx.now}).all():
+            found[target].add(step_id)
+    return found
 
 
 def later_change(tx: Tx, proposal: Proposal, step: Step) -> str | None:

@@ -1,45 +1,45 @@
-"""Connections, and the one writer through which every change is committed.
+"""Reads, and the writers through which every change is committed.
 
-Writers take one lock: SQLite's own, or an advisory lock on PostgreSQL. So a guard check and the write that
-follows it are one transaction, and events are numbered in commit order, which PostgreSQL's sequences alone
-do not give. Writes that queue up share a commit.
+A write holds a lock: SQLite's own, or on PostgreSQL its agent's (`store.locks`). So a guard check and the write
+that follows it are one transaction. Writes that queue up share a commit.
 """
 
 import asyncio
 import contextlib
-import json
 import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 import structlog
 
 from standwatch.spec import secrets
-from standwatch.store import migrate
+from standwatch.store import locks, migrate
 from standwatch.store.commits import Commit, kill_if_asked
+from standwatch.store.connections import StoreUnavailable, connect
 from standwatch.store.transaction import Tx
 
+__all__ = ["Store", "StoreUnavailable", "connect"]
+
 T = TypeVar("T")
-_WRITE_LOCK = 0x5357_4154_4348
 _BATCH = 500
 _LINGER = 0.003
+_POSTGRES_WRITERS = 4
 log = structlog.get_logger()
-
-
-class StoreUnavailable(Exception):
-    """The database cannot be reached, or cannot take a write. The message says why."""
 
 
 @dataclass
 class _Write:
     name: Commit
     work: Callable[[Tx], Any]
+    agent: str | None
+    proposal: str | None
     done: Future[Any]
 
 
@@ -51,84 +51,138 @@ class Store:
         self.database = connect(url)
         self.postgres = self.database.dialect.name == "postgresql"
         self.listeners: list[Callable[[Tx], None]] = []
-        """Called on the writer's thread after each commit."""
+        """Called on a writer's thread after each commit."""
         self.fault_point: Callable[[str], None] = kill_if_asked
-        self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self.damage: str | None = None
+        """Set once a damaged page has been met. Statements that do not touch it may still work."""
         self._readers = ThreadPoolExecutor(4, "store-read")
-        self._writer = threading.Thread(target=self._write_forever, name="store-write", daemon=True)
         self._closed = False
-        with self._transaction(write=True) as tx:
+        self._file: tuple[Path, int] | None = None
+        with self._transaction([None]) as tx:
+            self.is_new = migrate.current(tx.connection) is None
             migrate.upgrade(tx.connection)
-        self._writer.start()
+        if not self.postgres:
+            path = Path(self.database.url.database or "").absolute()
+            self._file = path, path.stat().st_ino
+        self._queues: list[queue.SimpleQueue[_Write | None]] = [
+            queue.SimpleQueue() for _ in range(_POSTGRES_WRITERS if self.postgres else 1)
+        ]
+        self._places: dict[str | None, int] = {}
+        self._writers = [
+            threading.Thread(target=self._write_forever, args=[each], name="store-write", daemon=True)
+            for each in self._queues
+        ]
+        for writer in self._writers:
+            writer.start()
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         """Run `work` on one consistent snapshot."""
         return await asyncio.wrap_future(self._readers.submit(self.read_now, work))
 
     def read_now(self, work: Callable[[Tx], T]) -> T:
-        with self._transaction(write=False) as tx:
+        with self._transaction() as tx:
             return work(tx)
 
-    async def write(self, name: Commit, work: Callable[[Tx], T]) -> T:
-        """Run `work` and return once it is committed. It may be run twice, so it must touch only the `Tx`."""
-        return await asyncio.wrap_future(self.submit(name, work))
+    async def read_log(self, table: sa.Table, work: Callable[[Tx, int], T]) -> tuple[T, bool]:
+        """For a reader that goes on from a row's number: `work` is given the highest that it may read.
 
-    def submit(self, name: Commit, work: Callable[[Tx], T]) -> Future[T]:
+        Also says whether there are rows beyond, which must wait for a commit that is under way.
+        """
+        complete = taken = 2**63 - 1
+        if self.postgres:
+            complete, taken = await self.read(lambda tx: locks.complete_up_to(tx.connection, table))
+        return await self.read(lambda tx: work(tx, complete)), complete < taken
+
+    async def write(
+        self, name: Commit, work: Callable[[Tx], T], agent: str | None = None, proposal: str | None = None
+    ) -> T:
+        """Run `work` and return once it is committed. It may be run twice, so it must touch only the `Tx`.
+
+        With `agent`, it may change only that agent's rows, and other agents' writes go on meanwhile.
+        `proposal` is the id of one that it will load. Those of one commit are loaded together.
+        """
+        return await asyncio.wrap_future(self.submit(name, work, agent, proposal))
+
+    def submit(
+        self, name: Commit, work: Callable[[Tx], T], agent: str | None = None, proposal: str | None = None
+    ) -> Future[T]:
         if self._closed:
             raise StoreUnavailable("the store is closed")
         done: Future[T] = Future()
         done.set_running_or_notify_cancel()  # a caller that stops waiting does not take its write back
-        self._writes.put(_Write(name, work, done))
+        place = self._places.setdefault(agent, len(self._places) % len(self._queues))
+        self._queues[place].put(_Write(name, work, agent, proposal, done))
         return done
 
     def close(self) -> None:
         self._closed = True
-        self._writes.put(None)
-        self._writer.join(10)
+        for each in self._queues:
+            each.put(None)
+        deadline = time.monotonic() + 10
+        for writer in self._writers:
+            writer.join(max(deadline - time.monotonic(), 0))
         self._readers.shutdown(wait=False, cancel_futures=True)
         self.database.dispose()
 
     @contextlib.contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[Tx]:
+    def _transaction(self, agents: Collection[str | None] = ()) -> Iterator[Tx]:
+        """It writes for these agents. With none, it only reads."""
         try:
+            self._check_file()
             with self.database.connect() as connection:
                 if not self.postgres:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-                elif write:
-                    connection.exec_driver_sql(_TAKE_LOCK)
+                    connection.exec_driver_sql("BEGIN IMMEDIATE" if agents else "BEGIN")
+                elif agents:
+                    locks.take(connection, agents)
                 else:
                     connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
                 yield Tx(connection, self.clock())
                 connection.commit()
         except sa.exc.DBAPIError as error:
+            damaged = type(error.orig) is sqlite3.DatabaseError
             down = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError | sa.exc.InternalError)
-            if not (down or error.connection_invalidated or type(error.orig) is sqlite3.DatabaseError):
+            if not (down or damaged or error.connection_invalidated):
                 raise
             cause = str(error.orig).strip().splitlines()[0].removeprefix("connection failed: ")
+            if damaged or getattr(error.orig, "sqlstate", None) in ("XX001", "XX002"):
+                self.damage = f"the database is damaged: {cause}. Stop Standwatch and restore a backup"
             raise StoreUnavailable(secrets.mask(f"the database is unavailable: {cause}")) from error
         except sa.exc.TimeoutError as error:
             raise StoreUnavailable("the database is too slow to answer") from error
 
-    def _write_forever(self) -> None:
+    def _check_file(self) -> None:
+        """SQLite goes on writing to a file that has been deleted, and all of that is lost at the next start."""
+        if self._file is not None:
+            path, inode = self._file
+            with contextlib.suppress(OSError):
+                if path.stat().st_ino == inode:
+                    return
+            raise StoreUnavailable(
+                f"the database is unavailable: {path} was deleted or replaced while in use"
+            )
+
+    def _write_forever(self, waiting: queue.SimpleQueue[_Write | None]) -> None:
         crowded = False
         while True:
-            batch = [self._writes.get()]
+            batch = [waiting.get()]
             if crowded:  # in a storm, a moment's wait lets many more share the commit
                 time.sleep(_LINGER)
-            while len(batch) < _BATCH and not self._writes.empty():
-                batch.append(self._writes.get())
+            while len(batch) < _BATCH and not waiting.empty():
+                batch.append(waiting.get())
             if writes := [write for write in batch if write is not None]:
-                self._commit(writes)
+                # Any other write may end what `Tx.known` holds, so those go first.
+                self._commit(sorted(writes, key=lambda write: write.proposal is not None))
             if len(writes) < len(batch):
                 return
-            crowded = len(writes) + self._writes.qsize() > 2
+            crowded = len(writes) + waiting.qsize() > 2
 
     def _commit(self, writes: list[_Write]) -> None:
         """A write that raises aborts the transaction, so the batch is halved until that write is alone in it."""
         names = {write.name for write in writes}
         committed = False
         try:
-            with self._transaction(write=True) as tx:
+            with self._transaction({write.agent for write in writes}) as tx:
+                tx.expected = {write.proposal for write in writes if write.proposal}
                 results = [write.work(tx) for write in writes]
                 tx.flush()
                 names |= tx.reached
@@ -152,45 +206,3 @@ class Store:
                 log.exception("a commit listener failed")
         for write, result in zip(writes, results, strict=True):
             write.done.set_result(result)
-
-
-# The time-out ends the transaction of a process that froze while it held the lock.
-_TAKE_LOCK = (
-    "SELECT set_config('idle_in_transaction_session_timeout', '10s', true), "
-    f"pg_advisory_xact_lock({_WRITE_LOCK})"
-)
-
-
-def connect(address: str) -> sa.Engine:
-    secrets.register_url_password(address)
-    try:
-        url = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
-        raise StoreUnavailable(
-            "DATABASE_URL is not a URL like postgresql://user:password@host/name"
-        ) from None
-    options: dict[str, Any] = {"json_serializer": _to_json, "hide_parameters": True, "pool_size": 6}
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        defaults = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
-        arguments: dict[str, Any] = {key: value for key, value in defaults.items() if key not in url.query}
-        # Nothing may outlive a transaction: PgBouncer in transaction mode gives the next one another session,
-        # where psycopg's prepared statements are missing, or are another client's under the same names.
-        arguments["prepare_threshold"] = None
-        url = url.set(drivername="postgresql+psycopg")
-        return sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **options)
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise StoreUnavailable("DATABASE_URL must start with postgresql://, or name a file with sqlite:///")
-    arguments = {"timeout": 15, "isolation_level": None, "check_same_thread": False}
-    database = sa.create_engine(url.set(drivername="sqlite"), connect_args=arguments, **options)
-    sa.event.listen(database, "connect", _prepare_sqlite)
-    return database
-
-
-def _prepare_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
-    connection.execute("PRAGMA journal_mode=WAL")
-    connection.execute("PRAGMA synchronous=FULL")  # an acknowledged signal outlives a power cut
-    connection.execute("PRAGMA journal_size_limit=67108864")
-    connection.create_function("unicode_lower", 1, str.lower)  # SQLite's `lower` knows only ASCII
-
-
-_to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=str).encode

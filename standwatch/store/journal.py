@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from standwatch.store.tables import AUDIT, EVENTS, OUTBOX, AuditEntry, Event, Message
 from standwatch.store.transaction import Tx
 
+_NO_END = 2**63 - 1
 _DUE = (
     OUTBOX.select()
     .where(OUTBOX.c.due <= sa.bindparam("now"), OUTBOX.c.agent.in_(sa.bindparam("agents", expanding=True)))
@@ -15,21 +16,45 @@ _DUE = (
 )
 
 
-def events_after(tx: Tx, seq: int, limit: int = 500) -> list[Event]:
-    return tx.all(Event, EVENTS.select().where(EVENTS.c.seq > seq).order_by(EVENTS.c.seq).limit(limit))
+def events_after(tx: Tx, seq: int, limit: int = 500, until: int = _NO_END) -> list[Event]:
+    """A reader that goes on from the last of them takes `until` from `Store.read_log`."""
+    query = EVENTS.select().where(EVENTS.c.seq > seq, EVENTS.c.seq <= until)
+    return tx.all(Event, query.order_by(EVENTS.c.seq).limit(limit))
 
 
-def last_event(tx: Tx) -> int:
-    return tx.execute(sa.select(sa.func.max(EVENTS.c.seq))).scalar() or 0
+def last_event(tx: Tx, until: int = _NO_END) -> int:
+    return tx.execute(sa.select(sa.func.max(EVENTS.c.seq)).where(EVENTS.c.seq <= until)).scalar() or 0
 
 
 def audit_after(
-    tx: Tx, seq: int, *, limit: int, since: float = 0, agent: str | None = None, run_id: str | None = None
+    tx: Tx,
+    seq: int,
+    *,
+    limit: int,
+    since: float = 0,
+    agent: str | None = None,
+    run_id: str | None = None,
+    until: int = _NO_END,
 ) -> list[AuditEntry]:
-    query = AUDIT.select().where(AUDIT.c.seq > seq, AUDIT.c.at >= since).order_by(AUDIT.c.seq).limit(limit)
-    if agent is not None:
-        query = query.where((AUDIT.c.agent == agent) | AUDIT.c.agent.is_(None))
-    return tx.all(AuditEntry, query if run_id is None else query.where(AUDIT.c.run_id == run_id))
+    """With `agent`, the entries that are about every agent come too."""
+    if since and run_id is None:  # `+ 0` keeps the planner on the index by time
+        first = tx.execute(sa.select(sa.func.min(AUDIT.c.seq + 0)).where(AUDIT.c.at >= since)).scalar()
+        if first is None:
+            return []
+        seq = max(seq, first - 1)
+    query = AUDIT.select().where(AUDIT.c.seq > seq, AUDIT.c.seq <= until, AUDIT.c.at + 0 >= since)
+    query = query.order_by(AUDIT.c.seq).limit(limit)
+    if run_id is not None:
+        query = query.where(AUDIT.c.run_id == run_id)
+    if agent is None:
+        return tx.all(AuditEntry, query)
+    owner = AUDIT.c.agent if run_id is None else AUDIT.c.agent + ""
+    found = [
+        entry
+        for whose in (owner == agent, owner.is_(None))
+        for entry in tx.all(AuditEntry, query.where(whose))
+    ]
+    return sorted(found, key=lambda entry: entry.seq)[:limit]
 
 
 def messages_due(tx: Tx, agents: Collection[str]) -> list[Message]:

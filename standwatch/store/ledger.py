@@ -1,7 +1,8 @@
 """The guards' view of the store: open actions, cooldowns, budgets, halts and rule records."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -9,22 +10,51 @@ from standwatch.model import ActionState, Proposal
 from standwatch.policy.guards import Candidate, Halt
 from standwatch.policy.record import Record
 from standwatch.spec.document import Budget
+from standwatch.store import proposals
 from standwatch.store.problems import problem_of
-from standwatch.store.tables import ACTIONS
-from standwatch.store.transaction import Tx
+from standwatch.store.tables import ACTIONS, PROBLEMS
+from standwatch.store.transaction import Tx, chunks
 
 EVERY_AGENT = "*"
 _COUNTS_HERE = ~ACTIONS.c.simulated | sa.bindparam("simulated", type_=sa.Boolean)
-_SAME_PROBLEM = (
-    ACTIONS.c.problem == sa.bindparam("problem"),
-    ACTIONS.c.proposal_id != sa.bindparam("proposal"),
-    _COUNTS_HERE,
+_IS_COOLED = ACTIONS.c.cooled_at.is_not(None)
+_COOLED = (
+    sa.select(ACTIONS.c.cooled_at)
+    .where(ACTIONS.c.problem == sa.bindparam("problem"), _IS_COOLED, _COUNTS_HERE)
+    .where(ACTIONS.c.proposal_id != sa.bindparam("proposal"))
+    .order_by(ACTIONS.c.cooled_at.desc())
+    .limit(1)
 )
-_OPEN = sa.select(ACTIONS.c.state).where(*_SAME_PROBLEM, ACTIONS.c.open == sa.true())
-_COOLED = sa.select(ACTIONS.c.cooled_at).where(*_SAME_PROBLEM, ACTIONS.c.cooled_at.is_not(None))
-_STANDING = sa.select(
-    _OPEN.limit(1).scalar_subquery(), _COOLED.order_by(ACTIONS.c.cooled_at.desc()).limit(1).scalar_subquery()
+_OPEN = ACTIONS.alias()
+_STANDING = (
+    sa.select(
+        PROBLEMS.c.id,
+        sa.exists().where(ACTIONS.c.problem == PROBLEMS.c.id, _IS_COOLED),
+        *_OPEN.c["proposal_id", "state", "simulated"],
+    )
+    .outerjoin(_OPEN, (_OPEN.c.problem == PROBLEMS.c.id) & (_OPEN.c.open == sa.true()))
+    .where(PROBLEMS.c.id.in_(sa.bindparam("ids", expanding=True)))
 )
+
+
+class _Standing(NamedTuple):
+    """Of one problem."""
+
+    ever_cooled: bool
+    open: list[tuple[str, str, bool]]
+    """The proposal and the state of each open action, and whether it is simulated."""
+
+
+def read_standings(tx: Tx, wanted: Iterable[Proposal], *problems: str) -> None:
+    """Read at once what the guards will ask about these proposals' problems."""
+    ids = {*problems, *(problem_of(each.agent, each.rule, each.key) for each in wanted)}
+    for part in chunks([each for each in ids if ("problem", each) not in tx.known]):
+        found: dict[str, _Standing] = {}
+        for problem, cooled, proposal, state, simulated in tx.execute(_STANDING, {"ids": part}).all():
+            standing = found.setdefault(problem, _Standing(cooled, []))
+            if proposal is not None:
+                standing.open.append((proposal, state, simulated))
+        tx.known.update((("problem", each), found.get(each, _Standing(False, []))) for each in part)
 
 
 def halts(tx: Tx) -> list[dict[str, Any]]:
@@ -39,14 +69,22 @@ class StoredLedger:
     agent: str
     simulated: bool = False
     _proposed: dict[tuple[str, str], str] = field(default_factory=dict)
-    _read: dict[Candidate, tuple[str | None, float | None]] = field(default_factory=dict)
 
     def open_action(self, candidate: Candidate) -> ActionState | None:
-        state = self._standing(candidate)[0]
-        return None if state is None else ActionState(state)
+        own = candidate.proposal_id
+        if self._proposed.get((candidate.rule, candidate.key), own) != own:
+            return ActionState.PENDING
+        for proposal, state, simulated in self._standing(candidate).open:
+            if proposal != own and (self.simulated or not simulated):
+                return ActionState(state)
+        return None
 
     def cooldown_start(self, candidate: Candidate) -> float | None:
-        return self._standing(candidate)[1]
+        if not self._standing(candidate).ever_cooled:
+            return None
+        problem = problem_of(self.agent, candidate.rule, candidate.key)
+        wanted = {"problem": problem, "proposal": candidate.proposal_id, "simulated": self.simulated}
+        return self.tx.execute(_COOLED, wanted).scalar()
 
     def note_open(self, proposal: Proposal) -> None:
         """For a proposal that is made in this commit and not yet inserted."""
@@ -85,15 +123,9 @@ class StoredLedger:
         query = query.where(ACTIONS.c.agent == self.agent, ACTIONS.c.spent_at >= since, _COUNTS_HERE)
         return query.where(ACTIONS.c.action.in_(budget.actions)) if budget.actions else query
 
-    def _standing(self, candidate: Candidate) -> tuple[str | None, float | None]:
-        if (
-            self._proposed.get((candidate.rule, candidate.key), candidate.proposal_id)
-            != candidate.proposal_id
-        ):
-            return ActionState.PENDING, None
-        if candidate not in self._read:  # two guards ask in turn
-            problem = problem_of(self.agent, candidate.rule, candidate.key)
-            wanted = {"problem": problem, "proposal": candidate.proposal_id, "simulated": self.simulated}
-            state, cooled = self.tx.execute(_STANDING, wanted).one()
-            self._read[candidate] = state, cooled
-        return self._read[candidate]
+    def _standing(self, candidate: Candidate) -> _Standing:
+        key = "problem", problem_of(self.agent, candidate.rule, candidate.key)
+        if key not in self.tx.known:
+            read_standings(self.tx, proposals.not_begun(self.tx), key[1])
+        standing: _Standing = self.tx.known[key]
+        return standing

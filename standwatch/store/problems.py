@@ -1,5 +1,6 @@
 """Problems and their members. `policy.problems` explains their statuses."""
 
+import functools
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ class Membership(NamedTuple):
         return problem_of(self.agent, self.rule, self.key)
 
 
+@functools.lru_cache(maxsize=4096)
 def problem_of(agent: str, rule: str, key: str) -> str:
     return digest([agent, rule, key])
 

@@ -27,7 +27,6 @@ _ALL = (
     .outerjoin(PROBLEMS, PROBLEMS.c.id == ACTIONS.c.problem)
     .order_by(ACTIONS.c.seq)
 )
-_BY_ID = _ALL.where(ACTIONS.c.proposal_id == sa.bindparam("id"))
 _BY_IDS = _ALL.where(ACTIONS.c.proposal_id.in_(sa.bindparam("ids", expanding=True)))
 _OF_RUN = _ALL.where(ACTIONS.c.run_id == sa.bindparam("run"))
 _OPEN_IN_RUN = sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.run_id == sa.bindparam("run"), ACTIONS.c.open)
@@ -85,11 +84,24 @@ def save(tx: Tx, before: Proposal, after: Proposal) -> None:
             tx.execute(column.table.update().where(column == after.id).values(run_id=after.run_id))
     for statement, row, was, now in pairs:
         if changed := {name: value for name, value in now.items() if value != was[name]}:
-            tx.execute(statement, {"row": row, **changed})
+            tx.defer(statement, row, changed)
+    tx.known["proposal", after.id] = after
+    tx.known.pop(("problem", problem_of(after.agent, after.rule, after.key)), None)
+    for step in (*before.steps, *after.steps):
+        tx.known.pop(("target", step.target), None)
 
 
 def get(tx: Tx, proposal_id: str) -> Proposal | None:
-    return next(iter(_load(tx, _BY_ID, {"id": proposal_id})), None)
+    if ("proposal", proposal_id) not in tx.known:
+        wanted, tx.expected = tx.expected | {proposal_id}, set()
+        among(tx, wanted)
+    return tx.known.get(("proposal", proposal_id))
+
+
+def not_begun(tx: Tx) -> list[Proposal]:
+    """Those that this transaction holds and that have a step to start. What is read for one is read for all."""
+    held = (each for (kind, _), each in tx.known.items() if kind == "proposal")
+    return [each for each in held if any(step.state is ActionState.PENDING for step in each.steps)]
 
 
 def among(tx: Tx, ids: Collection[str]) -> list[Proposal]:
@@ -187,7 +199,9 @@ def _load(tx: Tx, query: sa.Executable, parameters: Mapping[str, Any]) -> list[P
     runbooks = {
         row.id: row.runbook for part in chunks(grouped) for row in tx.execute(_RUNBOOKS, {"ids": part})
     }
-    return [_proposal(rows, runbooks.get(name)) for name, rows in found.items()]
+    made = [_proposal(rows, runbooks.get(name)) for name, rows in found.items()]
+    tx.known.update((("proposal", each.id), each) for each in made)
+    return made
 
 
 def _proposal(rows: Sequence[Mapping[str, Any]], stored: Mapping[str, Any] | None) -> Proposal:

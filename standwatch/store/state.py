@@ -11,7 +11,7 @@ from standwatch.store.transaction import Tx
 
 class StoredState:
     def __init__(self, store: Store, agent: str) -> None:
-        self._store, self._scope = store, f"state:{agent}"
+        self._store, self._agent, self._scope = store, agent, f"state:{agent}"
 
     async def get(self, key: str) -> Json:
         return await self._store.read(lambda tx: tx.get(self._scope, key))
@@ -23,4 +23,4 @@ class StoredState:
             tx.put(self._scope, key, json.loads(json.dumps(new, allow_nan=False)))
             return new
 
-        return await self._store.write(Commit.STATE, work)
+        return await self._store.write(Commit.STATE, work, self._agent)

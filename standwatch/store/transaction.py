@@ -12,10 +12,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 from standwatch.model import ActionState, Json, RunStatus
 from standwatch.spec import secrets
 from standwatch.store.commits import Commit
-from standwatch.store.tables import AUDIT, EVENTS, OUTBOX, VALUES
+from standwatch.store.tables import ACTIONS, AUDIT, EVENTS, OUTBOX, PROBLEMS, PROPOSALS, VALUES
 
 R = TypeVar("R", bound=BaseModel)
 _ENUMS: dict[str, Callable[[str], Any]] = {"state": ActionState, "status": RunStatus}
+_KNOWN_OF = frozenset([ACTIONS, PROBLEMS, PROPOSALS])
 _VALUE = sa.select(VALUES.c.value).where(
     VALUES.c.scope == sa.bindparam("s"), VALUES.c.key == sa.bindparam("k")
 )
@@ -32,6 +33,11 @@ class Tx:
         """Fault points beyond the write's own name, which only its result could tell."""
         self.checked: set[Any] = set()
         """Leases already found to hold in this transaction."""
+        self.expected: set[str] = set()
+        """The proposals that this commit's writes will load."""
+        self.known: dict[tuple[str, str], Any] = {}
+        """What has been read about proposals, by kind and key. A change that is not deferred ends it all."""
+        self._deferred: dict[tuple[sa.Update, str], dict[str, Any]] = {}
         self._audit: list[dict[str, Json]] = []
         self._messages: list[dict[str, Json]] = []
         self._values: dict[tuple[str, str], Json] = {}
@@ -40,7 +46,23 @@ class Tx:
     def execute(
         self, statement: sa.Executable, parameters: Any = None
     ) -> "sa.CursorResult[*tuple[Any, ...]]":
+        if self._deferred:
+            self._write_deferred()
+        if self.known and statement.is_dml and getattr(statement, "table", None) in _KNOWN_OF:
+            self.known.clear()
         return self.connection.execute(statement, parameters)
+
+    def defer(self, update: sa.Update, row: str, values: Mapping[str, Any]) -> None:
+        """Update a row before the next statement, together with others. The caller keeps `known` true."""
+        self._deferred.setdefault((update, row), {"row": row}).update(values)
+
+    def _write_deferred(self) -> None:
+        alike: dict[tuple[sa.Update, frozenset[str]], list[dict[str, Any]]] = {}
+        for (update, _), values in self._deferred.items():
+            alike.setdefault((update, frozenset(values)), []).append(values)
+        self._deferred.clear()
+        for (update, _), rows in alike.items():
+            self.connection.execute(update, rows)
 
     def all(self, model: type[R], statement: sa.Executable, parameters: Any = None) -> list[R]:
         result = self.execute(statement, parameters)
@@ -106,6 +128,7 @@ class Tx:
 
     def flush(self) -> None:
         """Write what was gathered, one statement for each table."""
+        self._write_deferred()
         for table, rows in ((EVENTS, self.events), (AUDIT, self._audit), (OUTBOX, self._messages)):
             if rows:
                 self.execute(_insert(table), rows)

@@ -29,7 +29,9 @@ async def run_agents(engine: Engine, spec: Spec) -> None:
 
     def report(name: str, error: str | None) -> None:
         if name in blocks:
-            engine.store.submit(Commit.UPKEEP, lambda tx: note_health(tx, spec.name, f"agent:{name}", error))
+            engine.store.submit(
+                Commit.UPKEEP, lambda tx: note_health(tx, spec.name, f"agent:{name}", error), spec.name
+            )
 
     blocks = spec.document.agents
     sandbox = Sandbox(

@@ -13,6 +13,7 @@ from standwatch.people import controls
 from standwatch.spec.faults import SpecError
 from standwatch.store import journal
 from standwatch.store.ledger import EVERY_AGENT, StoredLedger, halts
+from standwatch.store.tables import AUDIT
 from standwatch.store.transaction import Tx
 
 router = APIRouter(tags=["Controls"])
@@ -125,8 +126,11 @@ async def audit(
     limit: Annotated[int, Query(ge=1, le=5000)] = 1000,
 ) -> dict[str, Any]:
     """Who or what did which thing, when and why. Oldest first."""
-    found = await service_of(request).engine.store.read(
-        lambda tx: journal.audit_after(tx, cursor, limit=limit, since=since, agent=agent, run_id=run_id)
+    found, _ = await service_of(request).engine.store.read_log(
+        AUDIT,
+        lambda tx, until: journal.audit_after(
+            tx, cursor, limit=limit, since=since, agent=agent, run_id=run_id, until=until
+        ),
     )
     return {
         "entries": [vars(each) for each in found],
