@@ -63,6 +63,10 @@ class Run(Row):
     by: str = text("standwatch")
     idempotency_key: str | None = text()
     signals: int = 0
+    bytes: int = 0
+    """Of its signals and their bodies, as stored."""
+    rules: list[str] | None = json()
+    """Those that its signals may match. The queue gives each its turn."""
     status: RunStatus = text(RunStatus.QUEUED)
     result: str | None = text()
     created: float = 0
@@ -279,7 +283,12 @@ class AuditEntry(Row):
 
 class Audit(AuditEntry, table=True):
     __tablename__ = "standwatch_audit"
-    __table_args__ = (_index("audit", "run_id"), _NEVER_REUSE_NUMBERS)
+    __table_args__ = (
+        _index("audit", "run_id"),
+        _index("audit", "at"),
+        _index("audit", "agent", "seq"),
+        _NEVER_REUSE_NUMBERS,
+    )
 
 
 class Message(Row):
