@@ -73,7 +73,9 @@ async def _work_on(work: Work, proposal: Proposal, step: Step) -> None:
     lock = asyncio.Lock()
     if step.changes:  # changes to one target queue; the store makes other processes' queue too
         lock = work.engine.target_locks.setdefault(step.target, lock)
-    async with lock, work.engine.call_slots[proposal.agent, step.action]:
+    # What was approved, and a rollback, do not queue behind their own rule's storm.
+    group = proposal.rule, work.run.released, step.state
+    async with lock, work.engine.call_slots[proposal.agent, step.action].one_for(group):
         if not work.engine.draining:
             task = {S.PENDING: apply.start, S.APPLYING: apply.recover}.get(step.state, apply.roll_back)
             await task(work, proposal, step)

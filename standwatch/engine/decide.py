@@ -9,7 +9,7 @@ from standwatch.engine import binding, transitions
 from standwatch.engine.advice import Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.engine.work import Work
-from standwatch.intake.intake import add_run, new_run
+from standwatch.intake.storing import add_run, new_run
 from standwatch.model import Json, Observation, Proposal, Reading
 from standwatch.plugin import describe
 from standwatch.policy import evidence, rules

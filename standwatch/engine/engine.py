@@ -13,6 +13,7 @@ from typing import Any
 
 from standwatch.engine import views
 from standwatch.engine.advice import Advisor
+from standwatch.engine.slots import Slots
 from standwatch.engine.transitions import note_editions
 from standwatch.intake.intake import Intake
 from standwatch.model import SIGNAL, Json, Reading
@@ -50,8 +51,10 @@ class Engine:
         self.draining = False
         """Once set, no further change starts in this process."""
         self.target_locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        self.call_slots: defaultdict[tuple[str, str], asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(limits.CALLS_AT_ONCE)
+        self.served: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        """By agent and rule: when this process last started a run for it."""
+        self.call_slots: defaultdict[tuple[str, str], Slots] = defaultdict(
+            lambda: Slots(limits.CALLS_AT_ONCE)
         )
         """By agent and action, so that one slow target holds up no other."""
         self.send_slots = asyncio.Semaphore(limits.SENDING_AT_ONCE)

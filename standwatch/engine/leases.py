@@ -8,8 +8,10 @@ import asyncio
 import contextlib
 import json
 import os
+import time
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -23,9 +25,10 @@ from standwatch.model import Json, RunStatus
 from standwatch.plugin import describe
 from standwatch.policy import retry, states
 from standwatch.policy.machine import events, next_steps
+from standwatch.policy.queueing import Queued, runs_to_start
 from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError
-from standwatch.store import actions, proposals, runs
+from standwatch.store import actions, proposals, queue, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.runs import Lease
@@ -47,24 +50,42 @@ class Outlook:
 
 
 async def claim_due(engine: Engine, *, busy: Collection[str] = (), only: str | None = None) -> list[Work]:
-    """Acquire as many runs as each agent's `concurrency` allows, counted over all executors."""
+    """Acquire the runs whose turn it is, counted over all executors. With `only`, that one if it is ready."""
+    limits = {name: spec.document.agent.concurrency for name, spec in engine.agents.items()}
 
-    def claim(tx: Tx) -> list[tuple[Run, Lease]]:
-        held, taken = runs.held(tx), []
-        for name, spec in engine.agents.items():
-            mine = [run for run in held if run.agent == name]
+    def look(tx: Tx) -> dict[str, tuple[list[str], list[Queued]]]:
+        if only is not None:
+            run = runs.get(tx, only)
+            return {run.agent: ([only], [])} if run and only not in busy and _is_due(tx, run) else {}
+        held, ended = queue.held_by_agent(tx)
+        ready, found = queue.ready_by_agent(tx, max(limits.values(), default=0), busy), {}
+        for agent in limits.keys() & (ready.keys() | ended.keys()):
             # An abandoned run keeps its slot, so it never waits behind runs that queue for its target.
-            ready = [run for run in mine if (run.lease_until or 0) <= tx.now]
-            if only is None:
-                ready += runs.ready(tx, name, max(spec.document.agent.concurrency - len(mine), 0))
-            elif (run := runs.get(tx, only)) and run.agent == name and run.ready_at is not None:
-                ready.append(run)
-            taken += [
-                _take(tx, engine, run) for run in ready if run.id not in busy and only in (None, run.id)
-            ]
-        return taken
+            abandoned = [run_id for run_id in ended[agent] if run_id not in busy]
+            chosen = runs_to_start(ready[agent], held[agent], limits[agent], engine.served[agent])
+            if abandoned or chosen:
+                found[agent] = abandoned, chosen
+        return found
 
-    return [await _begin(engine, *each) for each in await engine.store.write(Commit.CLAIM, claim)]
+    def claim(tx: Tx, agent: str, at_once: list[str], chosen: list[Queued]) -> list[tuple[Run, Lease]]:
+        due = {
+            run.id: run
+            for run_id in (*at_once, *(each.id for each in chosen))
+            if (run := runs.get(tx, run_id)) and _is_due(tx, run)
+        }
+        left = [each for each in chosen if each.id in due]  # another executor may have been quicker
+        left = runs_to_start(left, queue.held(tx, agent), limits[agent], engine.served[agent])
+        return [_take(tx, engine, due[id]) for id in (*at_once, *(each.id for each in left)) if id in due]
+
+    claims = [
+        engine.store.write(Commit.CLAIM, partial(claim, agent=agent, at_once=at_once, chosen=chosen), agent)
+        for agent, (at_once, chosen) in (await engine.store.read(look)).items()
+        if agent in limits
+    ]
+    taken = [each for found in await asyncio.gather(*claims) for each in found]
+    for run, _ in taken:
+        engine.served[run.agent].update(dict.fromkeys(run.rules or [""], time.monotonic()))
+    return [await _begin(engine, *each) for each in taken]
 
 
 async def claim(engine: Engine, run_id: str) -> Work | None:
@@ -110,7 +131,9 @@ async def keeping(work: Work) -> AsyncIterator[None]:
             await asyncio.sleep(engine.lease_seconds / 4)
             with contextlib.suppress(StoreUnavailable):
                 await engine.store.write(
-                    Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + engine.lease_seconds)
+                    Commit.UPKEEP,
+                    lambda tx: runs.renew(tx, work.lease, tx.now + engine.lease_seconds),
+                    work.run.agent,
                 )
 
     renewing = asyncio.create_task(renew())
@@ -199,6 +222,11 @@ async def abandon(work: Work, reason: str) -> None:
         return run
 
     work.run = await work.write(Commit.RECOVER, fail)
+
+
+def _is_due(tx: Tx, run: Run) -> bool:
+    since = run.lease_until or run.ready_at
+    return since is not None and since <= tx.now
 
 
 def _take(tx: Tx, engine: Engine, run: Run) -> tuple[Run, Lease]:

@@ -5,7 +5,7 @@ import uuid
 from prefect.client.schemas.objects import FlowRun
 
 from standwatch.flows.deployments import schedule_named
-from standwatch.intake.intake import add_run, new_run
+from standwatch.intake.storing import add_run, new_run
 from standwatch.policy import schedule
 from standwatch.spec.spec import Spec
 from standwatch.store import runs

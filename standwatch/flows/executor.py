@@ -20,7 +20,6 @@ from standwatch.engine.work import Work
 from standwatch.flows import deployments, in_process, prefect_internals
 from standwatch.flows.poller import Poller
 from standwatch.plugin import describe
-from standwatch.store import runs
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.runs import LeaseLost
 
@@ -98,11 +97,6 @@ class Executor:
         await self._wakeup.wait(_LOOK_AGAIN)
         engine = self._engine
         if self.problem or engine.draining or (self._one_run and self.only is None):
-            return
-        limits = {name: spec.document.agent.concurrency for name, spec in engine.agents.items()}
-        if not await engine.store.read(
-            lambda tx: runs.any_to_claim(tx, limits, ignoring_slots=self._one_run)
-        ):
             return
         for work in await leases.claim_due(engine, busy=set(self._passes), only=self.only):
             self._passes[work.run.id] = asyncio.create_task(self._execute(client, work))

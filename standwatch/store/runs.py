@@ -1,37 +1,21 @@
 """Runs, and the leases by which executors hold them."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from standwatch.model import Json, RunStatus
-from standwatch.spec import limits
 from standwatch.store.tables import RUNS, Run
 from standwatch.store.transaction import Tx
 
 _BY_ID = RUNS.select().where(RUNS.c.id == sa.bindparam("run"))
 _UPDATE = RUNS.update().where(RUNS.c.id == sa.bindparam("run"))
 _HOLDER = sa.select(RUNS.c.epoch, RUNS.c.holder).where(RUNS.c.id == sa.bindparam("run"))
-_QUEUED = RUNS.c.status == RunStatus.QUEUED.value
-_DEPTH = sa.select(sa.func.sum(sa.case((RUNS.c.signals > 1, RUNS.c.signals), else_=1))).where(_QUEUED)
-_SHARED = (
-    RUNS.select()
-    .where(_QUEUED, RUNS.c.trigger == "signal", RUNS.c.epoch == 0, RUNS.c.version == sa.bindparam("version"))
-    .where(RUNS.c.signals < limits.SIGNALS_PER_RUN, RUNS.c.flow_run_id.is_(None))
-    .order_by(RUNS.c.seq.desc())
-    .limit(1)
-)
 # `> 0` keeps the planner on the small partial indexes.
 _IS_HELD, _IS_READY = RUNS.c.lease_until > 0, RUNS.c.ready_at > 0
 _HELD = RUNS.select().where(_IS_HELD)
-_LEASES = sa.select(RUNS.c.agent, RUNS.c.lease_until).where(_IS_HELD)
-_READY_ROWS = (
-    sa.select(RUNS.c.agent).where(_IS_READY, RUNS.c.ready_at <= sa.bindparam("now")).limit(2**30).subquery()
-)
-_READY_AGENTS = sa.select(_READY_ROWS.c.agent).distinct()  # the limit keeps DISTINCT off the whole table
 _UNFINISHED = RUNS.c.status.in_([RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.AWAITING_APPROVAL])
 
 
@@ -82,15 +66,6 @@ def by_idempotency_key(tx: Tx, agent: str, key: str) -> Run | None:
     return tx.first(Run, RUNS.select().where(RUNS.c.agent == agent, RUNS.c.idempotency_key == key))
 
 
-def shared(tx: Tx, version: str) -> Run | None:
-    """A run of signals that no executor has begun, and that has room for more."""
-    return tx.first(Run, _SHARED, {"version": version})
-
-
-def queue_depth(tx: Tx) -> int:
-    return int(tx.execute(_DEPTH).scalar() or 0)
-
-
 def cycle_under_way(tx: Tx, agent: str) -> bool:
     cycles = sa.select(RUNS.c.id).where(
         RUNS.c.trigger == "schedule", ~RUNS.c.released, RUNS.c.agent + "" == agent
@@ -100,23 +75,6 @@ def cycle_under_way(tx: Tx, agent: str) -> bool:
 
 def held(tx: Tx) -> list[Run]:
     return tx.all(Run, _HELD)
-
-
-def ready(tx: Tx, agent: str, limit: int) -> list[Run]:
-    """Runs that wait for an executor. One that has run before goes ahead of a new one."""
-    # `+ ""` keeps the planner on the small index of ready runs, and off the agent's whole history.
-    query = RUNS.select().where(RUNS.c.ready_at <= tx.now, RUNS.c.agent + "" == agent)
-    return tx.all(Run, query.order_by(RUNS.c.released.desc(), RUNS.c.ready_at, RUNS.c.seq).limit(limit))
-
-
-def any_to_claim(tx: Tx, concurrency: Mapping[str, int], *, ignoring_slots: bool = False) -> bool:
-    """A cheap read before the write that claims."""
-    leases = [row for row in tx.execute(_LEASES) if row.agent in concurrency]
-    if any(each.lease_until <= tx.now for each in leases):
-        return True
-    taken = Counter(each.agent for each in leases)
-    waiting = concurrency.keys() & set(tx.execute(_READY_AGENTS, {"now": tx.now}).scalars())
-    return any(ignoring_slots or taken[agent] < concurrency[agent] for agent in waiting)
 
 
 def check(tx: Tx, lease: Lease) -> None:

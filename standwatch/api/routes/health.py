@@ -10,7 +10,7 @@ from standwatch.api import health, shapes
 from standwatch.api.errors import problem
 from standwatch.api.requests import service_of
 from standwatch.model import ActionState
-from standwatch.store import actions, proposals, runs
+from standwatch.store import actions, proposals, queue
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.ledger import StoredLedger
 from standwatch.store.transaction import Tx
@@ -66,7 +66,7 @@ async def metrics(request: Request) -> Response:
             proposals.queued_actions(tx),
             actions.count_by_agent(tx, ActionState.UNKNOWN),
         )
-        QUEUE.set(runs.queue_depth(tx))
+        QUEUE.set(queue.total(tx).signals)
         for agent, spec in service.engine.agents.items():
             seen = tx.values(f"health:{agent}")
             WAITING.labels(agent).set(waiting.get(agent, 0))
