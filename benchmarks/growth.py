@@ -50,6 +50,24 @@ async def rules(rig, target, scale):
         yield await timed(rig, target, [f"{turn}-{n}" for n in range(50)])
 
 
+async def named_rules(rig, target, scale):
+    """Each rule is for one alert name, and each of 250 alerts has a rule. They arrive one by one."""
+    conditions = ('name == "{}"', 'labels.alertname == "{}"', 'labels.pod != "" && name in ["{}", "Other"]')
+    spec = agent(target, budgets=BUDGETS)
+    spec["decide"]["rules"] = [
+        {"name": f"rule-{n}", "condition": conditions[n % 3].format(f"Alert{n}"), "action": "fix"}
+        for n in range(500 * scale)
+    ]
+    await rig.serve(spec)
+    for turn in range(5):
+        count, started = len(target.calls), time.perf_counter()
+        for n in range(250):
+            await rig.submit(alert("", labels={"alertname": f"Alert{n * 2 * scale}", "pod": f"{turn}-{n}"}))
+        await rig.settle()
+        assert len(target.calls) == count + 250
+        yield time.perf_counter() - started
+
+
 async def history(rig, target, scale):
     """One real run, copied until there are 8,192 or 81,920, all for the same problem and target."""
     await rig.serve(agent(target, budgets=BUDGETS, rule={"cooldown": "1s"}))
@@ -86,9 +104,11 @@ async def measure(case):
 def main():
     report = Report()
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    for case, limit in ((alerts, 12), (rules, 12), (history, 1.25)):
+    for case, limit in ((alerts, 12), (rules, 12), (named_rules, 2), (history, 1.25)):
         small, large = asyncio.run(measure(case))
-        what = f"ten times the {case.__name__}: {small * 1000:.0f} ms → {large * 1000:.0f} ms"
+        what = (
+            f"ten times the {case.__name__.replace('_', ' ')}: {small * 1000:.0f} ms → {large * 1000:.0f} ms"
+        )
         report.target(what, f"{large / small:.1f}×", f"at most {limit}×", large / small <= limit)
     return report.missed
 

@@ -1,6 +1,5 @@
 """The second stage: run the rules, then the model, and store the proposals."""
 
-import copy
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -92,24 +91,24 @@ async def propose(
 async def _evaluate(work: Work, evaluated: Sequence[Reading], sources: rules.Sources) -> rules.Evaluation:
     """Rules with `for` share timers with other runs, so the timers are updated in a commit, once for each run."""
     spec = work.spec
-    timed = any(rule.hold for reading in evaluated for rule in spec.rules_by_source.get(reading.source, ()))
-    if timed and "holds" not in work.run.stages:
+    found = rules.find(spec, evaluated, sources)
+    if "holds" not in work.run.stages and any(spec.rule_index(each.source).timed for each in evaluated):
 
         def advance(tx: Tx) -> Run:
             run = runs.need(tx, work.run.id)
             before = {
                 rule: held for rule, held in (tx.get("holds", run.agent) or {}).items() if rule in spec.rules
             }
-            holds = copy.deepcopy(before)
-            rules.evaluate(spec, evaluated, sources, holds)
+            holds = dict(before)
+            for matches in found:
+                rules.advance(spec, matches, holds)
             tx.put("holds", run.agent, holds)
             run.stages = {**run.stages, "holds": {"status": "completed", "before": before}}
             runs.update(tx, run.id, stages=run.stages)
             return run
 
         work.run = await work.write(Commit.DECIDE, advance)
-    before = work.run.stages.get("holds", {}).get("before", {})
-    return rules.evaluate(spec, evaluated, sources, copy.deepcopy(before))
+    return rules.conclude(spec, found, dict(work.run.stages.get("holds", {}).get("before", {})))
 
 
 async def _ask_model(work: Work, observed: Sequence[Reading]) -> None:

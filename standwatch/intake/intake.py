@@ -22,7 +22,8 @@ from standwatch.intake.storing import (
 )
 from standwatch.model import SIGNAL, Json, Observation, Reading, digest
 from standwatch.plugin import Entry
-from standwatch.policy import problems, queueing, rules
+from standwatch.policy import queueing
+from standwatch.policy.triage import triage
 from standwatch.spec import limits, secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import queue, readings, runs, signals
@@ -156,13 +157,10 @@ async def _signals(spec: Spec, observations: Sequence[Observation]) -> list[Sign
 
 
 def _signal(spec: Spec, source: str, observation: Observation) -> Signal:
-    joins = problems.joined_by(spec, source, observation)
-    names = frozenset(name for name, _ in joins) or frozenset(
-        ["*"] * rules.may_match(spec, source, observation)
-    )
+    joins, names = triage(spec, source, observation)
     mark = signals.mark_of(spec.name, observation, acted_on=bool(names) and not spec.simulated)
     window, alert = spec.document.signals.dedup_window, signals.alert_id(spec.name, observation)
-    return Signal(observation, to_json(observation.to_json()), alert, mark, window, names, joins)
+    return Signal(observation, to_json(observation.to_json()), alert, mark, window, frozenset(names), joins)
 
 
 def masked(observation: Observation) -> Observation:

@@ -1,16 +1,12 @@
-"""Which problems a signal belongs to, and which of an alert's messages count.
+"""What a signal is about, and which of an alert's messages count.
 
 A problem is `open` while one of its members fires, and `closed` when none does. It is `no_data` if a member's
 sender has stopped measuring, and `unknown` if nothing would tell us of its end.
 """
 
-import contextlib
 from typing import NamedTuple
 
 from standwatch.model import Observation, digest
-from standwatch.policy import rules
-from standwatch.spec.expressions import ExpressionError
-from standwatch.spec.spec import Spec
 
 FORGOTTEN_AFTER = 25 * 3600
 """Senders repeat a firing alert every few hours. One that has been silent for this many seconds leaves its
@@ -71,17 +67,3 @@ def after(known: Alert | None, message: Observation) -> tuple[Alert, bool]:
 def stamped(mark: str, known: Alert | None) -> str:
     """The mark by which a duplicate is recognised, given the state of its alert."""
     return f"{mark}.{known.changes}" if known and known.changes else mark
-
-
-def joined_by(spec: Spec, source: str, signal: Observation) -> list[tuple[str, str]]:
-    """The rule and key of each problem that a firing signal joins as it arrives.
-
-    A rule that looks at other sources cannot be evaluated yet. Its problem is joined when the run decides.
-    """
-    found = []
-    joins = signal.status == "firing" and not signal.no_data and (signal.alert or not signal.episode)
-    for rule in spec.rules_by_source.get(source, ()) if joins else ():
-        with contextlib.suppress(ExpressionError):
-            if not rules.looks_at_sources(rule) and (key := rules.match(rule, signal)) is not None:
-                found.append((rule.name, key))
-    return found

@@ -1,19 +1,23 @@
 """Evaluates rules over readings, and yields proposals."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from standwatch.fields import format_duration
 from standwatch.model import Json, Observation, Proposal, Reading, digest
 from standwatch.spec.document import Rule
 from standwatch.spec.expressions import ExpressionError, compiled
+from standwatch.spec.rule_index import RuleIndex
 from standwatch.spec.spec import Spec
 from standwatch.spec.templates import as_text
 
 Sources = Mapping[str, list[dict[str, Json]]]
 Holds = dict[str, dict[str, float]]
 """For each rule with `for`: since when its condition has held, by key."""
+Watch = Callable[[Observation | None], None]
+"""Is told each observation before its rules are evaluated, and None at the end."""
 _ASKS_FOR_NO_DATA = re.compile("grafana_state_reason|DatasourceNoData|DatasourceError")
 _ONLY_NAMES = re.compile(r"""true|(name|labels\.alertname)\s*(==\s*("[^"]*"|'[^']*')|in\s*\[[^\]]*\])""")
 
@@ -25,6 +29,12 @@ class Evaluation:
     """Conditions that could not be evaluated, and matches that still wait out their `for`."""
     errors: dict[str, str] = field(default_factory=dict)
     """For each rule that could not be evaluated, the last reason."""
+
+
+class Matches(NamedTuple):
+    reading: Reading
+    by_rule: list[tuple[Rule, list[tuple[Observation, str | ExpressionError]]]]
+    """In the spec's order: each observation that a rule matched, with its key, or why the rule could not tell."""
 
 
 def scope(observation: Observation, sources: Sources | None = None, params: Json = None) -> dict[str, Json]:
@@ -105,33 +115,69 @@ def looks_at_sources(rule: Rule) -> bool:
     return bool(compiled(rule.condition).sources or compiled(rule.key or "true").sources)
 
 
-def evaluate(spec: Spec, readings: Sequence[Reading], sources: Sources, holds: Holds) -> Evaluation:
+def evaluate(
+    spec: Spec, readings: Sequence[Reading], sources: Sources, holds: Holds, watch: Watch | None = None
+) -> Evaluation:
     """Run each reading's rules over it. `holds` is brought up to date in place."""
+    return conclude(spec, find(spec, readings, sources, watch), holds)
+
+
+def find(
+    spec: Spec, readings: Sequence[Reading], sources: Sources, watch: Watch | None = None
+) -> list[Matches]:
+    """The half of `evaluate` that runs the expressions."""
+    watch = watch or (lambda _: None)
+    try:
+        return [_find(spec.rule_index(each.source), each, sources, watch) for each in readings]
+    finally:
+        watch(None)
+
+
+def _find(index: RuleIndex, reading: Reading, sources: Sources, watch: Watch) -> Matches:
+    found: dict[int, list[tuple[Observation, str | ExpressionError]]] = {}
+    for observation in reading.observations:
+        watch(observation)
+        for place in index.to_evaluate(observation):
+            try:
+                outcome: str | ExpressionError | None = match(index.rules[place], observation, sources)
+            except ExpressionError as error:
+                outcome = ExpressionError(str(error))  # without the traceback, which holds on to every frame
+            if outcome is not None:
+                found.setdefault(place, []).append((observation, outcome))
+    return Matches(reading, [(index.rules[place], found[place]) for place in sorted(found)])
+
+
+def advance(spec: Spec, matches: Matches, holds: Holds) -> None:
+    """Start the timers of the keys that match, unless they run already, and end the others of this source."""
+    reading = matches.reading
+    own = [name for name in holds if name in spec.rules and spec.rules[name].source == reading.source]
+    held = {name: holds.pop(name) for name in own}
+    for rule, outcomes in matches.by_rule:
+        if rule.hold and (keys := [key for _, key in outcomes if isinstance(key, str)]):
+            holds[rule.name] = {key: held.get(rule.name, {}).get(key, reading.at) for key in keys}
+
+
+def conclude(spec: Spec, found: Sequence[Matches], holds: Holds) -> Evaluation:
+    """The half of `evaluate` that goes by the timers."""
     result = Evaluation()
-    for reading in readings:
-        for rule in spec.rules_by_source.get(reading.source, ()):
-            held, holding = holds.pop(rule.name, {}), {}
-            for observation in reading.observations:
-                try:
-                    key = match(rule, observation, sources)
-                except ExpressionError as error:
-                    result.notes.append(f"{rule.name} did not match {title(observation)[:200]}: {error}")
-                    result.errors[rule.name] = str(error)
-                    continue
-                if key is None:
-                    continue
-                if rule.hold:
-                    holding[key] = held.get(key, reading.at)
-                    if (lasted := reading.at - holding[key]) < rule.hold:
-                        progress = f"{format_duration(lasted)} of {format_duration(rule.hold)}"
-                        result.notes.append(f"{rule.name} has held for {progress} for {key}")
-                        continue
-                why, origin = _why(rule, observation), (reading.sender, reading.seq, reading.at)
-                result.proposals.append(
-                    Proposal(rule.name, key, tuple(rule.action), why, rule.source, observation, {}, *origin)
-                )
-            if holding:
-                holds[rule.name] = holding
+    for matches in found:
+        advance(spec, matches, holds)
+        reading = matches.reading
+        for rule, outcomes in matches.by_rule:
+            for observation, key in outcomes:
+                if isinstance(key, ExpressionError):
+                    result.notes.append(f"{rule.name} did not match {title(observation)[:200]}: {key}")
+                    result.errors[rule.name] = str(key)
+                elif rule.hold and (lasted := reading.at - holds[rule.name][key]) < rule.hold:
+                    progress = f"{format_duration(lasted)} of {format_duration(rule.hold)}"
+                    result.notes.append(f"{rule.name} has held for {progress} for {key}")
+                else:
+                    why, origin = _why(rule, observation), (reading.sender, reading.seq, reading.at)
+                    result.proposals.append(
+                        Proposal(
+                            rule.name, key, tuple(rule.action), why, rule.source, observation, {}, *origin
+                        )
+                    )
     return result
 
 
@@ -156,30 +202,19 @@ def model_is_asked(spec: Spec, readings: Sequence[Reading], sources: Sources) ->
     if llm is None or llm.when is None:
         return llm is not None
     firing = [each for reading in readings for each in reading.observations if each.status == "firing"]
-    return any(_holds(llm.when, each, sources) for each in firing or [Observation()])
-
-
-def may_match(spec: Spec, source: str, observation: Observation) -> bool:
-    """Whether a signal is worth a run. What looks at other sources cannot be told before they are read."""
-    llm = spec.document.decide.llm
-    conditions = [
-        rule.condition for rule in spec.rules_by_source.get(source, ()) if rule.status == observation.status
-    ]
-    if llm is not None and observation.status == "firing":
-        conditions.append(llm.when or "true")
-    return any(compiled(each).sources or _holds(each, observation, {}) for each in conditions)
+    return any(is_true(llm.when, each, sources) for each in firing or [Observation()])
 
 
 def sources_needed(spec: Spec, delivered: Iterable[str]) -> list[str]:
     """The polled sources that a run of signals must read, because an expression looks at them."""
-    rules = [rule for source in delivered for rule in spec.rules_by_source.get(source, ())]
-    named = set().union(*(spec.sources_read_by(rule) for rule in rules))
+    named = set().union(*(spec.sources_read_for.get(source, ()) for source in delivered))
     if llm := spec.document.decide.llm:
         named |= compiled(llm.when or "true").sources | spec.sources_used(llm.may_propose)
     return [name for name in spec.polled if name in named or "*" in named]
 
 
-def _holds(condition: str, observation: Observation, sources: Sources) -> bool:
+def is_true(condition: str, observation: Observation, sources: Sources) -> bool:
+    """False too if it cannot be evaluated."""
     try:
         return compiled(condition).holds(scope(observation, sources))
     except ExpressionError:

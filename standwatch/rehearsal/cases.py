@@ -12,6 +12,7 @@ from standwatch.policy.guards import Candidate, Ledger
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import words
 from standwatch.policy.runbook import display
+from standwatch.policy.triage import triage
 from standwatch.rehearsal import world
 from standwatch.rehearsal.explanation import ActionVerdict, Case, GuardVerdict
 from standwatch.rehearsal.ledger import MemoryLedger
@@ -79,7 +80,7 @@ def of_sample(
         context, holds = [each for found in latest for each in found], tx.get("holds", spec.name) or {}
         marks_of = {
             signals.mark_of(spec.name, each): signals.current_mark(
-                tx, spec.name, each, acted_on=rules.may_match(spec, source, each) and not spec.simulated
+                tx, spec.name, each, acted_on=bool(triage(spec, source, each).rules) and not spec.simulated
             )
             for each in seen
         }
@@ -102,7 +103,7 @@ def holds_before(
     """The `for` timers that the run met, found by running the rules over the readings before it."""
     holds: rules.Holds = {}
     for reading in evaluated:
-        timed = [rule for rule in spec.rules_by_source.get(reading.source, ()) if rule.hold]
+        timed = spec.rule_index(reading.source).timed
         if not timed:
             continue
         start = reading.at - max(rule.hold for rule in timed)

@@ -10,6 +10,7 @@ from standwatch.policy import evidence, problems, rules
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import Effects
 from standwatch.policy.runbook import progress
+from standwatch.policy.triage import triage
 from standwatch.rehearsal.world import World, draft
 from standwatch.spec.spec import Spec
 from standwatch.store import signals
@@ -216,7 +217,7 @@ class Scripted(World):
         for members in self._members.values() if counts and status != "firing" else ():
             if members.pop(subject, False) is not False and status == "no_data":
                 members[subject] = None
-        for problem in problems.joined_by(self.spec, source, signal) if counts else ():
+        for problem in triage(self.spec, source, signal).problems if counts else ():
             self._join(problem, subject)
         return counts
 

@@ -15,11 +15,13 @@ from standwatch.spec import templates
 from standwatch.spec.annotations import Place
 from standwatch.spec.document import ActionBlock, ApprovalWhen, Document, Rule, Safety, SourceBlock
 from standwatch.spec.expressions import Expression, ExpressionError, compiled
+from standwatch.spec.rule_index import RuleIndex
 from standwatch.spec.runbooks import WAIT, RunbookBlock, StepSpec, origin_of, steps_in
 from standwatch.spec.templates import Template
 
 TOOL_CALL = "tool.call"
 """The action that every agent with a model has, for the calls of tools that are not read-only."""
+_NO_RULES = RuleIndex()
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,13 @@ class Spec:
             found.setdefault(rule.source, []).append(rule)
         return found
 
+    def rule_index(self, source: str) -> RuleIndex:
+        return self._rule_indexes.get(source, _NO_RULES)
+
+    @functools.cached_property
+    def _rule_indexes(self) -> dict[str, RuleIndex]:
+        return {source: RuleIndex(rules) for source, rules in self.rules_by_source.items()}
+
     @functools.cached_property
     def all_sources(self) -> Mapping[str, SourceSpec]:
         return (
@@ -174,6 +183,14 @@ class Spec:
         """What the rule and its actions look up in `sources`."""
         own = compiled(rule.condition).sources | compiled(rule.key or "true").sources
         return own | self.sources_used(rule.action)
+
+    @functools.cached_property
+    def sources_read_for(self) -> dict[str, frozenset[str]]:
+        """For each source, what its rules and their actions look up in `sources`."""
+        return {
+            source: frozenset().union(*map(self.sources_read_by, rules))
+            for source, rules in self.rules_by_source.items()
+        }
 
     def params_schema(self, action: str) -> dict[str, Json]:
         """The JSON Schema that the arguments for this action or runbook must meet."""
