@@ -4,6 +4,7 @@ Python's JSON reader lets through NaN, lone surrogates, NUL and integers of any 
 breaks something later: a strict encoder, UTF-8, PostgreSQL or CEL.
 """
 
+import itertools
 import json
 import math
 import re
@@ -16,11 +17,18 @@ from standwatch.spec import limits
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _INT64 = 2**63
+# Up to and including the next bracket or comma that is outside a string.
+_TO_NEXT_VALUE = re.compile(r"""(?:[^"{\[,]++|"(?:[^"\\]++|\\.?)*+"?)*+([{\[,])?""", re.DOTALL)
 
 
 class TooDeep(ValueError):
     def __init__(self) -> None:
         super().__init__(f"the JSON is nested more than {limits.NESTING} levels deep")
+
+
+class TooMany(ValueError):
+    def __init__(self, most: int) -> None:
+        super().__init__(f"the JSON holds more than {most:,} values")
 
 
 def _integer(digits: str) -> int | str:
@@ -30,14 +38,29 @@ def _integer(digits: str) -> int | str:
 DECODER = json.JSONDecoder(parse_int=_integer)
 
 
-def loads(document: str | bytes) -> Json:
+def loads(document: str | bytes, most_values: int = limits.REPLY_VALUES) -> Json:
     """One JSON document, cleaned. Raises ValueError."""
     if isinstance(document, bytes):
         document = document.decode(json.detect_encoding(document))
+    check_count(document, most_values)
     try:
         return clean(DECODER.decode(document))
     except RecursionError:
         raise TooDeep from None
+
+
+def check_count(document: str, most: int) -> None:
+    """Raises TooMany, before anything is decoded: the three bytes of `{},` take 72 once they are."""
+    if len(document) > most and sum(map(document.count, "{[,")) > most:
+        values = (found for found in _TO_NEXT_VALUE.finditer(document) if found[1])
+        if next(itertools.islice(values, most, None), None):
+            raise TooMany(most)
+
+
+def count(value: Json) -> int:
+    """How many values it holds, itself included."""
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(count, inner))
 
 
 def clean(value: Json, levels: int = limits.NESTING) -> Json:

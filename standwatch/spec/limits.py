@@ -1,11 +1,34 @@
 """Every size limit in one place. docs/limits.md states them for users."""
 
+HEADER_BYTES = 64 * 1024  # a request's URL and headers; also its trailers, and each chunk's extensions
+HEADER_FIELDS = 200
+PIPELINED = 100  # requests of one connection that wait for their turn
+CONNECTIONS = 2000  # WebSockets included
+SOCKETS = 500
+SOCKET_MESSAGE_BYTES = 1024 * 1024
+STALL_SECONDS = 30  # a client may send nothing in mid-request, or read nothing of a reply, for this long
+SLOWEST_BYTES_A_SECOND = 1024
 BODY_BYTES = 16 * 1024 * 1024  # a request's body, after decompression
+SMALL_BODY_BYTES = 64 * 1024  # a body up to this size never competes with larger ones
+BYTES_IN_FLIGHT = 128 * 1024 * 1024  # all larger bodies, from their arrival to their answer
+BODY_VALUES = 1_000_000  # JSON values in a body of signals
+BODY_SIGNALS = 10_000
+GROUP_FIELD_BYTES = 1024  # a field of a webhook's group, which applies to each of its alerts
+COMMAND_VALUES = 50_000  # JSON values in any other request's body
 NESTING = 32  # levels of JSON or YAML
 QUEUE_DEPTH = 10_000  # signals and runs of one agent that wait for an executor
 SPEC_BYTES = 4 * 1024 * 1024
 SPEC_NODES = 200_000  # after YAML aliases are expanded
-REPLY_BYTES = 16 * 1024 * 1024  # a source's reply
+SPEC_CHARS = 16_000_000  # of keys and values, after YAML aliases are expanded
+EXPRESSION_ITERATIONS = 10_000  # fixed in the CEL library
+EXPRESSION_BYTES = 64 * 1024 * 1024  # the strings and lists that one evaluation builds
+EXPRESSION_SECONDS = 5  # of CPU time, in one evaluation
+REPLY_BYTES = 16 * 1024 * 1024  # the reply to an outgoing request, after decompression
+MODEL_REPLY_BYTES = 64 * 1024 * 1024  # a streamed reply takes some 200 bytes for each token
+EXCHANGE_REPLY_BYTES = 64 * 1024 * 1024  # the list of a large exchange's markets passes 16 MB
+REPLY_ENCODINGS = 2  # layers of compression
+REPLY_VALUES = 2_000_000  # JSON values in a reply or a stream's entry
+REPLY_ITEMS = 100_000  # in one read of an `http` source
 OUTPUT_BYTES = 64 * 1024  # what is kept of a command's output or a target's answer
 SIGNALS_PER_RUN = 250  # queued signals share a run until it holds this many
 CALLS_AT_ONCE = 16  # of one action in one process

@@ -102,7 +102,7 @@ class _Builder:
         self.keys: dict[Place, tuple[int, int]] = {}
         self.values: dict[Place, tuple[int, int]] = {}
         self.faults = Faults(file, keys=self.keys, values=self.values)
-        self.nodes = 0
+        self.nodes = self.characters = 0
 
     def build(self, node: yaml.Node, place: Place) -> Any:
         self._count(node, len(place))
@@ -142,6 +142,10 @@ class _Builder:
         self.nodes += 1
         if self.nodes > limits.SPEC_NODES or depth > limits.NESTING:
             problem = f"aliases expand to more than {limits.SPEC_NODES:,} values or {limits.NESTING} levels"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self.characters > limits.SPEC_CHARS:
+            problem = f"aliases expand to more than {limits.SPEC_CHARS:,} characters"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
