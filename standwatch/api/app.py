@@ -10,6 +10,7 @@ from fastapi_offline import FastAPIOffline
 import standwatch
 from standwatch.api import errors, routes
 from standwatch.api.auth import Auth
+from standwatch.api.bodies import Bodies
 from standwatch.runtime.service import Service
 
 
@@ -24,7 +25,7 @@ def create_app(service: Service) -> FastAPI:
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.state.service = service
+    app.state.service, app.state.bodies = service, Bodies()
     # Intake comes first: routes are tried in order, and it is the one that a storm hits.
     names = sorted((module.name for module in pkgutil.iter_modules(routes.__path__)), key="intake".__ne__)
     for name in names:

@@ -7,6 +7,7 @@ from fastapi import HTTPException, Query, Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import HTTPConnection
 
+from standwatch.api.bodies import Bodies
 from standwatch.people.access import Caller
 from standwatch.runtime.service import Service
 from standwatch.spec import jsonvalues, limits
@@ -39,28 +40,22 @@ def spec_of(connection: HTTPConnection, agent: str | None) -> Spec:
     return agents[agent]
 
 
-async def raw_body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"the body is larger than {limits.BODY_BYTES // 2**20} MB")
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared[:20]) > limits.BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limits.BODY_BYTES:
-            raise too_large
-    return bytes(body)
+def bodies_of(request: Request) -> Bodies:
+    bodies: Bodies = request.app.state.bodies
+    return bodies
 
 
 async def body_as(request: Request, model: type[M]) -> M:
     """JSON whatever the content type says, since `curl -d` says it is a form. No body is an empty object."""
-    raw = await raw_body(request)
     try:
-        data = jsonvalues.loads(raw) if raw.strip() else None
+        async with bodies_of(request).received(request) as raw:
+            data = jsonvalues.loads(raw, limits.COMMAND_VALUES) if raw.strip() else None
         return model.model_validate({} if data is None else data)
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, each['loc'])) or 'body'}: {each['msg']}" for each in error.errors()]
         raise HTTPException(422, "; ".join(faults[:10])) from None
+    except jsonvalues.TooMany as error:
+        raise HTTPException(413, str(error)) from None
     except ValueError as error:
         raise HTTPException(400, f"the body is not JSON: {error}") from None
 

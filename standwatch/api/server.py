@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import uvicorn
 
+from standwatch.api import connections
 from standwatch.api.app import create_app
 from standwatch.runtime import process
 from standwatch.runtime.service import Service
@@ -21,13 +22,14 @@ class _Server(uvicorn.Server):
 def serve(service: Service, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     config = uvicorn.Config(
         create_app(service),
+        http=connections.protocol_for(listener),
         log_config=None,
         access_log=False,
         server_header=False,
         proxy_headers=False,
         timeout_keep_alive=75,
         timeout_graceful_shutdown=3,
-        ws_max_size=limits.BODY_BYTES,
+        ws_max_size=limits.SOCKET_MESSAGE_BYTES,
         ws_per_message_deflate=False,  # tokens are too short to gain from it
     )
     server = _Server(config)

@@ -138,7 +138,7 @@ def test_what_the_spec_does_not_allow_is_not_proposed(model, chat):
         ('{"type": "message", "text": " "}', "bad_message"),
         ('{"type": "message", "text": "a", "id": {}}', "bad_message"),
         (json.dumps({"type": "message", "text": "a" * 32_001}), "too_large"),
-        ("a" * 5_000_000, "too_large"),
+        ("a" * 1_000_000, "too_large"),
     ],
     ids=lambda value: repr(value[:24]),
 )

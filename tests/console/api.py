@@ -22,7 +22,7 @@ async def serve_api(rig, tokens="", **settings):
         engine=rig.engine, callers=parse_tokens(tokens), settings=Settings.model_construct(**settings)
     )
     server = uvicorn.Server(
-        uvicorn.Config(create_app(service), log_config=None, ws_max_size=limits.BODY_BYTES)
+        uvicorn.Config(create_app(service), log_config=None, ws_max_size=limits.SOCKET_MESSAGE_BYTES)
     )
     server.capture_signals = contextlib.nullcontext
     with socket.create_server(("127.0.0.1", 0)) as listener:

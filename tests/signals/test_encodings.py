@@ -55,7 +55,7 @@ def test_a_declared_legacy_charset_is_read():
         (b"{}", {"content_encoding": "br"}, 415, '"br" is not supported'),
         (gzip.compress(b'{"a": 1}')[:-6], {}, 400, "not valid gzip"),
         (gzip.compress(b" " * (limits.BODY_BYTES + 1), 1), {}, 413, "larger than 16 MiB"),
-        (b"{}" * 100_001, {}, 413, "more than 100,000 signals"),
+        (b"{}" * 10_001, {}, 413, "more than 10,000 signals"),
         (b'{"a":' * 33 + b"1" + b"}" * 33, {}, 422, "more than 32 levels"),
         (b"[" * 100_000, {}, 422, "more than 32 levels"),
         (b'{"a": 1}\n7', {}, 422, "item 2: a signal must be a JSON object"),

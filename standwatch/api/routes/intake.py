@@ -2,20 +2,19 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Sequence
 from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 
 from standwatch.api import shapes
-from standwatch.api.requests import caller_of, documented, raw_body, service_of, spec_of
+from standwatch.api.requests import bodies_of, caller_of, documented, service_of, spec_of
 from standwatch.intake import formats
 from standwatch.spec.spec import Spec
 from standwatch.store.database import StoreUnavailable
 
 T = TypeVar("T")
 router = APIRouter(tags=["Signals"])
-_SMALL = 64 * 1024
 _PATIENCE = 20
 # These routes read their own query and headers, which FastAPI would take a third of their time to do.
 _AGENT = {"name": "agent", "in": "query", "schema": {"type": "string"}}
@@ -33,14 +32,16 @@ async def submit_signals(request: Request) -> Response:
     """Webhooks and batches, recognised by their shape and deduplicated. Without `agent`, every agent gets them."""
     engine, name, by = service_of(request).engine, request.query_params.get("agent"), caller_of(request).name
     wanted = list(engine.agents.values()) if name is None else [spec_of(request, name)]
-    delivery, specs = await _read(request, wanted, formats.parse)
-    storing = (
-        engine.intake.deliver(
-            spec, delivery.payload, delivery.observations, by=by, truncated=delivery.truncated
+    async with bodies_of(request).signals(request, formats.parse) as (body, delivery):
+        specs = _allowing(wanted, delivery, body, request)
+        storing = (
+            engine.intake.deliver(
+                spec, delivery.payload, delivery.observations, by=by, truncated=delivery.truncated
+            )
+            for spec in specs
         )
-        for spec in specs
-    )
-    results = await _in_time(asyncio.gather(*storing)) if len(specs) > 1 else [await _in_time(next(storing))]
+        several = len(specs) > 1
+        results = await _in_time(asyncio.gather(*storing)) if several else [await _in_time(next(storing))]
     total = {
         "accepted": sum(each.accepted for each in results),
         "duplicates": sum(each.duplicates for each in results),
@@ -53,20 +54,16 @@ async def submit_signals(request: Request) -> Response:
 async def start_run(request: Request) -> shapes.Started:
     """A whole cycle, as a run of its own. The body, if there is one, is its signal."""
     spec = spec_of(request, request.query_params.get("agent"))
-    delivery, _ = await _read(request, [spec], formats.parse_run)
     key, by = request.headers.get("idempotency-key") or None, caller_of(request).name
     intake = service_of(request).engine.intake
-    started = intake.start_run(spec, delivery.payload, delivery.observations, by=by, idempotency_key=key)
-    return shapes.Started(run_id=await _in_time(started))
+    async with bodies_of(request).signals(request, formats.parse_run) as (body, delivery):
+        _allowing([spec], delivery, body, request)
+        started = intake.start_run(spec, delivery.payload, delivery.observations, by=by, idempotency_key=key)
+        return shapes.Started(run_id=await _in_time(started))
 
 
-async def _read(
-    request: Request, specs: Sequence[Spec], parse: Callable[[bytes, Mapping[str, str]], formats.Delivery]
-) -> tuple[formats.Delivery, list[Spec]]:
-    """The body, and the agents whose signing secrets allow it. Raises BadSignal if none does."""
-    body, headers = await raw_body(request), dict(request.headers.items())
-    small = len(body) < _SMALL and not body.startswith(b"\x1f\x8b")
-    delivery = parse(body, headers) if small else await asyncio.to_thread(parse, body, headers)
+def _allowing(specs: Sequence[Spec], delivery: formats.Delivery, body: bytes, request: Request) -> list[Spec]:
+    """The agents whose signing secrets allow the body. Raises BadSignal if none does."""
     allowed, refusals = [], []
     for spec in specs:
         block = spec.document.signals
@@ -74,7 +71,7 @@ async def _read(
             formats.check_signature(
                 delivery,
                 body,
-                headers,
+                request.headers,
                 pagerduty_secret=block.pagerduty_secret,
                 grafana_secret=block.grafana_secret,
             )
@@ -83,7 +80,7 @@ async def _read(
             refusals.append(refusal)
     if not allowed:
         raise refusals[0]
-    return delivery, allowed
+    return allowed
 
 
 async def _in_time(storing: Awaitable[T]) -> T:

@@ -1,13 +1,12 @@
 """Why a run acted or did not, what a signal would do, and a run as a spec test. Nothing here stores anything."""
 
-import asyncio
 import json
 from dataclasses import asdict, dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from standwatch.api.requests import AgentName, documented, raw_body, service_of, spec_of
+from standwatch.api.requests import AgentName, bodies_of, documented, service_of, spec_of
 from standwatch.intake import formats
 from standwatch.model import SIGNAL, Json
 from standwatch.people.approvals import Conflict, NotFound
@@ -67,14 +66,13 @@ async def explain_sample(
     spec = spec_of(request, agent)
     if source not in (known := [SIGNAL, *spec.sources]):
         raise NotFound(f'{spec.name} has no source "{source[:100]}".{suggest(source[:100], known)}')
-    body, headers = await raw_body(request), dict(request.headers.items())
-    seen = (await asyncio.to_thread(formats.parse_run, body, headers)).observations
-    if len(seen) > _LARGEST_SAMPLE:
-        raise HTTPException(413, f"a sample holds at most {_LARGEST_SAMPLE:,} signals")
-    store = service_of(request).engine.store
-    return _reply(
-        asdict(await store.read(lambda tx: explain(cases.of_sample(spec, source, seen, tx.now, tx))))
-    )
+    async with bodies_of(request).signals(request, formats.parse_run) as (_, sample):
+        if len(seen := sample.observations) > _LARGEST_SAMPLE:
+            raise HTTPException(413, f"a sample holds at most {_LARGEST_SAMPLE:,} signals")
+        store = service_of(request).engine.store
+        return _reply(
+            asdict(await store.read(lambda tx: explain(cases.of_sample(spec, source, seen, tx.now, tx))))
+        )
 
 
 @router.get("/agent/export/{run_id}")

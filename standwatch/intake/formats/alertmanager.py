@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from standwatch.intake.formats import keys
-from standwatch.intake.formats.errors import BadSignal, excerpt, wrong
+from standwatch.intake.formats.errors import BadSignal, check_signal_count, excerpt, wrong
 from standwatch.model import Json, Observation, digest
-from standwatch.spec.jsonvalues import as_instant
+from standwatch.spec import limits
+from standwatch.spec.jsonvalues import as_instant, as_text
 
 _GROUP_DATA = ("receiver", "externalURL")
 _NOT_DATA = ("labels", "annotations", "status")
@@ -19,10 +20,11 @@ def read(body: Mapping[str, Json]) -> list[Observation]:
     alerts = [] if body["alerts"] is None else body["alerts"]  # Go encodes an empty list as null
     if not isinstance(alerts, list):
         raise wrong("alerts", "an array", alerts)
-    observations = []
+    check_signal_count(len(alerts))
+    group, observations = _shared(body), []
     for number, alert in enumerate(alerts, 1):
         try:
-            observations.append(_alert(alert, body))
+            observations.append(_alert(alert, group))
         except BadSignal as error:
             raise error.at(f"alert {number}") from None
     return observations
@@ -32,6 +34,15 @@ def truncated(body: Mapping[str, Json]) -> int:
     """How many alerts the sender left out, because of its `max_alerts`."""
     count = body.get("truncatedAlerts")
     return max(count, 0) if isinstance(count, int) else 0
+
+
+def _shared(body: Mapping[str, Json]) -> dict[str, Json]:
+    """The group's fields that each alert gets a copy of."""
+    shared = {key: body[key] for key in (*_GROUP_DATA, "status") if key in body}
+    for key, value in shared.items():
+        if len(as_text(value).encode()) > limits.GROUP_FIELD_BYTES:
+            raise BadSignal(f'"{key}" is longer than {limits.GROUP_FIELD_BYTES:,} bytes', 413)
+    return shared
 
 
 def _alert(alert: Json, group: Mapping[str, Json]) -> Observation:

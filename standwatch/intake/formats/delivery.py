@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from standwatch.intake.formats import alertmanager, cloudevent, decoding, grafana, pagerduty, plain_body
-from standwatch.intake.formats.errors import BadSignal, excerpt
+from standwatch.intake.formats.errors import BadSignal, check_signal_count, excerpt, too_large
 from standwatch.model import Json, Observation
-from standwatch.spec import jsonvalues
+from standwatch.spec import jsonvalues, limits
 
 _SHAPES = (
     ("cloudevents", cloudevent.matches, cloudevent.read),
@@ -77,9 +77,12 @@ def _deliver(payload: Json, *, lenient: bool) -> Delivery:
     observations: list[Observation] = []
     shapes: set[str] = set()
     truncated: list[int] = []
+    unpacked = 0  # JSON values that came as Base64, which the count of the body's own did not see
 
     def add(value: Json) -> None:
+        nonlocal unpacked
         if isinstance(value, list):
+            check_signal_count(len(value))
             for number, item in enumerate(value, 1):
                 try:
                     add(item)
@@ -92,8 +95,12 @@ def _deliver(payload: Json, *, lenient: bool) -> Delivery:
             shapes.add(shape)
             truncated.append(alertmanager.truncated(value) if shape in ("alertmanager", "grafana") else 0)
             observations.extend(found)
-            if len(observations) > decoding.MOST_SIGNALS:
-                raise decoding.too_many()
+            check_signal_count(len(observations))
+            unpacked += (
+                jsonvalues.count(found[0].data) if shape == "cloudevents" and "data_base64" in value else 0
+            )
+            if unpacked > limits.BODY_VALUES:
+                raise too_large(jsonvalues.TooMany(limits.BODY_VALUES))
 
     add(payload)
     return Delivery(payload, tuple(observations), frozenset(shapes), sum(truncated))
@@ -104,8 +111,8 @@ def _object(body: dict[str, Json], *, lenient: bool) -> tuple[str, list[Observat
         if matches(body):
             try:
                 return shape, read(body)
-            except BadSignal:
-                if not lenient:
+            except BadSignal as error:
+                if not lenient or error.status == 413:
                     raise
                 break
     return "plain", [plain_body.read(body, lenient=lenient)]

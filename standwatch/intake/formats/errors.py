@@ -1,6 +1,7 @@
 """The one error of signal intake."""
 
 from standwatch.model import Json
+from standwatch.spec import limits
 from standwatch.spec.jsonvalues import as_text
 
 
@@ -19,6 +20,15 @@ def wrong(key: str, expected: str, found: Json) -> BadSignal:
     if found is None:
         return BadSignal(f'"{key}" is missing. It must be {expected}')
     return BadSignal(f'"{key}" must be {expected}, not {excerpt(found)}')
+
+
+def too_large(cause: object) -> BadSignal:
+    return BadSignal(f"{cause}. Send it in parts", 413)
+
+
+def check_signal_count(count: int) -> None:
+    if count > limits.BODY_SIGNALS:
+        raise too_large(f"the body holds more than {limits.BODY_SIGNALS:,} signals")
 
 
 def excerpt(value: Json) -> str:
