@@ -121,6 +121,7 @@ def _as_one(errors: Sequence[BaseException]) -> PluginError:
 def _send(url: str, title: str, body: str, link: str, identity: str, timeout: float) -> None:
     import apprise  # slow to import, and most agents only log
 
+    from standwatch.adapters import notify_replies
     from standwatch.adapters.notify_slack import SlackPoster, is_final
 
     asset = apprise.AppriseAsset(
@@ -138,9 +139,10 @@ def _send(url: str, title: str, body: str, link: str, identity: str, timeout: fl
         slack = SlackPoster(service, title or body.partition("\n")[0]) if name == "Slack" else None
         if name == "Pager Duty":
             _make_it_page(service, identity)
-        result = single.notify(
-            fitted_body, fitted_title, body_format=apprise.NotifyFormat.TEXT, timeout=timeout
-        )
+        with notify_replies.bounded():
+            result = single.notify(
+                fitted_body, fitted_title, body_format=apprise.NotifyFormat.TEXT, timeout=timeout
+            )
         if result:
             continue
         if slack and slack.errors:

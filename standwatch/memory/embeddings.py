@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from standwatch.adapters.http import bounded
 from standwatch.llm import threads
 from standwatch.llm.providers.provider import api_key, failure
 from standwatch.plugin import Clients, Permanent, Transient, missing_extra
@@ -79,7 +80,11 @@ class Remote:
         sdk = self._clients.get(
             ("embeddings", self._url, key),
             lambda: openai.AsyncOpenAI(
-                api_key=key, base_url=self._url, max_retries=1, timeout=_REQUEST_TIMEOUT
+                api_key=key,
+                base_url=self._url,
+                max_retries=1,
+                timeout=_REQUEST_TIMEOUT,
+                http_client=openai.DefaultAsyncHttpxClient(event_hooks=bounded.hooks()),
             ),
         )
         try:

@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import httpx
+import httpx2
 from pydantic import Field, field_validator, model_validator
 
+from standwatch.adapters.http import bounded
 from standwatch.adapters.http.departure import Departure, Withheld
 from standwatch.adapters.http.lanes import Lanes
 from standwatch.fields import Config, Fixed, Headers, Secret, SpecPath
@@ -192,15 +194,15 @@ class Http:
                     response = await client.send(self._redirected(response), stream=True)
                 if skip_body:
                     return Reply(name, response.status_code, response.headers, b"")
-                async for chunk in response.aiter_bytes():
-                    body += chunk
-                    if len(body) > limits.REPLY_BYTES:
-                        break
-                else:
-                    whole = True
+                encoding = response.headers.get("content-encoding", "")
+                async for part in bounded.inflated(response.aiter_raw(), encoding, limits.REPLY_BYTES):
+                    body += part
+                whole = True
+        except bounded.TooLarge:
+            assert response
         except _NEVER_SENT as error:
             raise Transient(f"{name} could not connect: {_cause(error)}") from None
-        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, httpx2.DecodingError, OSError) as error:
             if response is None or not writes:  # a write's status tells its outcome, whatever follows
                 raise OutcomeUnknown(f"{name} got no full answer: {_cause(error)}") from None
         finally:

@@ -65,6 +65,8 @@ class HttpSource(Source[HttpSourceConfig]):
             if not isinstance(page, list | None):
                 raise Permanent(f"items: {self.config.items} gave {as_text(page)[:60]}, not a list")
             items += page or ()
+            if len(items) > limits.REPLY_ITEMS:
+                raise Permanent(f"the list has more than {limits.REPLY_ITEMS:,} items")
             if not (url := self._next(url, reply, data)):
                 return self._each(items)
             if (size := size + len(reply.body)) > limits.REPLY_BYTES:

@@ -10,13 +10,14 @@ from collections.abc import AsyncIterator, Mapping
 
 import httpx2
 
+from standwatch.adapters.http import bounded
 from standwatch.adapters.http.client import GATEWAY_ERRORS
 from standwatch.adapters.kubernetes.config import ClusterConfig
 from standwatch.adapters.kubernetes.credentials import kubeconfig_files, open_client
 from standwatch.model import Json
 from standwatch.plugin import Context, Permanent, PluginError, Transient, describe
 from standwatch.policy.retry import retry_after
-from standwatch.spec import limits
+from standwatch.spec import jsonvalues, limits
 
 PAGE = 250
 _DENIED = re.compile(r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"')
@@ -41,7 +42,7 @@ class Api:
         self._timeout = context.timeout
 
     async def get(self, path: str, query: Mapping[str, str | int | None] | None = None) -> Json:
-        return json.loads(await self._send("GET", path, query))
+        return _decoded(await self._send("GET", path, query))
 
     async def text(self, path: str, query: Mapping[str, str | int | None]) -> str:
         return (await self._send("GET", path, query)).decode(errors="replace")
@@ -74,34 +75,37 @@ class Api:
     ) -> bytes:
         reading = method == "GET"
         params = {key: value for key, value in (query or {}).items() if value is not None}
-        content = bytearray()
         try:
-            async with self._client.stream(
+            response = await self._client.request(
                 method,
                 path,
                 params=params,
                 json=body,
                 headers={"Content-Type": media_type},
                 timeout=self._timeout,
-            ) as response:
-                async for chunk in response.aiter_bytes():
-                    content += chunk
-                    if len(content) > limits.REPLY_BYTES:
-                        kind = Permanent if reading else PluginError
-                        raise kind(f"Kubernetes sent more than {limits.REPLY_BYTES >> 20} MiB for {path}")
+            )
+        except bounded.TooLarge:
+            kind = Permanent if reading else PluginError
+            raise kind(f"Kubernetes sent more than {limits.REPLY_BYTES >> 20} MiB for {path}") from None
         except httpx2.HTTPError as error:
             message = f"no answer from Kubernetes at {self._client.base_url}: {describe(error)}"
             if reading or isinstance(error, _NEVER_SENT):
                 raise Transient(message) from error
             raise PluginError(message) from error
         if not response.is_success:
-            raise _failure(response, bytes(content), reading)
-        return bytes(content)
+            raise _failure(response, reading)
+        return response.content
 
 
-def _failure(response: httpx2.Response, content: bytes, reading: bool) -> PluginError:
+def _decoded(content: bytes) -> Json:
+    text = content.decode()
+    jsonvalues.check_count(text, limits.REPLY_VALUES)
+    return json.loads(text)
+
+
+def _failure(response: httpx2.Response, reading: bool) -> PluginError:
     code = response.status_code
-    message = f"Kubernetes answered {code}: {_explanation(content)}"
+    message = f"Kubernetes answered {code}: {_explanation(response.content)}"
     if code == 403 and (denied := _DENIED.search(message)):
         verb, resource, group = denied.groups()
         rule = f'{{apiGroups: ["{group}"], resources: [{resource}], verbs: [{verb}]}}'
@@ -121,7 +125,7 @@ def _failure(response: httpx2.Response, content: bytes, reading: bool) -> Plugin
 
 def _explanation(content: bytes) -> str:
     try:
-        status = json.loads(content)
+        status = _decoded(content)
         message: str = status["message"]
         causes = [cause.get("message", "") for cause in status.get("details", {}).get("causes", ())]
         return " ".join([message, *(cause for cause in causes if cause not in message)])

@@ -19,10 +19,11 @@ from lightkube.config.client_adapter import user_auth, verify_cluster
 from lightkube.config.kubeconfig import KubeConfig, SingleConfig
 from lightkube.config.models import User, UserExec
 
+from standwatch.adapters.http import bounded
 from standwatch.adapters.kubernetes.identity import Entries
 from standwatch.model import Json
 from standwatch.plugin import Permanent, Transient, describe
-from standwatch.spec import secrets
+from standwatch.spec import limits, secrets
 
 _EXPIRY_MARGIN = 30
 
@@ -71,7 +72,7 @@ def open_client(files: Sequence[Path], context: str | None) -> httpx2.AsyncClien
             headers=headers,
             proxy=str(proxy) if proxy else None,
             trust_env=not (local or proxy),
-            event_hooks={"request": [name_server]},
+            event_hooks={"request": [name_server]} | bounded.hooks(limits.REPLY_BYTES),
         )
     except (ImportError, ValueError, httpx2.InvalidURL) as error:  # SOCKS needs the package socksio
         key = '"server" and "proxy-url"' if proxy else '"server" and the environment\'s proxy'

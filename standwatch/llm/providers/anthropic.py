@@ -19,6 +19,7 @@ from autogen_core.models import (
     SystemMessage,
 )
 
+from standwatch.adapters.http import bounded
 from standwatch.llm.providers.provider import OnText, Provider, Request, failure
 from standwatch.model import Json
 from standwatch.plugin import Transient
@@ -35,7 +36,12 @@ class AnthropicMessages(Provider):
         llm = self.llm
         sdk = self.clients.get(
             ("anthropic", llm.base_url, self.key),
-            lambda: anthropic.AsyncAnthropic(api_key=self.key, base_url=llm.base_url, max_retries=0),
+            lambda: anthropic.AsyncAnthropic(
+                api_key=self.key,
+                base_url=llm.base_url,
+                max_retries=0,
+                http_client=anthropic.DefaultAsyncHttpxClient(event_hooks=bounded.hooks()),
+            ),
         )
         body = self._body(request)
         try:

@@ -12,6 +12,7 @@ from autogen_core.models import CreateResult
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from openai.types.chat import ChatCompletionChunk, ChatCompletionMessageParam, ChatCompletionToolParam
 
+from standwatch.adapters.http import bounded
 from standwatch.llm.providers.model_info import MODEL_INFO
 from standwatch.llm.providers.provider import OnText, Provider, Request, failure
 from standwatch.plugin import Transient
@@ -49,6 +50,7 @@ class CompatibleChat(Provider):
                 api_key=self.key,
                 timeout=llm.request_timeout,
                 max_retries=0,
+                http_client=openai.DefaultAsyncHttpxClient(event_hooks=bounded.hooks()),
                 model_info=MODEL_INFO,
                 include_name_in_message=False,
             ),

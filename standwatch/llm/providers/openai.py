@@ -16,6 +16,7 @@ from autogen_core.models import (
 )
 from openai.types.responses import Response
 
+from standwatch.adapters.http import bounded
 from standwatch.llm.providers.provider import OnText, Provider, Request, failure, refusal
 from standwatch.model import Json
 from standwatch.plugin import Transient
@@ -26,7 +27,12 @@ class OpenAIResponses(Provider):
         llm = self.llm
         sdk = self.clients.get(
             ("openai", llm.base_url, self.key),
-            lambda: openai.AsyncOpenAI(api_key=self.key, base_url=llm.base_url, max_retries=0),
+            lambda: openai.AsyncOpenAI(
+                api_key=self.key,
+                base_url=llm.base_url,
+                max_retries=0,
+                http_client=openai.DefaultAsyncHttpxClient(event_hooks=bounded.hooks()),
+            ),
         )
         body = self._body(request)
         try:

@@ -81,10 +81,14 @@ class McpTools(Tools[McpConfig]):
         from mcp.client.stdio import stdio_client
         from mcp.client.streamable_http import streamable_http_client
 
+        from standwatch.adapters.http import bounded
+
         config = self.config
         if config.url:
             http = httpx2.AsyncClient(
-                headers=config.headers, timeout=httpx2.Timeout(self.context.timeout, read=None)
+                headers=config.headers,
+                timeout=httpx2.Timeout(self.context.timeout, read=None),
+                event_hooks=bounded.hooks(),
             )
             transport = streamable_http_client(
                 config.url, http_client=await self._open.enter_async_context(http)

@@ -15,6 +15,7 @@ from standwatch.fields import Config, Fixed
 from standwatch.markets.feeds.feed import NoPrices
 from standwatch.model import Json, digest
 from standwatch.plugin import Context, Permanent, Transient, describe
+from standwatch.spec import limits
 
 Exchange = Any  # CCXT builds its classes' methods at run time
 
@@ -46,7 +47,30 @@ async def connect(config: ExchangeConfig, context: Context) -> Exchange:
         importlib.import_module("ccxt.async_support"), config.exchange
     )
     key = ("ccxt", config.exchange, digest(config.urls))
-    return context.clients.get(key, lambda: kind({"urls": config.urls, "timeout": context.timeout * 1000}))
+    options = {"urls": config.urls, "timeout": context.timeout * 1000}
+    return context.clients.get(key, lambda: _with_bounded_replies(kind)(options))
+
+
+def _with_bounded_replies(kind: Any) -> Any:
+    """CCXT reads any reply whole, and takes no options for the aiohttp session that it opens."""
+    import aiohttp
+    import ccxt
+
+    class Response(aiohttp.ClientResponse):
+        async def text(self, encoding: str | None = None, errors: str = "strict") -> str:
+            body = bytearray()
+            async for part in self.content.iter_any():
+                body += part
+                if len(body) > limits.EXCHANGE_REPLY_BYTES:
+                    most = limits.EXCHANGE_REPLY_BYTES >> 20
+                    raise ccxt.ExchangeError(f"{self.url.host} answered with more than {most} MiB")
+            return body.decode(encoding or self.charset or "utf-8", errors)
+
+    def open_session(exchange: Exchange, *args: Any, **options: Any) -> None:
+        kind.open(exchange, *args, **options)
+        exchange.session._response_class = Response
+
+    return type(kind.__name__, (kind,), {"open": open_session})
 
 
 @contextlib.contextmanager
