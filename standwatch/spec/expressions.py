@@ -2,16 +2,20 @@
 
 import difflib
 import functools
+import logging
 import math
 import re
+import time
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_optional, ext_strings
+from google.protobuf.message import DecodeError
 
 from standwatch.model import Json
+from standwatch.spec import expression_cost, expression_estimate, expression_metering, limits
 
 RULE_VARIABLES = ("name", "labels", "annotations", "value", "data", "sources")
 VERIFY_VARIABLES = (*RULE_VARIABLES, "params", "item")
@@ -30,6 +34,11 @@ _CAUSE = re.compile(r"<input>:-?\d+:-?\d+: (.*)")
 _MIXED_COMPARISON = re.compile(r"'_([<>]=?|[=!]=)_' applied to '\((double, int|int, double)\)'")
 _MIXED_ARITHMETIC = re.compile(r"'_[-+*/]_' applied to '\((double, int|int, double)\)'")
 _MIXED_NUMBERS = "arithmetic cannot mix whole and decimal numbers. Write 2.0 for 2"
+_TOO_MANY_ITEMS = f"goes through {limits.EXPRESSION_ITERATIONS:,} items or more, all its loops together"
+_FAULT_CHARS = 300  # the library quotes a missing key, whatever its length
+_SECONDS_BETWEEN_WARNINGS = 60
+
+log = logging.getLogger(__name__)  # not structlog: where it is not configured, it writes to standard output
 
 
 class ExpressionError(ValueError):
@@ -46,6 +55,7 @@ def _environment(variables: tuple[str, ...], *, strict: bool = False) -> Any:
         # `value` may be null, and stand beside whole numbers, as in `value in [0, 1]`. So it is DYN.
         variables={name: types.get(name, cel.Type.DYN) for name in variables},
         extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_optional.ExtOptional()],
+        functions=expression_cost.FUNCTIONS,
     )
 
 
@@ -53,6 +63,10 @@ class Expression:
     def __init__(self, text: str, variables: tuple[str, ...] = RULE_VARIABLES) -> None:
         self.text = text.strip()
         self._program = _compile(self.text, variables)
+        self._environment = _environment(variables)
+        self._may_grow = "(" in self.text or "+" in self.text  # only a call or a sum builds anything
+        self._programs: dict[int, Any] = {}  # by the binary logarithm of the input's size
+        self._warned_at = -math.inf
         names = set(_NAME.findall(_STRING.sub("", self.text)))
         self.variables = tuple(name for name in variables if name in names)
         if "value" in self.variables and _mixes_numbers(self.text, variables):
@@ -127,16 +141,45 @@ class Expression:
         return result
 
     def _run(self, bound: Mapping[str, Json], lacking: str | None = None) -> Json:
+        program = self._program_for(bound) if self._may_grow else self._program
+        meter = None if program is self._program else expression_cost.start()
         try:
-            result = self._program.eval(data=bound)
+            result = program.eval(data=bound)
             # Errors are returned, not raised, and every result object is truthy.
             value = result.plain_value()
             failed = not isinstance(value, bool) and result.type() == cel.Type.ERROR
         except (RuntimeError, TypeError, ValueError, OverflowError) as error:
             value, failed = str(error), True
+        if meter and meter.excess:
+            raise self._past_a_limit(meter.excess)
+        if failed and "Iteration budget exceeded" in str(value)[:_FAULT_CHARS]:
+            raise self._past_a_limit(_TOO_MANY_ITEMS)
         if failed:
-            raise ExpressionError(f"{self.text}: {lacking or _evaluation_fault(str(value))}")
+            raise ExpressionError(f"{self.text}: {lacking or _evaluation_fault(str(value)[:_FAULT_CHARS])}")
         return value if isinstance(value, (bool, str)) else _from_cel(value, self.text)
+
+    def _program_for(self, bound: Mapping[str, Json]) -> Any:
+        """The metered program, unless the input is too small to need it."""
+        bits = len(repr(bound)).bit_length()
+        if bits not in self._programs:
+            try:
+                cheap = expression_estimate.is_cheap(self._program, 2**bits)
+                self._programs[bits] = self._program if cheap else self._metered
+            except (DecodeError, RuntimeError):
+                raise self._past_a_limit("is nested too deeply for an input of this size") from None
+        return self._programs[bits]
+
+    @functools.cached_property
+    def _metered(self) -> Any:
+        return expression_metering.with_charges(self._program, self._environment)
+
+    def _past_a_limit(self, excess: str) -> ExpressionError:
+        """Also logs it, because some callers take any error for "does not match"."""
+        error = ExpressionError(f"{self.text}: cannot be evaluated, because it {excess}")
+        if time.monotonic() - self._warned_at > _SECONDS_BETWEEN_WARNINGS:
+            self._warned_at = time.monotonic()
+            log.warning("%s", error)
+        return error
 
 
 @functools.lru_cache(maxsize=65536)
@@ -167,13 +210,14 @@ def _mixes_numbers(text: str, variables: tuple[str, ...]) -> bool:
 
 
 def _to_cel(value: Json) -> Json:
-    if isinstance(value, float):
-        return value
     if isinstance(value, str):
         return value.replace("\0", "\ufffd")  # the library would end the string there
     if isinstance(value, dict):
-        return {key: _to_cel(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+        return {  # most items are labels, and a call for each would take a quarter of an evaluation's time
+            key: item if type(item) is str and "\0" not in item else _to_cel(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, (list, tuple)):
         return [_to_cel(item) for item in value]
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return str(value)

@@ -1,0 +1,42 @@
+"""Tells from an expression and the length of its input that it cannot come near a limit.
+
+Metering doubles the time of an evaluation, so `expressions.py` meters only those that this cannot clear.
+Sizes are in characters of the input's `repr`, each of which stands for at most 16 bytes in the CEL library.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from standwatch.spec import cel_syntax, limits
+from standwatch.spec.cel_syntax import Expr
+from standwatch.spec.expression_cost import BUILDERS, SEARCHES
+
+_CHEAP = limits.EXPRESSION_BYTES // 8
+_SHORTEST_ITEM = len("0, ")
+
+
+def is_cheap(program: Any, input_size: int) -> bool:
+    return _worst_case(cel_syntax.tree_of(program).expr, input_size, {}) <= _CHEAP
+
+
+def _worst_case(node: Expr, input_size: int, local: Mapping[str, int]) -> int:
+    """The size of the node's result, or of all that it goes through if that is more."""
+    if node.HasField("constant"):
+        return len(node.constant.str) + len(node.constant.bytes) + len('""')
+    if node.HasField("ident"):
+        return local.get(node.ident.name, input_size)
+    if node.HasField("comprehension"):
+        return _worst_loop(node.comprehension, input_size, local)
+    sizes = [_worst_case(child, input_size, local) for child in cel_syntax.children(node)]
+    if node.call.function in BUILDERS or node.call.function in SEARCHES:
+        return sizes[0] * max(sizes[1:], default=1)
+    return sum(sizes)
+
+
+def _worst_loop(loop: Any, input_size: int, local: Mapping[str, int]) -> int:
+    items, start = (_worst_case(part, input_size, local) for part in (loop.iter_range, loop.accu_init))
+    # `map` and `filter` copy their result in each step.
+    inside = {**local, loop.iter_var: items, loop.accu_var: items if loop.accu_init.HasField("list") else 1}
+    iterations = min(-(-items // _SHORTEST_ITEM), limits.EXPRESSION_ITERATIONS)
+    total = start + iterations * _worst_case(loop.loop_step, input_size, inside)
+    return max(total, _worst_case(loop.result, input_size, {**local, loop.accu_var: total}))

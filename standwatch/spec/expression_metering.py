@@ -1,0 +1,98 @@
+"""Rewrites a compiled expression so that it reports its cost to `expression_cost.py` as it runs.
+
+Values stay in the library, and Python only looks at copies, so the rewritten expression gives the same result.
+Names that start with @ cannot be written in CEL, so they hide none of the author's.
+"""
+
+from typing import Any
+
+from standwatch.spec import cel_syntax
+from standwatch.spec.cel_syntax import Expr, bind, call, constant, ident, listed
+from standwatch.spec.expression_cost import BUILDERS, CHARGE, SEARCHES, WITHIN_LIMITS
+
+_COPIES = frozenset(
+    {"bytes", "lowerAscii", "quote", "reverse", "string", "strings.quote", "substring", "trim", "upperAscii"}
+)
+_ACCUMULATOR = "@result"
+_BATCH = 100
+_ADDITIONS_PER_CHARGE = 3  # to charge each partial sum would make the tree of a long one too deep
+
+
+def with_charges(program: Any, environment: Any) -> Any:
+    tree = cel_syntax.tree_of(program)
+    _rewrite(tree.expr)
+    return cel_syntax.program_of(tree, environment)
+
+
+def _rewrite(node: Expr) -> None:
+    for child in cel_syntax.children(node):
+        _rewrite(child)
+    function, args = node.call.function, node.call.args
+    if node.HasField("comprehension"):
+        _rewrite_loop(node.comprehension)
+    elif function in BUILDERS or (function in SEARCHES and not _looks_for_a_constant(node.call)):
+        _charge_call(node)
+    elif function in _COPIES:
+        _charge_value(node)
+    elif function == "_[_]":
+        _charge_value(args[1])  # the error for a missing key holds a copy of it
+    elif function == "_+_":
+        for operand in args:
+            if operand.ident.name != _ACCUMULATOR and not 0 < _additions(operand) < _ADDITIONS_PER_CHARGE:
+                _charge_value(operand)
+
+
+def _additions(node: Expr) -> int:
+    return 1 + max(map(_additions, node.call.args)) if node.call.function == "_+_" else 0
+
+
+def _looks_for_a_constant(search: Any) -> bool:
+    return bool(search.args[0 if search.HasField("target") else -1].HasField("constant"))
+
+
+def _charged(function: str, operands: list[Expr], result: Expr) -> Expr:
+    # An error counts as true. It comes from an operand, which `result` reports too, or from an optional value,
+    # which the library cannot hand to Python.
+    allowed = call("@not_strictly_false", call(CHARGE, constant(function), listed(*operands)))
+    return call("_?_:_", allowed, result, constant(False))
+
+
+def _charge_value(node: Expr) -> None:
+    if not node.HasField("constant"):
+        value = ident("@value")
+        node.CopyFrom(bind("@value", node, _charged("", [value], value)))
+
+
+def _charge_call(node: Expr) -> None:
+    """Charges for the call before it is made."""
+    operands = {}
+    for number, operand in enumerate(cel_syntax.children(node)):
+        operands[f"@{number}"] = type(operand).FromString(operand.SerializeToString())
+        operand.CopyFrom(ident(f"@{number}"))
+    result = _charged(node.call.function, list(map(ident, operands)), node)
+    for name, operand in reversed(operands.items()):
+        result = bind(name, operand, result)
+    node.CopyFrom(result)
+
+
+def _rewrite_loop(loop: Any) -> None:
+    if loop.iter_var == "#unused":  # `optMap` binds its value with a loop over nothing
+        return
+    loop.loop_condition.CopyFrom(call("_&&_", call(WITHIN_LIMITS), loop.loop_condition))
+    if loop.accu_init.HasField("list"):
+        _append_in_batches(loop)
+
+
+def _append_in_batches(loop: Any) -> None:
+    """`map` and `filter` copy their whole result for each item, and free no copy: 1.6 GB for 10,000 items.
+
+    So the accumulator becomes a pair of the earlier items and the latest few, and most steps copy only those.
+    """
+    earlier, latest = (call("_[_]", ident(_ACCUMULATOR), constant(index)) for index in (0, 1))
+    both, has_room = call("_+_", earlier, latest), call("_<_", call("size", latest), constant(_BATCH))
+    step = loop.loop_step
+    append = step.call.args[1] if step.call.function == "_?_:_" else step
+    appended = call("_+_", call("_?_:_", has_room, latest, listed()), append.call.args[1])
+    append.CopyFrom(listed(call("_?_:_", has_room, earlier, both), appended))
+    loop.accu_init.CopyFrom(listed(listed(), listed()))
+    loop.result.CopyFrom(both)
