@@ -154,7 +154,11 @@ def test_every_queued_signal_gets_its_turn_and_no_limit_is_passed(seed):
             new = Queued(str(now), rules, chance.choice([1, 1, 100]), chance.choice([500, 3 << 20]))
             sent += new.signals
             if run := run_to_join(new, waiting[-40:], held):
-                run.rules, run.signals, run.bytes = run.rules | rules, run.signals + new.signals, run.bytes + new.bytes
+                run.rules, run.signals, run.bytes = (
+                    run.rules | rules,
+                    run.signals + new.signals,
+                    run.bytes + new.bytes,
+                )
                 assert run.signals <= limits.SIGNALS_PER_RUN
                 assert run.bytes <= limits.RUN_BYTES
             else:
