@@ -23,6 +23,7 @@ from standwatch.store.problems import Membership
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
+NO_MATCH = "no rule matched"
 _TOLD = 20  # lines of reasoning; `explain` gives the rest
 
 
@@ -183,5 +184,5 @@ def _stage(proposals: Sequence[Proposal], notes: Sequence[str], ledger: StoredLe
         "status": "completed",
         "decision": ", ".join(names) or "no_action_needed",
         "confidence": min((each for each in confidences if each is not None), default=None),
-        "reasoning": "\n".join([*lines[:_TOLD], *more]) or "no rule matched",
+        "reasoning": "\n".join([*lines[:_TOLD], *more]) or NO_MATCH,
     }

@@ -21,6 +21,7 @@ from standwatch.engine.engine import Engine
 from standwatch.engine.leases import Outlook
 from standwatch.engine.work import Work
 from standwatch.flows import gate, prefect_internals
+from standwatch.flows.prefect_internals import run_task
 from standwatch.model import Reading, RunStatus
 from standwatch.plugin import Permanent, describe
 from standwatch.policy.states import FINISHED_RUN
@@ -57,10 +58,10 @@ async def body(held: Pass) -> State[Any]:
     work = held.work
     notice = await gate.collect(work)
     if "observe" not in work.run.stages:
-        await observe_task(work)
+        await run_task(observe_task, work=work)
     if "decide" not in work.run.stages:
-        await decide_task(work)
-    await act_task(work)
+        await run_task(decide_task, work=work)
+    await run_task(act_task, work=work)
     reached = await leases.look_ahead(work)
     if reached.status not in FINISHED_RUN:
         await gate.suspend(work, reached, notice, on_suspended=lambda: setattr(held, "reached", reached))
@@ -81,7 +82,7 @@ async def observe_task(work: Work) -> None:
 @_stage(name="decide")
 async def decide_task(work: Work) -> None:
     await _contained(work, decide.decide(work))
-    if stage := work.run.stages.get("decide"):
+    if (stage := work.run.stages.get("decide")) and stage["reasoning"] != decide.NO_MATCH:
         get_run_logger().info("Decision: %s\n%s", stage["decision"], stage["reasoning"])
 
 
@@ -109,7 +110,7 @@ async def _fetch_as_task(engine: Engine, spec: Spec, name: str) -> Reading:
     async def fetch() -> None:
         found.append(await observe.fetch_once(engine, spec, name))
 
-    await _source_task(name, spec.sources[name].block.retries)(fetch)
+    await run_task(_source_task(name, spec.sources[name].block.retries), fetch=fetch)
     return found[0]
 
 

@@ -39,10 +39,12 @@ _INHERITED = (
     "SSL_",
     "PG",
 )
+EVENTS_KEPT, VACUUM_EVERY = 3 * 3600, 600
+"""Seconds. Prefect's events are most of its database, and only repeat the states of its runs."""
 _TUNING = {
     # Batching the events of task runs halves the server's CPU for each run.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "3",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
     # Nothing here waits on these services, and their rounds are most of an idle server's CPU.
     "PREFECT_SERVER_SERVICES_LATE_RUNS_LOOP_SECONDS": "30",
@@ -52,6 +54,7 @@ _TUNING = {
     "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "3",
     "PREFECT_SERVER_SERVICES_SCHEDULER_MIN_SCHEDULED_TIME": "PT3M",
     "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_LOOP_SECONDS": str(VACUUM_EVERY),
     # In memory, a restart would leave a stock worker's concurrency slots held.
     "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
     "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",  # our launcher has done it
@@ -161,10 +164,9 @@ class EmbeddedPrefect:
 
     def _environment(self) -> dict[str, str]:
         """The server's environment, which has none of our secrets."""
-        kept = f"PT{int(self._retention)}S"
         own = {
-            "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": kept,
-            "PREFECT_SERVER_EVENTS_RETENTION_PERIOD": kept,
+            "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": f"PT{int(self._retention)}S",
+            "PREFECT_SERVER_EVENTS_RETENTION_PERIOD": f"PT{int(min(self._retention, EVENTS_KEPT))}S",
         }
         package = find_spec("prefect")
         if package and package.origin and not os.access(Path(package.origin).parent, os.W_OK):

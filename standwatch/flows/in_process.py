@@ -1,7 +1,7 @@
 """Runs the flow in this process, for a run whose lease we hold.
 
 Prefect's own runners start a process for each flow run, which costs seconds. The lease already makes
-us the only executor and counts towards `concurrency`, so Pending is forced: asking for it would mean
+us the only executor and counts towards `concurrency`, so Running is forced: asking for Pending would mean
 Prefect's 30 s wait for a slot, and slots that a kill leaves held.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Pending, Scheduled
+from prefect.states import Running, Scheduled
 
 from standwatch.engine import leases
 from standwatch.engine.engine import Engine
@@ -33,9 +33,10 @@ _FLOW = cycle.as_flow(cycle.body)
 
 async def execute(client: PrefectClient, deployment: uuid.UUID, work: Work) -> None:
     """One pass of the flow's body, then the release. Raises if Prefect or the store failed on the way."""
-    flow_run, new = await _flow_run(client, deployment, work, Pending(), RunStatus.RUNNING)
-    if not (new and flow_run.state and flow_run.state.is_pending()):
-        flow_run.state = (await client.set_flow_run_state(flow_run.id, Pending(), force=True)).state
+    flow_run, new = await _flow_run(client, deployment, work, Running(), RunStatus.RUNNING)
+    if not (new and flow_run.state and flow_run.state.is_running()):
+        flow_run.state = (await client.set_flow_run_state(flow_run.id, Running(), force=True)).state
+        flow_run.run_count += 1
     held = cycle.Pass(work)
     state = await prefect_internals.run_flow(_FLOW, flow_run, {"held": held})
     if held.reached is None:
