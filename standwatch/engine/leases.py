@@ -7,6 +7,7 @@ another has taken over, can write nothing.
 import asyncio
 import contextlib
 import json
+import math
 import os
 import time
 from collections.abc import AsyncIterator, Collection
@@ -49,8 +50,13 @@ class Outlook:
     workable: bool = False
 
 
-async def claim_due(engine: Engine, *, busy: Collection[str] = (), only: str | None = None) -> list[Work]:
-    """Acquire the runs whose turn it is, counted over all executors. With `only`, that one if it is ready."""
+async def claim_due(
+    engine: Engine, *, busy: Collection[str] = (), only: str | None = None, cycles: float = math.inf
+) -> list[Work]:
+    """Acquire the runs whose turn it is, counted over all executors. With `only`, that one if it is ready.
+
+    At most `cycles` of them are new scheduled cycles.
+    """
     limits = {name: spec.document.agent.concurrency for name, spec in engine.agents.items()}
 
     def look(tx: Tx) -> dict[str, tuple[list[str], list[Queued]]]:
@@ -59,10 +65,13 @@ async def claim_due(engine: Engine, *, busy: Collection[str] = (), only: str | N
             return {run.agent: ([only], [])} if run and only not in busy and _is_due(tx, run) else {}
         held, ended = queue.held_by_agent(tx)
         ready, found = queue.ready_by_agent(tx, max(limits.values(), default=0), busy), {}
-        for agent in limits.keys() & (ready.keys() | ended.keys()):
+        room = cycles
+        for agent in filter(limits.__contains__, dict.fromkeys([*ready, *ended])):  # the longest wait first
             # An abandoned run keeps its slot, so it never waits behind runs that queue for its target.
             abandoned = [run_id for run_id in ended[agent] if run_id not in busy]
-            chosen = runs_to_start(ready[agent], held[agent], limits[agent], engine.served[agent])
+            waiting = [run for run in ready[agent] if room > 0 or not run.scheduled]
+            chosen = runs_to_start(waiting, held[agent], limits[agent], engine.served[agent])
+            room -= sum(run.scheduled for run in chosen)
             if abandoned or chosen:
                 found[agent] = abandoned, chosen
         return found

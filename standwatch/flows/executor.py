@@ -6,6 +6,7 @@ crashes every run. Its own thread keeps both away from the API.
 
 import asyncio
 import contextlib
+import time
 import uuid
 
 import structlog
@@ -24,7 +25,9 @@ from standwatch.store.database import StoreUnavailable
 from standwatch.store.runs import LeaseLost
 
 log = structlog.get_logger()
-_LOOK_AGAIN = 0.25  # seconds, for runs that other processes make ready
+_CYCLES_STARTING, _START_TAKES = 3, 1.0
+"""Many agents' schedules fire at the same moment. Only so many cycles are in their first second at once, or a
+signal's run would queue behind them all, here and in Prefect's server."""
 
 
 class Executor:
@@ -41,6 +44,8 @@ class Executor:
         self._deployments: dict[str, uuid.UUID] = {}
         self._registered: dict[str, str] = {}
         self._passes: dict[str, asyncio.Task[None]] = {}
+        self._cycles: dict[str, float] = {}
+        """When each pass of a new scheduled cycle began."""
 
     async def run(self) -> None:
         async with AsyncClientContext.get_or_create() as context:
@@ -94,12 +99,17 @@ class Executor:
         await asyncio.sleep(pause)
 
     async def _dispatch(self, client: PrefectClient) -> None:
-        await self._wakeup.wait(_LOOK_AGAIN)
+        await self._wakeup.wait(5)
         engine = self._engine
         if self.problem or engine.draining or (self._one_run and self.only is None):
             return
-        for work in await leases.claim_due(engine, busy=set(self._passes), only=self.only):
+        now = time.monotonic()
+        starting = sum(began > now - _START_TAKES for began in self._cycles.values())
+        busy, room = set(self._passes), _CYCLES_STARTING - starting
+        for work in await leases.claim_due(engine, busy=busy, only=self.only, cycles=room):
             self._passes[work.run.id] = asyncio.create_task(self._execute(client, work))
+            if work.run.trigger == "schedule" and not work.run.released:
+                self._cycles[work.run.id] = now
 
     async def _execute(self, client: PrefectClient, work: Work) -> None:
         run = work.run
@@ -117,4 +127,5 @@ class Executor:
                 await leases.retry_later(work, error)
         finally:
             del self._passes[run.id]
+            self._cycles.pop(run.id, None)
             self._wakeup.set()

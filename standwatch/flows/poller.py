@@ -1,9 +1,11 @@
 """Brings what happens in Prefect into the store: schedules, runs started by hand, resumes and cancels."""
 
+import asyncio
 import contextlib
+import functools
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from prefect.client.orchestration import PrefectClient
@@ -22,7 +24,7 @@ from standwatch.store import runs
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
 
-_POLL, _POLL_WHILE_WAITING = 1.0, 0.4
+_POLL, _POLL_WHILE_WAITING, _FOLLOW_ENDS = 3.0, 0.4, 1.0  # seconds
 _ENDED = [*CANCELLED, StateType.CRASHED, StateType.FAILED, StateType.COMPLETED]
 _PAGE = 200
 
@@ -44,47 +46,36 @@ class Poller:
             "next_scheduled_start_time": {"before_": datetime.fromtimestamp(now + _POLL, UTC)},
         }
         found = await self._read(wanted, FlowRunSort.EXPECTED_START_TIME_DESC)
-        unfinished = await self._engine.store.read(lambda tx: runs.unfinished(tx, list(deployments)))
-        pause = _POLL_WHILE_WAITING if any(run.gate for run in unfinished) else _POLL
-        missed: list[tuple[FlowRun, str]] = []
+        unfinished, has_form = await self._engine.store.read(lambda tx: runs.unfinished(tx, deployments))
+        next_look = now + (_POLL_WHILE_WAITING if has_form else _FOLLOW_ENDS if unfinished else _POLL)
+        due = []
         for flow_run in found:
-            starts = (
-                flow_run.next_scheduled_start_time.timestamp() if flow_run.next_scheduled_start_time else now
-            )
-            if starts > now:
-                pause = min(pause, starts - time.time())
-            elif reason := await self._take(agents[flow_run.deployment_id], flow_run, now):  # type: ignore[index]
-                missed.append((flow_run, reason))
+            if (starts := flow_run.next_scheduled_start_time) and starts.timestamp() > now:
+                next_look = min(next_look, starts.timestamp())
+            else:
+                due.append((agents[flow_run.deployment_id], flow_run))  # type: ignore[index]
+        missed = await self._take(due, now) if due else []
         for flow_run, reason in missed[:20]:  # the rest in later rounds, so that a backlog delays nothing
             await self._skip(flow_run, reason)
-        if unfinished and now - self._checked_ends >= _POLL:
+        if unfinished and now - self._checked_ends >= _FOLLOW_ENDS:
             self._checked_ends = now
-            await self._follow_ends({run.flow_run_id or "": run.id for run in unfinished})
+            await self._follow_ends(unfinished)
         if self._executes and now - self._reported_ready > 25:  # or the UI shows the deployments as not ready
             self._reported_ready = now
             await self._client.get_scheduled_flow_runs_for_deployments(list(agents), limit=1)
-        return max(pause, 0.01)
+        return max(next_look - time.time(), 0.05)
 
-    async def _take(self, spec: Spec, flow_run: FlowRun, now: float) -> str | None:
-        """Make its run ready, or give the reason to skip it."""
-        store = self._engine.store
-        run = await store.read(lambda tx: adoption.run_of(tx, spec, flow_run))
-        if run is None and (reason := adoption.reason_to_skip(spec, flow_run, now)):
-            return reason
-        if not self._executes or (run is not None and (run.ready_at or run.holder)):
-            return None
-
-        def wake(tx: Tx) -> None:
-            latest = adoption.adopt(tx, spec, flow_run)
-            # The listing may be older than a pass that another executor has since finished.
-            resumed_at = flow_run.state.timestamp.timestamp() if flow_run.state else now
-            if latest is not None and (
-                latest.status not in FINISHED_RUN or resumed_at > (latest.finished or 0)
-            ):
-                runs.wake(tx, latest.id)
-
-        await store.write(Commit.INTAKE, wake, spec.name)
-        return None
+    async def _take(self, due: Sequence[tuple[Spec, FlowRun]], now: float) -> list[tuple[FlowRun, str]]:
+        """Make their runs ready. Gives those to skip, each with the reason."""
+        store, missed, wakes = self._engine.store, [], []
+        known = await store.read(lambda tx: [adoption.run_of(tx, *each) for each in due])
+        for (spec, flow_run), run in zip(due, known, strict=True):
+            if run is None and (reason := adoption.reason_to_skip(spec, flow_run, now)):
+                missed.append((flow_run, reason))
+            elif self._executes and not (run and (run.ready_at or run.holder)):
+                wakes.append(store.write(Commit.INTAKE, functools.partial(_wake, spec, flow_run), spec.name))
+        await asyncio.gather(*wakes)
+        return missed
 
     async def _skip(self, flow_run: FlowRun, reason: str) -> None:
         with contextlib.suppress(ObjectNotFound):
@@ -104,6 +95,14 @@ class Poller:
     async def _read(self, wanted: Mapping[str, object], sort: FlowRunSort | None = None) -> list[FlowRun]:
         chosen = FlowRunFilter.model_validate(wanted)
         return await self._client.read_flow_runs(flow_run_filter=chosen, sort=sort, limit=_PAGE)
+
+
+def _wake(spec: Spec, flow_run: FlowRun, tx: Tx) -> None:
+    run = adoption.adopt(tx, spec, flow_run)
+    # The listing may be older than a pass that another executor has since finished.
+    resumed_at = flow_run.state.timestamp.timestamp() if flow_run.state else tx.now
+    if run is not None and (run.status not in FINISHED_RUN or resumed_at > (run.finished or 0)):
+        runs.wake(tx, run.id)
 
 
 def _wake_unfinished(tx: Tx, run_id: str) -> None:

@@ -21,6 +21,8 @@ class Queued:
     bytes: int = 0
     resumed: bool = False
     """It has run before, and goes on after an approval, a verdict or a cancel."""
+    scheduled: bool = False
+    """A schedule's cycle that has not run yet."""
 
     @property
     def lane(self) -> tuple[bool, frozenset[str]]:

@@ -32,7 +32,7 @@ from standwatch.spec import warnings
 from standwatch.spec.faults import Fault, SpecError, StartupError
 from standwatch.spec.llm import Llm
 from standwatch.spec.spec import Spec
-from standwatch.store import retention
+from standwatch.store import due, retention
 from standwatch.store.commits import Commit
 
 if TYPE_CHECKING:
@@ -149,7 +149,8 @@ class Service:
         engine = self.engine
         own_server = not self.settings.prefect_api_url
         embedded.configure_client(self.prefect, self.settings.prefect_folder(), own_server=own_server)
-        from standwatch.flows.executor import Executor  # Prefect reads its settings as it is imported
+        from standwatch.flows import idle_cycles  # Prefect reads its settings as it is imported
+        from standwatch.flows.executor import Executor
 
         for llm in filter(None, (spec.document.decide.llm for spec in self._specs)):
             _import_model(llm)
@@ -172,18 +173,27 @@ class Service:
         self._sweeper, self._messenger = Sweeper(engine, self._rolls_back_here), Messenger(engine)
         self._jobs = [
             self.main.submit(forever("the executor", self.executor.run)),
-            self.main.submit(forever("the sweep", self._sweeper.start_due, 0.2)),
-            self.main.submit(forever("sending messages", self._messenger.start_due, 0.2)),
+            self.main.submit(forever("the sweep", functools.partial(self._start_due, wakeup), 0.2)),
         ]
         if url := self.settings.redis_url:
             self._jobs.append(self.main.submit(announce(engine.store, url)))
         if not self._one_run:
             prune = functools.partial(prune_when_due, engine.store, self.settings.retention)
             self._jobs.append(self.main.submit(forever("retention", prune)))
+        if self._embedded is not None and not self._one_run:
+            forget = functools.partial(idle_cycles.forget_when_due, engine.store)
+            self._jobs.append(self.main.submit(forever("deleting idle cycles' flow runs", forget)))
         self._background = LoopThread("background")  # users' own code runs here, and may block
         cleanup.callback(self._background.stop, lambda: engine.clients.close())
         for spec in () if self._one_run else self._specs:
             self._start_standing_work(spec)
+
+    async def _start_due(self, dispatch: Wakeup) -> None:
+        found = await self.engine.store.read(due.now)
+        if found.runs:
+            dispatch.set()
+        sweeps = [self._sweeper] * found.steps + [self._messenger] * found.messages
+        await asyncio.gather(*(each.start_due() for each in sweeps))
 
     def _rolls_back_here(self) -> bool:
         """With a work pool, changes are its workers' to make, unless Prefect cannot start them."""

@@ -11,7 +11,7 @@ from standwatch.policy.queueing import Queued
 from standwatch.store.tables import RUNS
 from standwatch.store.transaction import Tx
 
-_COLUMNS = RUNS.c["id", "agent", "rules", "signals", "bytes", "released"]
+_COLUMNS = RUNS.c["id", "agent", "rules", "signals", "bytes", "released", "trigger"]
 # `+ ""` and `> 0` keep the planner on the small indexes, and off the agent's whole history.
 _OF_AGENT = RUNS.c.agent + "" == sa.bindparam("agent")
 _QUEUED = RUNS.c.status == RunStatus.QUEUED.value
@@ -75,4 +75,5 @@ def ready_by_agent(tx: Tx, most: int, but: Collection[str]) -> dict[str, list[Qu
 
 
 def _queued(row: "sa.Row[*tuple[Any, ...]]") -> Queued:
-    return Queued(row.id, frozenset(row.rules or ()), row.signals, row.bytes, row.released)
+    scheduled = row.trigger == "schedule" and not row.released
+    return Queued(row.id, frozenset(row.rules or ()), row.signals, row.bytes, row.released, scheduled)

@@ -1,13 +1,14 @@
 """Runs, and the leases by which executors hold them."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from standwatch.model import Json, RunStatus
-from standwatch.store.tables import RUNS, Run
+from standwatch.model import ActionState, Json, RunStatus
+from standwatch.store.tables import ACTIONS, RUNS, Run
 from standwatch.store.transaction import Tx
 
 _BY_ID = RUNS.select().where(RUNS.c.id == sa.bindparam("run"))
@@ -17,6 +18,9 @@ _HOLDER = sa.select(RUNS.c.epoch, RUNS.c.holder).where(RUNS.c.id == sa.bindparam
 _IS_HELD, _IS_READY = RUNS.c.lease_until > 0, RUNS.c.ready_at > 0
 _HELD = RUNS.select().where(_IS_HELD)
 _UNFINISHED = RUNS.c.status.in_([RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.AWAITING_APPROVAL])
+_WITH_FLOW_RUN = sa.select(*RUNS.c["id", "agent", "flow_run_id", "gate"]).where(
+    _UNFINISHED, RUNS.c.flow_run_id.is_not(None)
+)
 
 
 class LeaseLost(Exception):
@@ -117,10 +121,26 @@ def wake(tx: Tx, run_id: str, after: float = 0) -> None:
     tx.wakes = True
 
 
-def unfinished(tx: Tx, agents: Collection[str]) -> list[Run]:
-    """Those that have a flow run."""
-    query = RUNS.select().where(_UNFINISHED, (RUNS.c.agent + "").in_(agents), RUNS.c.flow_run_id.is_not(None))
-    return tx.all(Run, query)
+def unfinished(tx: Tx, agents: Collection[str]) -> tuple[dict[str, str], bool]:
+    """Their ids by their flow runs', and whether any has a form open in Prefect."""
+    rows = [row for row in tx.execute(_WITH_FLOW_RUN) if row.agent in agents]
+    return {row.flow_run_id: row.id for row in rows}, any(row.gate for row in rows)
+
+
+def idle_cycles(tx: Tx, after: int, before: float, most: int) -> tuple[dict[str, str], int | None]:
+    """Of the next runs that began before that time: the idle cycles' flow runs by run, and the last run's number."""
+    did_something = sa.exists().where(ACTIONS.c.run_id == RUNS.c.id, ACTIONS.c.state != ActionState.BLOCKED)
+    idle = (RUNS.c.trigger == "schedule") & (RUNS.c.status == RunStatus.COMPLETED) & ~did_something
+    query = sa.select(*RUNS.c["seq", "id", "flow_run_id", "created"], idle.label("idle"))
+    rows = tx.execute(query.where(RUNS.c.seq > after).order_by(RUNS.c.seq).limit(most)).all()
+    old = list(itertools.takewhile(lambda row: row.created < before, rows))
+    return {row.id: row.flow_run_id for row in old if row.idle and row.flow_run_id}, old[
+        -1
+    ].seq if old else None
+
+
+def forget_flow_runs(tx: Tx, run_ids: Collection[str]) -> None:
+    tx.execute(RUNS.update().where(RUNS.c.id.in_(run_ids)).values(flow_run_id=None))
 
 
 def page(tx: Tx, *, agent: str | None, status: str | None, before: int | None, limit: int) -> list[Run]:
