@@ -57,6 +57,10 @@ async def check(service: Service) -> Health:
     except StoreUnavailable as error:
         database = str(error)
     stopping = "Standwatch is shutting down" if engine.draining else None
-    core = {"database": database, "prefect": service.executor.problem, "executor": stopping}
+    core = {
+        "database": engine.store.damage or database,
+        "prefect": service.executor.problem or service.executor.refusal,
+        "executor": stopping,
+    }
     checks = {name: problem or "ok" for name, problem in core.items()} | sources
     return Health(checks, next(filter(None, core.values()), None))

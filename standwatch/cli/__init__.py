@@ -1,5 +1,6 @@
 """The `standwatch` command. Each module here lists its `COMMANDS`, and imports what is slow only inside them."""
 
+import errno
 import importlib
 import os
 import pkgutil
@@ -51,6 +52,8 @@ def _report(error: Exception) -> int:
     if isinstance(error, SpecError):
         print(error, file=sys.stderr)
         return 2
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        error = CommandError(f"the disk is full: {error.strerror}. Free some space, or set STANDWATCH_HOME")
     if not isinstance(error, CommandError | StartupError | StoreUnavailable):
         raise error
     print(f"standwatch: {secrets.mask(str(error))}", file=sys.stderr)

@@ -7,10 +7,13 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from standwatch.engine import apply, views
+from standwatch.engine.transitions import send
 from standwatch.engine.work import Work
+from standwatch.intake import set_aside
 from standwatch.model import ActionState as S
 from standwatch.model import Proposal, RunStatus, Step
 from standwatch.policy.machine import next_steps
+from standwatch.policy.machine.events import Abandoned
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
@@ -76,9 +79,11 @@ async def _work_on(work: Work, proposal: Proposal, step: Step) -> None:
     # What was approved, and a rollback, do not queue behind their own rule's storm.
     group = proposal.rule, work.run.released, step.state
     async with lock, work.engine.call_slots[proposal.agent, step.action].one_for(group):
-        if not work.engine.draining:
+        if work.engine.set_aside.holds(work.spec, proposal.observation):
+            await work.write(Commit.RECOVER, lambda tx: send(tx, proposal.id, Abandoned(set_aside.REASON)))
+        elif not work.engine.draining:
             task = {S.PENDING: apply.start, S.APPLYING: apply.recover}.get(step.state, apply.roll_back)
-            await task(work, proposal, step)
+            await work.watch(proposal, task(work, proposal, step))
 
 
 @contextlib.asynccontextmanager

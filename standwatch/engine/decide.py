@@ -1,5 +1,7 @@
 """The second stage: run the rules, then the model, and store the proposals."""
 
+import functools
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +10,7 @@ from standwatch.engine import binding, transitions
 from standwatch.engine.advice import Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.engine.work import Work
+from standwatch.intake import set_aside
 from standwatch.intake.storing import add_run, new_run
 from standwatch.model import Json, Observation, Proposal, Reading
 from standwatch.plugin import describe
@@ -31,11 +34,11 @@ async def decide(work: Work) -> None:
     if "decide" in work.run.stages or "act" in work.run.stages or work.run.cancelled_by:
         return
     started, spec = time.monotonic(), work.spec
-    observed = await work.observed()
+    observed, aside = _without_set_aside(work, await work.observed())
     evaluated = [reading for purpose, reading in observed if purpose == "rules"]
     sources = rules.sources_of(reading for _, reading in observed)
     evaluation = await _evaluate(work, evaluated, sources)
-    proposals, notes = evaluation.proposals, evaluation.notes
+    proposals, notes = evaluation.proposals, [*aside, *evaluation.notes]
 
     if work.run.report is None and rules.model_is_asked(spec, evaluated, sources):
         await _ask_model(work, [reading for _, reading in observed])
@@ -45,7 +48,7 @@ async def decide(work: Work) -> None:
             proposals.append(admit(spec, ModelProposal(**wish), _only_observation(evaluated)))
         except ValueError as refusal:
             notes.insert(0, str(refusal))
-    drafts = [await _draft(work, proposal) for proposal in proposals]
+    drafts = [await work.watch(proposal, _draft(work, proposal)) for proposal in proposals]
 
     def store(tx: Tx) -> Run:
         run = runs.need(tx, work.run.id)
@@ -89,10 +92,23 @@ async def propose(
     return run.id
 
 
+def _without_set_aside(
+    work: Work, observed: Sequence[tuple[str, Reading]]
+) -> tuple[list[tuple[str, Reading]], list[str]]:
+    """Also gives a note on each observation that is left out."""
+    holds = functools.partial(work.engine.set_aside.holds, work.spec)
+    aside = [each for _, reading in observed for each in reading.observations if holds(each)]
+    kept = [
+        (purpose, replace(reading, observations=tuple(itertools.filterfalse(holds, reading.observations))))
+        for purpose, reading in observed
+    ]
+    return kept, [f"{rules.title(each)[:200]}: {set_aside.REASON}" for each in aside]
+
+
 async def _evaluate(work: Work, evaluated: Sequence[Reading], sources: rules.Sources) -> rules.Evaluation:
     """Rules with `for` share timers with other runs, so the timers are updated in a commit, once for each run."""
     spec = work.spec
-    found = rules.find(spec, evaluated, sources)
+    found = rules.find(spec, evaluated, sources, functools.partial(work.engine.set_aside.working_on, spec))
     if "holds" not in work.run.stages and any(spec.rule_index(each.source).timed for each in evaluated):
 
         def advance(tx: Tx) -> Run:

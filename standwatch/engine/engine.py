@@ -16,6 +16,7 @@ from standwatch.engine.advice import Advisor
 from standwatch.engine.slots import Slots
 from standwatch.engine.transitions import note_editions
 from standwatch.intake.intake import Intake
+from standwatch.intake.markers import Markers
 from standwatch.model import SIGNAL, Json, Reading
 from standwatch.plugin import Clients, Context
 from standwatch.spec import limits, loader
@@ -36,6 +37,7 @@ class Engine:
         prefect_ui_url: str = "",
         runs_dir: Path | None = None,
         lease_seconds: float = 20,
+        markers: Markers | None = None,
         make_advisor: "Callable[[Engine], Advisor] | None" = None,
     ) -> None:
         self.store = store
@@ -47,7 +49,8 @@ class Engine:
         self.holder = f"{_process_table()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
         self.agents: dict[str, Spec] = {}
         """The current spec of each agent that this process serves."""
-        self.intake = Intake(store)
+        self.intake = Intake(store, markers)
+        self.set_aside = self.intake.set_aside
         self.draining = False
         """Once set, no further change starts in this process."""
         self.target_locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()

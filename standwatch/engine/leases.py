@@ -37,6 +37,8 @@ from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 _MOST_FAILURES = 10  # about four minutes of tries
+_MOST_TAKEOVERS = 5  # for a run that kills its executor where no one signal can be blamed
+_TAKEOVERS = "takeovers"
 log = structlog.get_logger()
 
 
@@ -239,22 +241,39 @@ def _is_due(tx: Tx, run: Run) -> bool:
 
 
 def _take(tx: Tx, engine: Engine, run: Run) -> tuple[Run, Lease]:
+    if run.holder not in (None, engine.holder):
+        _count_takeover(tx, run)
     lease = runs.acquire(tx, run, engine.holder, tx.now + engine.lease_seconds)
     if run.status is RunStatus.QUEUED and run.flow_run_id:
         runs.set_status(tx, run, RunStatus.RUNNING)
     return run, lease
 
 
+def _count_takeover(tx: Tx, run: Run) -> None:
+    """The count begins again whenever a stage or a step has ended since the last one."""
+    counts, earlier = actions.counts(tx, run.id), run.stages.get(_TAKEOVERS, {})
+    progress = len(run.stages.keys() - {_TAKEOVERS}) + sum(
+        n for s, n in counts.items() if s not in states.OPEN
+    )
+    count = earlier["count"] + 1 if earlier.get("progress") == progress else 1
+    run.stages = {**run.stages, _TAKEOVERS: {"status": "completed", "progress": progress, "count": count}}
+    runs.update(tx, run.id, stages=run.stages)
+
+
 async def _begin(engine: Engine, run: Run, lease: Lease) -> Work:
+    reason = None
+    if takeovers := run.stages.get(_TAKEOVERS):
+        await engine.set_aside.count_deaths()
+        if run.holder and takeovers["count"] >= _MOST_TAKEOVERS:
+            reason = f"its executor died {_MOST_TAKEOVERS} times in a row before it got any further"
     try:
-        return Work(engine, run, lease, await engine.spec_of(run.agent, run.version))
+        work = Work(engine, run, lease, await engine.spec_of(run.agent, run.version))
     except SpecError as error:
         work = Work(engine, run, lease, engine.agents[run.agent])
-        if run.finished is None:
-            await abandon(
-                work, f"the spec that this run began with no longer loads: {error.faults[0].message}"
-            )
-        return work
+        reason = f"the spec that this run began with no longer loads: {error.faults[0].message}"
+    if reason and run.finished is None:
+        await abandon(work, reason)
+    return work
 
 
 def _age(tx: Tx, run: Run) -> float:

@@ -52,7 +52,7 @@ def follow_up(tx: Tx, run: Run, reasoning: str, **changed: Json) -> Run:
     """Store a run that has decided already, and that sees what `run` saw."""
     kept = {name: getattr(run, name) for name in ("agent", "version", "trigger", "by", "report")} | changed
     decided = {key: value for key, value in run.stages["decide"].items() if key != "at"}  # backtests skip it
-    stages = {name: each for name, each in run.stages.items() if name != "act"}
+    stages = {name: each for name, each in run.stages.items() if name not in ("act", "takeovers")}
     stages["decide"] = decided | {"status": "completed", "reasoning": reasoning}
     new = Run(id=str(uuid.uuid4()), status=RunStatus.RUNNING, stages=stages, released=True, **kept)
     new.created = new.ready_at = tx.now

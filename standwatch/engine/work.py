@@ -1,8 +1,8 @@
 """A run, while this executor holds its lease."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
 
 from standwatch.engine.engine import Engine
 from standwatch.model import Json, Proposal, Reading
@@ -41,6 +41,10 @@ class Work:
             return work(tx)
 
         return await self.engine.store.write(name, guarded, self.run.agent, about.id if about else None)
+
+    def watch(self, proposal: Proposal, job: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        """If the process dies in this job, that is counted against the proposal's signal."""
+        return self.engine.set_aside.watch(self.spec, proposal.observation, job)
 
     async def observed(self) -> list[tuple[str, Reading]]:
         """What the run saw before it decided, each reading with its purpose."""

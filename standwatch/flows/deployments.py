@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import ObjectNotFound
 
@@ -28,17 +29,25 @@ _PARAMETERS = {
 }
 
 
+async def find(client: PrefectClient, spec: Spec) -> DeploymentResponse | None:
+    try:
+        return await client.read_deployment_by_name(f"{FLOW_NAME}/{spec.name}")
+    except ObjectNotFound:
+        return None
+
+
 async def register(
-    client: PrefectClient, spec: Spec, *, work_pool: str | None, scheduled: bool = True
+    client: PrefectClient,
+    spec: Spec,
+    known: DeploymentResponse | None,
+    *,
+    work_pool: str | None,
+    scheduled: bool = True,
 ) -> uuid.UUID:
     """A deployment that is already current is left alone, so a schedule paused in the UI stays paused.
 
     Without `scheduled`, one that exists is always left alone, and a new one gets no schedule.
     """
-    try:
-        known = await client.read_deployment_by_name(f"{FLOW_NAME}/{spec.name}")
-    except ObjectNotFound:
-        known = None
     if known and (not scheduled or (known.version == spec.version and known.work_pool_name == work_pool)):
         return known.id
     schedules = [

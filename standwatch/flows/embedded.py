@@ -41,6 +41,8 @@ _INHERITED = (
 )
 EVENTS_KEPT, VACUUM_EVERY = 3 * 3600, 600
 """Seconds. Prefect's events are most of its database, and only repeat the states of its runs."""
+DAMAGED = 65
+"""The server's exit status when it has met a damaged page."""
 _TUNING = {
     # Batching the events of task runs halves the server's CPU for each run.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
@@ -152,6 +154,8 @@ class EmbeddedPrefect:
             if self._stopping.is_set():
                 return
             self.on_exit()
+            if code == DAMAGED:
+                self._set_database_aside()
             failures = 1 if time.monotonic() - started > 60 else failures + 1
             log.error(
                 "the Prefect server stopped; starting it again",
@@ -161,6 +165,13 @@ class EmbeddedPrefect:
             if self._stopping.wait(retry.delay(failures, first=1, longest=30)):
                 return
             self._spawn()
+
+    def _set_database_aside(self) -> None:
+        """It holds nothing that is not made again: deployments, schedules and the flow runs of runs that wait."""
+        for ending in ("", "-wal", "-shm"):
+            with contextlib.suppress(FileNotFoundError):
+                (self.folder / f"prefect.db{ending}").replace(self.folder / f"damaged.db{ending}")
+        log.error("Prefect's database was damaged, and is replaced", kept_as=str(self.folder / "damaged.db"))
 
     def _environment(self) -> dict[str, str]:
         """The server's environment, which has none of our secrets."""

@@ -9,6 +9,7 @@ import contextlib
 import time
 import uuid
 
+import httpx
 import structlog
 from prefect.client.orchestration import PrefectClient
 from prefect.context import AsyncClientContext
@@ -21,6 +22,9 @@ from standwatch.engine.work import Work
 from standwatch.flows import deployments, in_process, prefect_internals
 from standwatch.flows.poller import Poller
 from standwatch.plugin import describe
+from standwatch.spec.spec import Spec
+from standwatch.store import runs
+from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.runs import LeaseLost
 
@@ -44,8 +48,16 @@ class Executor:
         self._deployments: dict[str, uuid.UUID] = {}
         self._registered: dict[str, str] = {}
         self._passes: dict[str, asyncio.Task[None]] = {}
+        self._refusals = 0, 0.0, ""
+        """How many came in a row, and the time and text of the last."""
         self._cycles: dict[str, float] = {}
         """When each pass of a new scheduled cycle began."""
+
+    @property
+    def refusal(self) -> str | None:
+        """Why Prefect, although it answers, has lately let no run start."""
+        count, latest, reason = self._refusals
+        return reason if count >= 3 and time.monotonic() - latest < 90 else None
 
     async def run(self) -> None:
         async with AsyncClientContext.get_or_create() as context:
@@ -70,7 +82,8 @@ class Executor:
             await asyncio.wait(list(self._passes.values()), timeout=seconds)
 
     def prefect_stopped(self) -> None:
-        """Called from another thread."""
+        """Called from another thread. It may come back with an empty database."""
+        self._registered = {}
         self.problem = "Prefect stopped, and is starting again"
 
     async def _watch(self, client: PrefectClient, poller: Poller) -> None:
@@ -79,9 +92,7 @@ class Executor:
             async with asyncio.timeout(60 if self.problem else 15):
                 for name, spec in self._engine.agents.items():
                     if self._registered.get(name) != spec.version:
-                        options = {"work_pool": self._work_pool, "scheduled": not self._one_run}
-                        self._deployments[name] = await deployments.register(client, spec, **options)  # type: ignore[arg-type]
-                        self._registered[name] = spec.version
+                        await self._register(client, spec)
                 if not (self._one_run or self._engine.draining):
                     pause = await poller.look(self._deployments)
         except StoreUnavailable:
@@ -97,6 +108,17 @@ class Executor:
                 self.problem = None
                 self._wakeup.set()
         await asyncio.sleep(pause)
+
+    async def _register(self, client: PrefectClient, spec: Spec) -> None:
+        known = await deployments.find(client, spec)
+        if known is None:  # nor are the flow runs there, of any runs that wait
+            await self._engine.store.write(
+                Commit.RECOVER, lambda tx: runs.wake_waiting(tx, spec.name), spec.name
+            )
+        self._deployments[spec.name] = await deployments.register(
+            client, spec, known, work_pool=self._work_pool, scheduled=not self._one_run
+        )
+        self._registered[spec.name] = spec.version
 
     async def _dispatch(self, client: PrefectClient) -> None:
         await self._wakeup.wait(5)
@@ -117,12 +139,16 @@ class Executor:
             async with leases.keeping(work):
                 carry_out = in_process.execute if self._work_pool is None else in_process.hand_to_pool
                 await carry_out(client, self._deployments[run.agent], work)
+            self._refusals = 0, 0.0, ""
         except LeaseLost:
             log.warning("another executor took the run over", agent=run.agent, run_id=run.id)
         except Exception as error:
             log.warning("the run will be retried", agent=run.agent, run_id=run.id, error=describe(error))
             if isinstance(error, ObjectNotFound):
                 self._registered.clear()
+            if isinstance(error, httpx.HTTPError):
+                reason = f"Prefect at {client.api_url} lets no run start: {describe(error)}"
+                self._refusals = self._refusals[0] + 1, time.monotonic(), reason
             with contextlib.suppress(LeaseLost):
                 await leases.retry_later(work, error)
         finally:

@@ -15,12 +15,14 @@ import socket
 import sys
 import threading
 
+import sqlalchemy as sa
 import uvicorn
 from prefect.settings import get_current_settings
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from standwatch.flows import prefect_internals
+from standwatch.flows.embedded import DAMAGED
 from standwatch.flows.heap import return_freed_memory
 from standwatch.people import access
 
@@ -75,11 +77,19 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
+def _exit_if_damaged(context: sa.engine.ExceptionContext) -> None:
+    """Our parent then replaces the file."""
+    if any(words in str(context.original_exception) for words in ("image is malformed", "is not a database")):
+        print(f"The database is damaged: {context.original_exception}", flush=True)
+        os._exit(DAMAGED)
+
+
 def main() -> None:
     options = json.loads(sys.argv[1])
     database = get_current_settings().server.database.connection_url
     if database is not None and database.get_secret_value().startswith("sqlite"):
         prefect_internals.tune_sqlite(database.get_secret_value())
+        sa.event.listen(sa.Engine, "handle_error", _exit_if_damaged)
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())  # not every migration is one transaction
     asyncio.run(prefect_internals.migrate_server_database())

@@ -10,6 +10,8 @@ from dataclasses import replace
 from prometheus_client import Counter
 
 from standwatch.intake.formats import BadSignal, plain
+from standwatch.intake.markers import Markers
+from standwatch.intake.set_aside import SetAside
 from standwatch.intake.storing import (
     Accepted,
     Delivery,
@@ -23,7 +25,7 @@ from standwatch.intake.storing import (
 from standwatch.model import SIGNAL, Json, Observation, Reading, digest
 from standwatch.plugin import Entry
 from standwatch.policy import queueing
-from standwatch.policy.triage import triage
+from standwatch.policy.triage import Triage, triage
 from standwatch.spec import limits, secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import queue, readings, runs, signals
@@ -43,8 +45,9 @@ class Overloaded(Exception):
 
 
 class Intake:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, markers: Markers | None = None) -> None:
         self.store = store
+        self.set_aside = SetAside(store, markers or Markers())
         self._lock = threading.Lock()
         self._open: dict[str, tuple[list[Delivery], Future[list[Accepted | None]]]] = {}
 
@@ -58,7 +61,7 @@ class Intake:
         idempotency_key: str | None = None,
     ) -> str:
         """A whole cycle, as a run of its own."""
-        found, body = await _signals(spec, observations), secrets.mask(payload or {})
+        found, body = await self._signals(spec, observations), secrets.mask(payload or {})
         run, stored = new_run(spec, "manual", by), encoded(body)
         new = replace(as_queued(found, stored), signals=1)
         run.rules, run.bytes = sorted(new.rules) or None, new.bytes
@@ -97,7 +100,7 @@ class Intake:
         truncated: int = 0,
     ) -> Accepted:
         """A webhook's signals: deduplicated, and sharing the next run with any that still wait for one."""
-        found = await _signals(spec, observations)
+        found = await self._signals(spec, observations)
         is_kept = len(found) <= limits.SIGNALS_PER_RUN and any(each.rules for each in found)
         body = encoded(secrets.mask(payload)) if is_kept else None
         return await self._submit(Delivery(spec, SIGNAL, found, body, by, truncated))
@@ -112,7 +115,7 @@ class Intake:
             try:
                 if entry.error:
                     raise BadSignal(entry.error)
-                signal = _signal(spec, source, masked(plain(entry.body or {})))
+                signal = self._signal(spec, source, masked(plain(entry.body or {})))
             except BadSignal as fault:
                 error = secrets.mask(f"entry {entry.id}: {fault}")
                 signal = Signal(Observation(), to_json(Observation().to_json()), None, mark, 0, error=error)
@@ -145,22 +148,27 @@ class Intake:
                 del self._open[agent]
         return Storing(tx, agent, batch).results()
 
+    async def _signals(self, spec: Spec, observations: Sequence[Observation]) -> list[Signal]:
+        found, pause = [], time.monotonic()
+        for each in observations:
+            found.append(self._signal(spec, SIGNAL, masked(each)))
+            if time.monotonic() - pause > 0.01:  # a large batch must not stall other requests
+                await asyncio.sleep(0)
+                pause = time.monotonic()
+        return found
 
-async def _signals(spec: Spec, observations: Sequence[Observation]) -> list[Signal]:
-    found, pause = [], time.monotonic()
-    for each in observations:
-        found.append(_signal(spec, SIGNAL, masked(each)))
-        if time.monotonic() - pause > 0.01:  # a large batch must not stall other requests
-            await asyncio.sleep(0)
-            pause = time.monotonic()
-    return found
-
-
-def _signal(spec: Spec, source: str, observation: Observation) -> Signal:
-    joins, names = triage(spec, source, observation)
-    mark = signals.mark_of(spec.name, observation, acted_on=bool(names) and not spec.simulated)
-    window, alert = spec.document.signals.dedup_window, signals.alert_id(spec.name, observation)
-    return Signal(observation, to_json(observation.to_json()), alert, mark, window, frozenset(names), joins)
+    def _signal(self, spec: Spec, source: str, observation: Observation) -> Signal:
+        self.set_aside.working_on(spec, observation)
+        try:
+            aside = self.set_aside.holds(spec, observation)
+            joins, names = Triage([], []) if aside else triage(spec, source, observation)
+        finally:
+            self.set_aside.working_on(spec, None)
+        mark = signals.mark_of(spec.name, observation, acted_on=bool(names) and not spec.simulated)
+        window, alert = spec.document.signals.dedup_window, signals.alert_id(spec.name, observation)
+        return Signal(
+            observation, to_json(observation.to_json()), alert, mark, window, frozenset(names), joins
+        )
 
 
 def masked(observation: Observation) -> Observation:

@@ -23,6 +23,7 @@ from standwatch.flows import embedded
 from standwatch.flows.embedded import EmbeddedPrefect, FolderInUse, PrefectAddress
 from standwatch.flows.heap import return_freed_memory
 from standwatch.intake import streams
+from standwatch.intake.markers import Markers
 from standwatch.people import access
 from standwatch.people.messages import Messenger
 from standwatch.runtime import logs, ports, wiring
@@ -34,6 +35,7 @@ from standwatch.spec.llm import Llm
 from standwatch.spec.spec import Spec
 from standwatch.store import due, retention
 from standwatch.store.commits import Commit
+from standwatch.store.transaction import Tx
 
 if TYPE_CHECKING:
     from standwatch.flows.executor import Executor
@@ -82,12 +84,16 @@ class Service:
                 if not joins:
                     raise
                 self.prefect = EmbeddedPrefect.running_in(settings.prefect_folder())
-        self.engine = wiring.open_engine(settings, public_url=public_url, prefect_ui_url=self.prefect.ui_url)
+        self._markers = Markers(settings.state_folder())
+        self.engine = wiring.open_engine(
+            settings, public_url=public_url, prefect_ui_url=self.prefect.ui_url, markers=self._markers
+        )
         self._standing: dict[str, list[Future[None]]] = {}
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
+            cleanup.callback(self._markers.close)
             cleanup.callback(self.engine.store.close)
             if self.settings.metrics_port and not self._one_run:
                 _serve_metrics(self.settings.metrics_host, self.settings.metrics_port, cleanup)
@@ -166,6 +172,9 @@ class Service:
         engine.store.listeners.append(lambda tx: wakeup.set() if tx.wakes else None)
         for spec in self._specs:
             self.main.submit(self._serve(spec)).result()
+        self.main.submit(engine.set_aside.count_deaths()).result()
+        if engine.store.was_emptied:
+            self.main.submit(self._report_empty_state()).result()
         self.main.submit(leases.reclaim_from_the_dead(engine)).result()
         self.executor = Executor(engine, wakeup, work_pool=self.settings.work_pool, one_run=self._one_run)
         if self._embedded is not None:
@@ -187,6 +196,20 @@ class Service:
         cleanup.callback(self._background.stop, lambda: engine.clients.close())
         for spec in () if self._one_run else self._specs:
             self._start_standing_work(spec)
+
+    async def _report_empty_state(self) -> None:
+        told = (
+            f"{self.engine.store.database.url.database} was an empty file, so Standwatch starts with no history, "
+            "cooldown, budget or halt. If it held any, stop Standwatch and restore a backup"
+        )
+
+        def report(tx: Tx) -> None:
+            tx.audit("standwatch", "state_was_empty", agent=None, reason=told)
+            for spec in self._specs:
+                tx.tell(spec.name, None, f"{spec.name}: the state file was empty", f"{told}.")
+
+        log.warning(told)
+        await self.engine.store.write(Commit.UPKEEP, report)
 
     async def _start_due(self, dispatch: Wakeup) -> None:
         found = await self.engine.store.read(due.now)

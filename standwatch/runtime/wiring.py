@@ -6,6 +6,7 @@ from pathlib import Path
 from standwatch.engine import metrics
 from standwatch.engine.advice import Advisor
 from standwatch.engine.engine import Engine
+from standwatch.intake.markers import Markers
 from standwatch.runtime.settings import Settings
 from standwatch.spec import loader
 from standwatch.spec.faults import Fault, SpecError, StartupError
@@ -41,7 +42,9 @@ def open_store(settings: Settings) -> Store:
         raise StartupError(f"{error}{hint}") from None
 
 
-def open_engine(settings: Settings, *, public_url: str = "", prefect_ui_url: str = "") -> Engine:
+def open_engine(
+    settings: Settings, *, public_url: str = "", prefect_ui_url: str = "", markers: Markers | None = None
+) -> Engine:
     store = open_store(settings)
     store.listeners.append(metrics.observe_commit)
     return Engine(
@@ -50,6 +53,7 @@ def open_engine(settings: Settings, *, public_url: str = "", prefect_ui_url: str
         prefect_ui_url=(settings.prefect_ui_url or prefect_ui_url).rstrip("/"),
         runs_dir=settings.runs_dir,
         lease_seconds=settings.lease,
+        markers=markers,
         make_advisor=advisor_for,
     )
 

@@ -58,11 +58,11 @@ class Store:
         self._readers = ThreadPoolExecutor(4, "store-read")
         self._closed = False
         self._file: tuple[Path, int] | None = None
+        path = Path(self.database.url.database or "").absolute()
+        self.was_emptied = not self.postgres and path.is_file() and path.stat().st_size == 0
         with self._transaction([None]) as tx:
-            self.is_new = migrate.current(tx.connection) is None
             migrate.upgrade(tx.connection)
         if not self.postgres:
-            path = Path(self.database.url.database or "").absolute()
             self._file = path, path.stat().st_ino
         self._queues: list[queue.SimpleQueue[_Write | None]] = [
             queue.SimpleQueue() for _ in range(_POSTGRES_WRITERS if self.postgres else 1)

@@ -121,6 +121,11 @@ def wake(tx: Tx, run_id: str, after: float = 0) -> None:
     tx.wakes = True
 
 
+def wake_waiting(tx: Tx, agent: str) -> None:
+    for run_id in unfinished(tx, [agent])[0].values():
+        wake(tx, run_id)
+
+
 def unfinished(tx: Tx, agents: Collection[str]) -> tuple[dict[str, str], bool]:
     """Their ids by their flow runs', and whether any has a form open in Prefect."""
     rows = [row for row in tx.execute(_WITH_FLOW_RUN) if row.agent in agents]
