@@ -41,8 +41,6 @@ _INHERITED = (
 )
 EVENTS_KEPT, VACUUM_EVERY = 3 * 3600, 600
 """Seconds. Prefect's events are most of its database, and only repeat the states of its runs."""
-DAMAGED = 65
-"""The server's exit status when it has met a damaged page."""
 _TUNING = {
     # Batching the events of task runs halves the server's CPU for each run.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
@@ -154,7 +152,7 @@ class EmbeddedPrefect:
             if self._stopping.is_set():
                 return
             self.on_exit()
-            if code == DAMAGED:
+            if code == os.EX_DATAERR:  # it has met a damaged page
                 self._set_database_aside()
             failures = 1 if time.monotonic() - started > 60 else failures + 1
             log.error(

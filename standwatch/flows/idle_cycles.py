@@ -32,7 +32,7 @@ async def forget(store: Store, client: PrefectClient, before: float) -> None:
         flow_runs, last = page
         if flow_runs:
             chosen = {"flow_runs": {"id": {"any_": list(flow_runs.values())}}}
-            await client.request("POST", "/flow_runs/bulk_delete", json=chosen)
+            await client.request("POST", "/flow_runs/bulk_delete", json=chosen)  # type: ignore[arg-type]
 
         await store.write(Commit.UPKEEP, functools.partial(_note, list(flow_runs), last))
 

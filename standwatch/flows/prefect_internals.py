@@ -99,7 +99,8 @@ def _task_engine() -> Any:
         async def begin_run(self) -> None:
             context: Any = FlowRunContext.get()
             run: Any = self.task_run
-            pending, state = run.state, Running()
+            state: Any = Running()
+            pending = run.state
             run.state, run.state_id, run.state_type, run.state_name = state, state.id, state.type, state.name
             run.start_time, run.run_count = state.timestamp, 1
             run.flow_run_run_count = context.flow_run.run_count

@@ -22,7 +22,6 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from standwatch.flows import prefect_internals
-from standwatch.flows.embedded import DAMAGED
 from standwatch.flows.heap import return_freed_memory
 from standwatch.people import access
 
@@ -81,7 +80,7 @@ def _exit_if_damaged(context: sa.engine.ExceptionContext) -> None:
     """Our parent then replaces the file."""
     if any(words in str(context.original_exception) for words in ("image is malformed", "is not a database")):
         print(f"The database is damaged: {context.original_exception}", flush=True)
-        os._exit(DAMAGED)
+        os._exit(os.EX_DATAERR)
 
 
 def main() -> None:

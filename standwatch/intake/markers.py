@@ -51,7 +51,7 @@ class Markers:
             try:
                 resume, given = job.send, (yield waits_for)
             except BaseException as error:
-                resume, given = job.throw, error  # type: ignore[assignment]
+                resume, given = job.throw, error
 
     def left_by_the_dead(self) -> list[str]:
         """The names in the files of processes that have ended. Those files are deleted."""

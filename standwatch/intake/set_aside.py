@@ -28,7 +28,7 @@ class SetAside:
 
     def working_on(self, spec: Spec, observation: Observation | None) -> None:
         """From now until the next call, this thread works on that. It must not wait meanwhile."""
-        self._markers.set(observation and _marker(spec, observation))
+        self._markers.set(_marker(spec, observation) if observation and observation.identity else None)
 
     def watch(self, spec: Spec, observation: Observation, job: Coroutine[Any, Any, T]) -> Awaitable[T]:
         return self._markers.during(_marker(spec, observation), job) if observation.identity else job

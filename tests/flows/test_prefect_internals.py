@@ -16,6 +16,8 @@ from standwatch.flows import prefect_internals
 
 PACKAGE = Path(standwatch.__file__).parent
 ENGINE = "prefect.flow_engine:AsyncFlowRunEngine"
+TASK_ENGINE = "prefect.task_engine:AsyncTaskRunEngine"
+TASK_STEPS = ("start", "begin_run", "wait_until_ready", "run_context", "transaction_context", "call_task_fn")
 DATABASE = "prefect.server.database"
 NAMES = {
     f"{ENGINE}.__init__": ("flow", "parameters", "flow_run"),
@@ -24,6 +26,19 @@ NAMES = {
     f"{ENGINE}.run_context": (),
     f"{ENGINE}.call_flow_fn": (),
     f"{ENGINE}.state": (),
+    f"{ENGINE}.client": (),
+    f"{ENGINE}.begin_run": (),
+    f"{ENGINE}.setup_run_context": ("client",),
+    f"{TASK_ENGINE}.__init__": ("task", "parameters", "task_run"),
+    **{f"{TASK_ENGINE}.{name}": () for name in TASK_STEPS},
+    f"{TASK_ENGINE}.set_state": ("state", "force"),
+    "prefect.tasks:Task.create_local_run": (),
+    "prefect.utilities.engine:emit_task_run_state_change_event": (
+        "task_run",
+        "initial_state",
+        "validated_state",
+    ),
+    "prefect.server.api.background_workers:Worker": ("minimum_check_interval", "scheduling_resolution"),
     f"{ENGINE}.heartbeat_seconds": (),
     f"{ENGINE}.setup_flow_run_suspension_request": (),
     f"{ENGINE}._get_flow_run_suspension_request": (),
@@ -41,6 +56,8 @@ NAMES = {
 UNDOCUMENTED = (
     "prefect._",
     "prefect.flow_engine",
+    "prefect.task_engine",
+    "prefect.utilities.engine",
     "prefect.server",
     "prefect.events.worker",
     "prefect.logging.handlers",
@@ -62,6 +79,7 @@ def test_a_forms_answer_is_stored_under_the_key_that_we_read():
 def test_the_log_lines_that_we_drop_are_still_worded_so():
     for module in ("prefect.flow_engine", "prefect.task_engine"):
         assert "Finished in state {" in inspect.getsource(pkgutil.resolve_name(module))
+    assert "Beginning {run_type} run" in inspect.getsource(pkgutil.resolve_name(ENGINE))
 
 
 def test_only_the_tested_version_is_admitted():

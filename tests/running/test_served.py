@@ -74,6 +74,19 @@ def test_a_full_disk_refuses_signals_clearly_and_recovers(disk, serve, target):
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+def test_a_start_on_a_full_disk_says_so_in_one_line(disk, target, tmp_path):
+    spec = write_spec(agent(target), tmp_path / "agentspec.yaml")
+    if disk.is_mount():
+        with full(disk, None):
+            done = cli("run", spec, env={"STANDWATCH_HOME": disk})
+    else:
+        (disk / "prefect").mkdir()
+        (disk / "prefect" / "address.json").symlink_to("/dev/full")
+        done = cli("run", spec, env={"STANDWATCH_HOME": disk})
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, "No space left on device" in line) == (1, True)
+
+
 def test_a_newer_database_is_refused_and_left_as_it_was(database_url, target, tmp_path):
     store = Store(database_url)
     with store.database.begin() as connection:
