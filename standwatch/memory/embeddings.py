@@ -12,7 +12,6 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from standwatch.adapters.http import bounded
 from standwatch.llm import threads
 from standwatch.llm.providers.provider import api_key, failure
 from standwatch.plugin import Clients, Permanent, Transient, missing_extra
@@ -76,6 +75,8 @@ class Remote:
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         openai = await asyncio.to_thread(importlib.import_module, "openai")
+        from standwatch.adapters.http import bounded  # after the SDK, which has imported httpx2
+
         key = api_key(self._provider, self._key)
         sdk = self._clients.get(
             ("embeddings", self._url, key),

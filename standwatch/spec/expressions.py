@@ -12,10 +12,9 @@ from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_optional, ext_strings
-from google.protobuf.message import DecodeError
 
 from standwatch.model import Json
-from standwatch.spec import expression_cost, expression_estimate, expression_metering, limits
+from standwatch.spec import expression_cost, limits
 
 RULE_VARIABLES = ("name", "labels", "annotations", "value", "data", "sources")
 VERIFY_VARIABLES = (*RULE_VARIABLES, "params", "item")
@@ -162,6 +161,11 @@ class Expression:
         """The metered program, unless the input is too small to need it."""
         bits = len(repr(bound)).bit_length()
         if bits not in self._programs:
+            # Imported here, so that loading a spec does not load protobuf.
+            from google.protobuf.message import DecodeError
+
+            from standwatch.spec import expression_estimate
+
             try:
                 cheap = expression_estimate.is_cheap(self._program, 2**bits)
                 self._programs[bits] = self._program if cheap else self._metered
@@ -171,6 +175,8 @@ class Expression:
 
     @functools.cached_property
     def _metered(self) -> Any:
+        from standwatch.spec import expression_metering
+
         return expression_metering.with_charges(self._program, self._environment)
 
     def _past_a_limit(self, excess: str) -> ExpressionError:

@@ -1,7 +1,6 @@
 """Reads the reply to an outgoing request without inflating more of it than its limit allows."""
 
-import contextlib
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import Any
 
 import httpx2
@@ -14,21 +13,15 @@ class TooLarge(httpx2.ReadError):
         super().__init__(f"the reply is larger than {most >> 20} MiB")
 
 
-async def inflated(raw: AsyncIterable[bytes], encoding: str, most: int) -> AsyncGenerator[bytes, None]:
-    """Raises TooLarge after the part that passes `most`, and httpx2's DecodingError for bad compression.
+def inflated(raw: AsyncIterable[bytes], encoding: str) -> AsyncIterator[bytes]:
+    """Raises httpx2's DecodingError for bad compression.
 
     httpx2 inflates a megabyte at a time. httpx inflates all that it has received, through every layer.
     """
-    if (
-        encoding.count(",") >= limits.REPLY_ENCODINGS
-    ):  # inner layers could take hours, and give no byte to count
+    # Further layers could take hours to inflate, and give no byte to count.
+    if encoding.count(",") >= limits.REPLY_ENCODINGS:
         raise httpx2.DecodingError(f"the reply is compressed more than {limits.REPLY_ENCODINGS} times")
-    size, decoding = 0, httpx2.Response(200, headers={b"content-encoding": encoding.encode()}, content=raw)
-    async with contextlib.aclosing(decoding.aiter_bytes()) as parts:
-        async for part in parts:
-            yield part
-            if (size := size + len(part)) > most:
-                raise TooLarge(most)
+    return httpx2.Response(200, headers={b"content-encoding": encoding.encode()}, content=raw).aiter_bytes()
 
 
 def hooks(most: int = limits.MODEL_REPLY_BYTES) -> dict[str, list[Callable[..., Any]]]:
@@ -45,8 +38,12 @@ class _Stream(httpx2.AsyncByteStream):
     def __init__(self, raw: httpx2.AsyncByteStream, encoding: str, most: int) -> None:
         self._raw, self._encoding, self._most = raw, encoding, most
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return inflated(self._raw, self._encoding, self._most)
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for part in inflated(self._raw, self._encoding):
+            if (size := size + len(part)) > self._most:
+                raise TooLarge(self._most)
+            yield part
 
     async def aclose(self) -> None:
         await self._raw.aclose()

@@ -7,15 +7,13 @@ import asyncio
 import base64
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import httpx
-import httpx2
 from pydantic import Field, field_validator, model_validator
 
-from standwatch.adapters.http import bounded
 from standwatch.adapters.http.departure import Departure, Withheld
 from standwatch.adapters.http.lanes import Lanes
 from standwatch.fields import Config, Fixed, Headers, Secret, SpecPath
@@ -194,15 +192,16 @@ class Http:
                     response = await client.send(self._redirected(response), stream=True)
                 if skip_body:
                     return Reply(name, response.status_code, response.headers, b"")
-                encoding = response.headers.get("content-encoding", "")
-                async for part in bounded.inflated(response.aiter_raw(), encoding, limits.REPLY_BYTES):
-                    body += part
-                whole = True
-        except bounded.TooLarge:
-            assert response
+                compressed = "content-encoding" in response.headers
+                async for chunk in _inflated(response) if compressed else response.aiter_raw():
+                    body += chunk
+                    if len(body) > limits.REPLY_BYTES:
+                        break
+                else:
+                    whole = True
         except _NEVER_SENT as error:
             raise Transient(f"{name} could not connect: {_cause(error)}") from None
-        except (httpx.HTTPError, httpx.InvalidURL, httpx2.DecodingError, OSError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             if response is None or not writes:  # a write's status tells its outcome, whatever follows
                 raise OutcomeUnknown(f"{name} got no full answer: {_cause(error)}") from None
         finally:
@@ -247,6 +246,18 @@ class Http:
                 if name.lower() != "host":
                     request.headers.pop(name, None)
         return request
+
+
+async def _inflated(response: httpx.Response) -> AsyncIterator[bytes]:
+    import httpx2  # here, because an agent that gets no compressed reply never needs it
+
+    from standwatch.adapters.http import bounded
+
+    try:
+        async for part in bounded.inflated(response.aiter_raw(), response.headers["content-encoding"]):
+            yield part
+    except httpx2.DecodingError as error:
+        raise httpx.DecodingError(str(error)) from None
 
 
 def _tls(config: HttpConfig) -> ssl.SSLContext:

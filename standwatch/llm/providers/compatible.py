@@ -44,7 +44,8 @@ class CompatibleChat(Provider):
         llm = self.llm
         stock = self.clients.get(
             ("openai-compatible", llm.base_url, self.key, llm.model, llm.request_timeout),
-            lambda: _ClosesItsStream(
+            # AutoGen hands `http_client` on to the SDK, but leaves it out of its type.
+            lambda: _ClosesItsStream(  # type: ignore[call-arg]
                 model=llm.model,
                 base_url=str(llm.base_url),
                 api_key=self.key,

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from standwatch.adapters.http import bounded
 from standwatch.model import Json
 from standwatch.plugin import Clients, Permanent, PluginError, Transient
 from standwatch.policy import retry
@@ -80,6 +79,8 @@ def parse_arguments(text: str) -> dict[str, Json] | None:
 
 def failure(provider: str, error: Any) -> PluginError:
     """Translate an `APIError`, which has the same shape in both SDKs, to Transient or Permanent."""
+    from standwatch.adapters.http import bounded  # it imports httpx2, which only the SDKs need
+
     status = getattr(error, "status_code", 200)
     if isinstance(error.__cause__, bounded.TooLarge):
         return Permanent(f"{provider} failed: {error.__cause__}")
