@@ -90,7 +90,18 @@ SEARCHES: dict[str, Callable[..., int]] = {
     "matches": _match,
 }
 """Functions whose time is the product of two lengths. They are charged so that the limit is about a second."""
+COPIES = frozenset(
+    {"bytes", "lowerAscii", "quote", "reverse", "string", "strings.quote", "substring", "trim", "upperAscii"}
+)
+"""Functions whose result is a new string of about the size of their operand."""
 _COSTS = {"": _size, **BUILDERS, **SEARCHES}
+
+
+def is_costly_search(call: Any) -> bool:
+    """A search for a constant is not: its time grows only with the text."""
+    return call.function in SEARCHES and not call.args[0 if call.HasField("target") else -1].HasField(
+        "constant"
+    )
 
 
 def _charge(function: str, operands: list[Any]) -> bool:

@@ -9,14 +9,29 @@ from typing import Any
 
 from standwatch.spec import cel_syntax, limits
 from standwatch.spec.cel_syntax import Expr
-from standwatch.spec.expression_cost import BUILDERS, SEARCHES
+from standwatch.spec.expression_cost import BUILDERS, COPIES, is_costly_search
 
 _CHEAP = limits.EXPRESSION_BYTES // 8
 _SHORTEST_ITEM = len("0, ")
+_ESCAPING = ("quote", "strings.quote")
+_BUILDING = {"_+_", *BUILDERS, *COPIES}
+_FEW_TIMES = 8
+_HUGE = 2**40
+
+
+def is_proportional(program: Any) -> bool:
+    """It builds only a few times its input, whatever the size of that. Most conditions and keys are so."""
+    return _built(cel_syntax.tree_of(program).expr) // _HUGE <= _FEW_TIMES
 
 
 def is_cheap(program: Any, input_size: int) -> bool:
     return _worst_case(cel_syntax.tree_of(program).expr, input_size, {}) <= _CHEAP
+
+
+def _built(node: Expr) -> int:
+    """The sum of all intermediate results for a huge input. The library frees none before the end."""
+    builds = node.HasField("comprehension") or node.call.function in _BUILDING or is_costly_search(node.call)
+    return (_worst_case(node, _HUGE, {}) if builds else 0) + sum(map(_built, cel_syntax.children(node)))
 
 
 def _worst_case(node: Expr, input_size: int, local: Mapping[str, int]) -> int:
@@ -28,9 +43,9 @@ def _worst_case(node: Expr, input_size: int, local: Mapping[str, int]) -> int:
     if node.HasField("comprehension"):
         return _worst_loop(node.comprehension, input_size, local)
     sizes = [_worst_case(child, input_size, local) for child in cel_syntax.children(node)]
-    if node.call.function in BUILDERS or node.call.function in SEARCHES:
+    if node.call.function in BUILDERS or is_costly_search(node.call):
         return sizes[0] * max(sizes[1:], default=1)
-    return sum(sizes)
+    return sum(sizes) * (2 if node.call.function in _ESCAPING else 1)
 
 
 def _worst_loop(loop: Any, input_size: int, local: Mapping[str, int]) -> int:

@@ -8,11 +8,8 @@ from typing import Any
 
 from standwatch.spec import cel_syntax
 from standwatch.spec.cel_syntax import Expr, bind, call, constant, ident, listed
-from standwatch.spec.expression_cost import BUILDERS, CHARGE, SEARCHES, WITHIN_LIMITS
+from standwatch.spec.expression_cost import BUILDERS, CHARGE, COPIES, WITHIN_LIMITS, is_costly_search
 
-_COPIES = frozenset(
-    {"bytes", "lowerAscii", "quote", "reverse", "string", "strings.quote", "substring", "trim", "upperAscii"}
-)
 _ACCUMULATOR = "@result"
 _BATCH = 100
 _ADDITIONS_PER_CHARGE = 3  # to charge each partial sum would make the tree of a long one too deep
@@ -30,9 +27,9 @@ def _rewrite(node: Expr) -> None:
     function, args = node.call.function, node.call.args
     if node.HasField("comprehension"):
         _rewrite_loop(node.comprehension)
-    elif function in BUILDERS or (function in SEARCHES and not _looks_for_a_constant(node.call)):
+    elif function in BUILDERS or is_costly_search(node.call):
         _charge_call(node)
-    elif function in _COPIES:
+    elif function in COPIES:
         _charge_value(node)
     elif function == "_[_]":
         _charge_value(args[1])  # the error for a missing key holds a copy of it
@@ -46,15 +43,20 @@ def _additions(node: Expr) -> int:
     return 1 + max(map(_additions, node.call.args)) if node.call.function == "_+_" else 0
 
 
-def _looks_for_a_constant(search: Any) -> bool:
-    return bool(search.args[0 if search.HasField("target") else -1].HasField("constant"))
-
-
 def _charged(function: str, operands: list[Expr], result: Expr) -> Expr:
-    # An error counts as true. It comes from an operand, which `result` reports too, or from an optional value,
-    # which the library cannot hand to Python.
-    allowed = call("@not_strictly_false", call(CHARGE, constant(function), listed(*operands)))
-    return call("_?_:_", allowed, result, constant(False))
+    charge = call(CHARGE, constant(function), listed(*operands))
+    for operand in operands:
+        charge = call("_?_:_", _holds_no_optional(operand), charge, constant(True))
+    # An error counts as true. It comes from an operand, which `result` reports too, or from an optional value.
+    return call("_?_:_", call("@not_strictly_false", charge), result, constant(False))
+
+
+def _holds_no_optional(value: Expr) -> Expr:
+    """True, or an error. The library crashes the process when it hands Python a list or map that holds one."""
+    is_text = call("_==_", call("type", value), call("type", constant("")))
+    formatted = call("format", listed(value))
+    formatted.call.target.CopyFrom(constant("%s."))
+    return call("_||_", is_text, call("_!=_", formatted, constant("")))
 
 
 def _charge_value(node: Expr) -> None:

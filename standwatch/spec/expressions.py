@@ -167,7 +167,8 @@ class Expression:
             from standwatch.spec import expression_estimate
 
             try:
-                cheap = expression_estimate.is_cheap(self._program, 2**bits)
+                self._may_grow = not expression_estimate.is_proportional(self._program)
+                cheap = not self._may_grow or expression_estimate.is_cheap(self._program, 2**bits)
                 self._programs[bits] = self._program if cheap else self._metered
             except (DecodeError, RuntimeError):
                 raise self._past_a_limit("is nested too deeply for an input of this size") from None
