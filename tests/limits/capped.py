@@ -20,10 +20,27 @@ COMMAND = [sys.executable, "-c", _LAUNCH]
 """SIGUSR1 shortens the time that a client may stall to one second, and SIGUSR2 restores it."""
 
 
+def _peak(pid):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+
+
+def _reset_peak(pid):
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+    return _peak(pid)
+
+
 @contextlib.contextmanager
 def under_a_gibibyte(pid):
-    Path(f"/proc/{pid}/clear_refs").write_text("5")  # resets the peak
+    _reset_peak(pid)
     yield
-    peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
-    print(f"peak memory: {peak >> 20} MiB")
-    assert peak < GIB
+    print(f"peak memory: {_peak(pid) >> 20} MiB")
+    assert _peak(pid) < GIB
+
+
+@contextlib.contextmanager
+def growing_by_under_half_a_gibibyte():
+    """For the test's own process, whose size depends on the tests before it."""
+    before = _reset_peak("self")
+    yield
+    print(f"peak growth: {(_peak('self') - before) >> 20} MiB")
+    assert _peak("self") - before < GIB // 2
