@@ -10,7 +10,7 @@ import socket
 from collections import OrderedDict
 from typing import Any, ClassVar
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from standwatch.api.errors import problem
 from standwatch.spec import limits
@@ -54,6 +54,7 @@ class _Bounded(HttpToolsProtocol):
         self._in_request = False
         self._due = 0.0  # when the client must have sent more
         self._timer: asyncio.TimerHandle | None = None
+        self._running: RequestResponseCycle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -69,6 +70,7 @@ class _Bounded(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_watching()
+        self._disconnect_route()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -163,9 +165,18 @@ class _Bounded(HttpToolsProtocol):
             reply = problem(status, detail, {"Connection": "close"})
             headers = b"".join(b"%s: %s\r\n" % each for each in reply.raw_headers)
             self.transport.write(b"".join([STATUS_LINE[status], headers, b"\r\n", reply.body]))
-        if self._is_answering:
-            self.cycle.disconnected = True  # or its route could write before `connection_lost` is called
+        self._disconnect_route()  # or it could write before `connection_lost` is called
         self.transport.close()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _disconnect_route(self) -> None:
+        """uvicorn tells only the latest request, so an earlier one would write to a closed transport."""
+        if self._running and not self._running.response_complete:
+            self._running.disconnected = True
+            self._running.message_event.set()
 
     def _stop_watching(self) -> None:
         self.by_last_activity.pop(self, None)

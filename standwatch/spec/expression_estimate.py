@@ -30,6 +30,8 @@ def is_cheap(program: Any, input_size: int) -> bool:
 
 def _built(node: Expr) -> int:
     """The sum of all intermediate results for a huge input. The library frees none before the end."""
+    if node.call.function == "split":  # each character can become an item, which takes 32 bytes
+        return 32 * _HUGE
     builds = node.HasField("comprehension") or node.call.function in _BUILDING or is_costly_search(node.call)
     return (_worst_case(node, _HUGE, {}) if builds else 0) + sum(map(_built, cel_syntax.children(node)))
 

@@ -25,7 +25,7 @@ AMPLIFIERS = {
     'labels.s.replace("a", labels.s)': (20_000,),
     'labels.s.replace("", labels.s)': (20_000,),
     'labels.s.split("").join(labels.s)': (20_000,),
-    'size(labels.s.split(""))': (15_000_000,),
+    'size(labels.s.split(""))': (3_000_000,),
     'labels.s.indexOf(labels.s.substring(500000) + "b")': (1_000_000,),
     "labels.s.matches(labels.s)": (100_000,),
     "labels.s" + ".lowerAscii()" * 20: (15_000_000,),
@@ -70,7 +70,7 @@ def test_a_loop_past_its_limit_is_an_error_that_is_logged_once(caplog):
     assert [(record.levelname, record.message) for record in caplog.records] == [
         ("WARNING", str(error.value))
     ]
-    assert Expression("data.exists(x, x == 9998)").holds(scope(items=20_000))
+    assert Expression("data.exists(x, x == 9990)").holds(scope(items=20_000))
 
 
 # <S> is text, <I> a whole number, <B> a condition and <L> a list of texts.

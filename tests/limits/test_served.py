@@ -8,7 +8,6 @@ import select
 import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -51,7 +50,6 @@ def served(shared_prefect, target, tmp_path_factory):
         spec["act"]["actions"]["call"] = {"type": "http", "url": inflating.url}
         env = {"PREFECT_API_URL": shared_prefect.api_url}
         with Served([spec], tmp_path_factory.mktemp("limits"), env, command=capped.COMMAND) as made:
-            made.idle_files = Path(f"/proc/{made.process.pid}/maps").read_text()
             yield made
     forget_deployments(shared_prefect.api_url)
 
@@ -110,11 +108,6 @@ def post_gzip(served, body, route="/agent/signals"):
     return reply.status_code, reply.json().get("detail")
 
 
-def test_an_idle_server_has_not_loaded_what_meters_expressions(served):
-    assert "cel_expr_python" in served.idle_files
-    assert "google/_upb" not in served.idle_files
-
-
 @pytest.mark.parametrize(
     ("start", "repeated", "told"),
     [
@@ -148,6 +141,14 @@ def test_a_flood_of_pipelined_requests_closes_its_connection(connect):
         while part := connection.recv(MIB):
             replies += part
     assert replies.count(b"HTTP/1.1 200") <= limits.PIPELINED
+
+
+def test_a_client_that_leaves_with_replies_pending_causes_no_error(served, connect):
+    connection = connect((head("GET /docs/static/swagger-ui-bundle.js") + b"\r\n") * 50)
+    assert connection.recv(12) == b"HTTP/1.1 200"
+    connection.close()
+    served.get("/docs/static/swagger-ui-bundle.js").raise_for_status()
+    assert "Traceback" not in served.log
 
 
 def test_unfinished_requests_make_room_for_other_callers(served, target, connect):
@@ -246,9 +247,8 @@ def test_a_command_with_too_many_values_is_refused(served):
 
 @pytest.mark.parametrize("shape", ["array", "lines", "webhook"])
 def test_a_body_of_50_000_signals_is_refused_whole(served, shape):
-    webhook = alert(*map(str, range(50_000)))
-    signals = [{"signal": "HighCPU", "labels": each["labels"]} for each in webhook["alerts"]]
-    documents = {"array": [signals], "lines": signals, "webhook": [webhook]}[shape]
+    signals = [{"labels": {"alertname": f"a{number}"}} for number in range(50_000)]
+    documents = {"array": [signals], "lines": signals, "webhook": [{"alerts": signals}]}[shape]
     before = len(served.runs())
     assert post_gzip(served, "\n".join(map(json.dumps, documents)).encode()) == (
         413,

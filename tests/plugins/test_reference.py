@@ -39,6 +39,17 @@ def test_a_spec_imports_only_the_adapters_that_it_names():
     )
 
 
+def test_an_http_action_loads_neither_what_inflates_replies_nor_what_meters_expressions():
+    spec = {
+        "agent": {"name": "small"},
+        "decide": {"rules": [{"name": "hot", "condition": 'name.startsWith("a")', "action": "fix"}]},
+        "act": {"actions": {"fix": {"type": "http", "url": "http://127.0.0.1"}}},
+    }
+    modules = set(json.loads(subprocess.check_output([sys.executable, "-c", LOAD, json.dumps(spec)])))
+    assert "standwatch.adapters.http.client" in modules
+    assert modules.isdisjoint({"httpx2", "google.protobuf"})
+
+
 def test_the_server_loads_no_client_for_a_store_that_is_not_configured():
     code = "import sys, standwatch.api.server, standwatch.api.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
