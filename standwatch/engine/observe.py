@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 
 from standwatch.engine.engine import Engine
@@ -14,7 +14,8 @@ from standwatch.plugin import Permanent, Source, Transient, describe
 from standwatch.policy import retry, rules
 from standwatch.spec import jsonvalues, secrets
 from standwatch.spec.spec import Spec
-from standwatch.store import readings, runs
+from standwatch.store import baselines, readings, runs
+from standwatch.store.baselines import Polled
 from standwatch.store.commits import Commit
 from standwatch.store.health import note_health
 from standwatch.store.tables import Run
@@ -57,12 +58,19 @@ async def read(engine: Engine, spec: Spec, name: str, fetch: Fetch = fetch) -> R
         return Reading(name, engine.store.clock(), error=str(error))
 
 
-def keep(tx: Tx, spec: Spec, run_id: str, purpose: str, found: Collection[Reading]) -> None:
-    """Note each source's health, and store its reading. Alertmanager's whole list would be too much to store."""
-    readings.add(
-        tx, [readings.row(spec.name, run_id, purpose, each) for each in found if each.source in spec.sources]
-    )
-    for reading in found:
+async def packed(engine: Engine, spec: Spec, found: Iterable[Reading]) -> list[Polled]:
+    """Ready for `keep`. Alertmanager's whole list would be too much to store, so it is not packed."""
+    return [
+        await baselines.pack(engine.store, spec.name, each) if each.source in spec.sources else Polled(each)
+        for each in found
+    ]
+
+
+def keep(tx: Tx, spec: Spec, run_id: str, purpose: str, found: Sequence[Polled]) -> None:
+    """Note each source's health, and store its reading."""
+    stored = [each for each in found if each.reading.source in spec.sources]
+    readings.add_polled(tx, spec.name, run_id, purpose, stored)
+    for reading, _ in found:
         note_health(tx, spec.name, f"source:{reading.source}", reading.error)
 
 
@@ -81,10 +89,11 @@ async def observe(work: Work, fetch: Fetch = fetch) -> None:
     if whole_cycle and names and len(errors) == len(names):
         told = "; ".join(f"{name}: {error}" for name, error in errors.items())
         stage |= {"status": "failed", "reason": f"every source failed ({told})"}
+    to_keep = await packed(work.engine, spec, found)
 
     def store(tx: Tx) -> Run:
         run = runs.need(tx, work.run.id)
-        keep(tx, spec, run.id, "rules" if whole_cycle else "context", found)
+        keep(tx, spec, run.id, "rules" if whole_cycle else "context", to_keep)
         for name, error in errors.items():
             tx.emit(run.agent, run.id, "source", {"source": name, "error": error})
         runs.set_stage(tx, run, "observe", stage | {"at": tx.now}, time.monotonic() - started)

@@ -70,8 +70,9 @@ async def _reread(work: Work, source: str) -> Reading:
 
     async def read() -> Reading:
         reading = await observe.read(work.engine, work.spec, source)
+        to_keep = await observe.packed(work.engine, work.spec, [reading])
         await work.write(
-            Commit.RECHECK, lambda tx: observe.keep(tx, work.spec, work.run.id, "recheck", [reading])
+            Commit.RECHECK, lambda tx: observe.keep(tx, work.spec, work.run.id, "recheck", to_keep)
         )
         return reading
 

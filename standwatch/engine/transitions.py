@@ -57,8 +57,7 @@ def follow_up(tx: Tx, run: Run, reasoning: str, **changed: Json) -> Run:
     new = Run(id=str(uuid.uuid4()), status=RunStatus.RUNNING, stages=stages, released=True, **kept)
     new.created = new.ready_at = tx.now
     runs.add(tx, new)
-    seen = [each for purpose, each in readings.of_run(tx, run.id) if purpose in readings.OBSERVED]
-    readings.add(tx, [readings.row(run.agent, new.id, "copy", each) for each in seen])
+    readings.copy_observed(tx, run.id, new.id)
     return new
 
 

@@ -65,9 +65,10 @@ async def _look(engine: Engine, run: Run, steps: Sequence[tuple[Proposal, Step]]
         for proposal, step in steps
         if (source := step.verification["source"])
     }
+    to_keep = await observe.packed(engine, spec, fresh.values())
 
     def report(tx: Tx) -> None:
-        observe.keep(tx, spec, run.id, "verify", fresh.values())
+        observe.keep(tx, spec, run.id, "verify", to_keep)
         for proposal in proposals.among(tx, proposal_ids):  # again, for their problems' present status
             for step in (each for each in proposal.steps if each.id in verifying):
                 outage = _outage(step, engine.started)

@@ -14,6 +14,7 @@ from standwatch.rehearsal.report import Report
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import history
+from standwatch.store.baselines import Unpacker
 from standwatch.store.history import Cycle
 
 Watcher = Callable[[Report, Sequence[Reading], float], None]
@@ -44,11 +45,12 @@ def from_store(spec: Spec, url: str, start: float, watch: Watcher = _unwatched) 
                 if earlier is None and history.was_pruned(connection, spec.name):
                     report.start = max(report.start, span[0] + rule.hold)
         with contextlib.closing(history.audit(connection, spec.name)) as audit:
-            replay = Replay(spec, report, audit)
+            replay, unpacker = Replay(spec, report, audit), Unpacker(connection)
             read: set[str] = set()
             for cycle in history.cycles(connection, spec.name, lead_in):
-                evaluated = [history.reading_of(row) for row in cycle.readings if row.purpose == "rules"]
-                context = [history.reading_of(row) for row in cycle.readings if row.purpose != "rules"]
+                seen = [(row.purpose, history.reading_of(row, unpacker)) for row in cycle.readings]
+                evaluated = [reading for purpose, reading in seen if purpose == "rules"]
+                context = [reading for purpose, reading in seen if purpose != "rules"]
                 cycle.readings = []
                 replay.take(cycle, evaluated, context)
                 read.update(each.source for each in evaluated)

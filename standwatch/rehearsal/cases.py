@@ -18,9 +18,10 @@ from standwatch.rehearsal.explanation import ActionVerdict, Case, GuardVerdict
 from standwatch.rehearsal.ledger import MemoryLedger
 from standwatch.spec.spec import Spec
 from standwatch.store import history, proposals, readings, signals
+from standwatch.store.baselines import Unpacker
 from standwatch.store.hindsight import LedgerThen
 from standwatch.store.ledger import StoredLedger
-from standwatch.store.tables import Run, StoredReading
+from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 
@@ -53,9 +54,8 @@ def of_run(tx: Tx, spec: Spec, run: Run) -> Case:
     return Case(spec, at, evaluated, actions_for, context, holds, run_id=run.id, notes=notes)
 
 
-def without_run(spec: Spec, stored: StoredReading) -> Case:
-    reading = readings.to_reading(stored)
-    duplicates = set(map(id, reading.observations)) if stored.purpose == "duplicate" else set()
+def without_run(spec: Spec, purpose: str, reading: Reading) -> Case:
+    duplicates = set(map(id, reading.observations)) if purpose == "duplicate" else set()
     notes = ["It started no run. It is explained by the spec as it is now."]
     return Case(spec, reading.at, [reading], lambda proposal: [], duplicates=duplicates, notes=notes)
 
@@ -102,6 +102,7 @@ def holds_before(
 ) -> rules.Holds:
     """The `for` timers that the run met, found by running the rules over the readings before it."""
     holds: rules.Holds = {}
+    unpacker = Unpacker(tx.connection)
     for reading in evaluated:
         timed = spec.rule_index(reading.source).timed
         if not timed:
@@ -112,7 +113,7 @@ def holds_before(
         for row in history.readings_between(tx.connection, spec.name, reading.source, *span):
             if row.run_id == run_id:
                 break
-            earlier = history.reading_of(row)
+            earlier = history.reading_of(row, unpacker)
             looks = any(spec.sources_read_by(rule) for rule in timed)
             beside = [r for p, r in readings.of_run(tx, row.run_id) if p == "rules"] if looks else []
             rules.evaluate(spec, [earlier], rules.sources_of(beside), holds)

@@ -10,7 +10,7 @@ from standwatch.policy.record import Record
 from standwatch.spec.document import Budget
 from standwatch.spec.spec import Spec
 from standwatch.store.problems import problem_of
-from standwatch.store.tables import ACTIONS, AUDIT, READINGS, AuditEntry, StoredAction, StoredReading
+from standwatch.store.tables import ACTIONS, AUDIT, AuditEntry, StoredAction
 from standwatch.store.transaction import Tx
 
 
@@ -80,9 +80,3 @@ class LedgerThen:
     def _latest(self, *events: str) -> sa.Select[tuple[object, ...]]:
         query = AUDIT.select().where(AUDIT.c.event.in_(events), AUDIT.c.at <= self.at)
         return query.order_by(AUDIT.c.seq.desc()).limit(1)
-
-
-def without_run(tx: Tx, agent: str, limit: int) -> list[StoredReading]:
-    """The latest signals that started no run, newest first."""
-    query = READINGS.select().where(READINGS.c.agent == agent, (READINGS.c.run_id + "").is_(None))
-    return tx.all(StoredReading, query.order_by(READINGS.c.at.desc(), READINGS.c.seq.desc()).limit(limit))

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from standwatch.model import Observation, Reading
 from standwatch.spec import secrets
 from standwatch.store import backup, migrate
+from standwatch.store.baselines import Unpacker
 from standwatch.store.database import StoreUnavailable, connect
 from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, READINGS, RUNS
 
@@ -26,9 +27,7 @@ _DECIDED = RUNS.c.stages[("decide", "at")].as_float()
 _OBSERVED = sa.func.coalesce(RUNS.c.stages[("observe", "at")].as_float(), _DECIDED)
 # JSON is fetched as text, so that it is only parsed if it is needed, and one reading at a time.
 _SEEN = sa.cast(READINGS.c.observations, sa.Text).label("observations")
-_READING = sa.select(
-    READINGS.c.run_id, READINGS.c.purpose, READINGS.c.source, READINGS.c.at, READINGS.c.error, _SEEN
-)
+_READING = sa.select(*READINGS.c["run_id", "purpose", "source", "at", "error", "baseline", "packed"], _SEEN)
 _ACTION = (
     *ACTIONS.c["rule", "key", "action", "proposal_id", "target", "changes", "simulated", "state", "code"],
     *ACTIONS.c["workflow_step", "must_wait", "on_failure", "place", "carried"],
@@ -61,10 +60,12 @@ class Cycle:
     actions: list[Row] = field(default_factory=list)
 
 
-def reading_of(row: Row) -> Reading:
-    return Reading(
-        row.source, row.at, tuple(map(Observation.from_json, json.loads(row.observations))), row.error
-    )
+def reading_of(row: Row, unpacker: Unpacker) -> Reading:
+    if row.baseline is None:
+        seen = tuple(map(Observation.from_json, json.loads(row.observations)))
+    else:
+        seen = unpacker.unpack(row.source, row.baseline, row.packed)
+    return Reading(row.source, row.at, seen, row.error)
 
 
 @contextlib.contextmanager
@@ -167,7 +168,7 @@ def _runs(connection: sa.Connection, agent: str, start: float) -> Iterator[Cycle
         ids, fetched = {"ids": list(chunk)}, 1
         for row in connection.execute(_READINGS_OF.order_by(READINGS.c.seq), ids).all():
             chunk[row.run_id].readings.append(row)
-            fetched += len(row.observations)
+            fetched += len(row.packed or row.observations)
         proposed: Sequence[Row] = connection.execute(_ACTIONS_OF.order_by(ACTIONS.c.seq), ids).all()
         for action in proposed:
             chunk[action.run_id].actions.append(action)

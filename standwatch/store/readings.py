@@ -1,10 +1,13 @@
 """Everything that was observed, matched or not, with empty and failed reads. Backtests replay it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
 from standwatch.model import Json, Observation, Reading
+from standwatch.store import baselines
+from standwatch.store.baselines import Polled
 from standwatch.store.tables import READINGS, StoredReading
 from standwatch.store.transaction import Tx
 
@@ -12,7 +15,9 @@ OBSERVED = ("rules", "context", "copy")
 """The purposes of what a run saw before it decided. A `copy` is from the run that this one continues."""
 _INSERT = READINGS.insert().inline()
 _WITHOUT_PAYLOAD = sa.select(*(column for column in READINGS.c if column.name != "payload"))
-_OF_RUN = _WITHOUT_PAYLOAD.where(READINGS.c.run_id == sa.bindparam("run")).order_by(READINGS.c.seq)
+_OBSERVED_BY = _WITHOUT_PAYLOAD.where(
+    READINGS.c.run_id == sa.bindparam("run"), READINGS.c.purpose.in_(OBSERVED)
+).order_by(READINGS.c.seq)
 _PAYLOAD = (
     sa.select(READINGS.c.payload)
     .where(READINGS.c.run_id == sa.bindparam("run"))
@@ -32,6 +37,8 @@ def row(
         "at": reading.at,
         "error": reading.error,
         "observations": [each.to_json() for each in reading.observations],
+        "baseline": None,
+        "packed": None,
         "payload": payload,
         "sender": reading.sender,
     }
@@ -42,14 +49,32 @@ def add(tx: Tx, rows: Sequence[dict[str, Json]]) -> None:
         tx.execute(_INSERT, rows)
 
 
-def to_reading(stored: StoredReading) -> Reading:
-    observations = tuple(map(Observation.from_json, stored.observations))
-    return Reading(stored.source, stored.at, observations, stored.error, stored.sender, stored.seq)
+def add_polled(tx: Tx, agent: str, run_id: str, purpose: str, found: Sequence[Polled]) -> None:
+    rows = []
+    for reading, packed in found:
+        rows.append(row(agent, run_id, purpose, replace(reading, observations=())))
+        if packed is not None:
+            baselines.note_use(tx, agent, reading.source, packed)
+            rows[-1] |= {"observations": None, "baseline": packed.use.baseline, "packed": packed.content}
+    add(tx, rows)
+
+
+def copy_observed(tx: Tx, run_id: str, to: str) -> None:
+    """Give another run what this one saw. The database copies the rows, so nothing is decoded."""
+    same = READINGS.c["agent", "source", "at", "error", "observations", "baseline", "packed", "sender"]
+    rows = _OBSERVED_BY.with_only_columns(sa.literal(to), sa.literal("copy"), *same).params(run=run_id)
+    tx.execute(READINGS.insert().from_select(["run_id", "purpose", *same.keys()], rows))
 
 
 def of_run(tx: Tx, run_id: str) -> list[tuple[str, Reading]]:
-    """Each reading with its purpose, in the order stored."""
-    return [(each.purpose, to_reading(each)) for each in tx.all(StoredReading, _OF_RUN, {"run": run_id})]
+    """What it saw before it decided: each reading with its purpose, in the order stored."""
+    return _load(tx, _OBSERVED_BY, {"run": run_id})
+
+
+def without_run(tx: Tx, agent: str, limit: int) -> list[tuple[str, Reading]]:
+    """The latest signals that started no run, newest first, each reading with its purpose."""
+    query = _WITHOUT_PAYLOAD.where(READINGS.c.agent == agent, (READINGS.c.run_id + "").is_(None))
+    return _load(tx, query.order_by(READINGS.c.at.desc(), READINGS.c.seq.desc()).limit(limit))
 
 
 def payload(tx: Tx, run_id: str) -> Json:
@@ -68,4 +93,15 @@ def recent(tx: Tx, agent: str, source: str, start: float, end: float, limit: int
         .order_by(READINGS.c.at.desc())
         .limit(limit)
     )
-    return [to_reading(each) for each in reversed(tx.all(StoredReading, query))]
+    return [reading for _, reading in reversed(_load(tx, query))]
+
+
+def _load(tx: Tx, query: sa.Executable, parameters: Json = None) -> list[tuple[str, Reading]]:
+    unpacker, found = baselines.Unpacker(tx.connection), []
+    for each in tx.all(StoredReading, query, parameters):
+        if each.baseline and each.packed:
+            seen = unpacker.unpack(each.source, each.baseline, each.packed)
+        else:
+            seen = tuple(map(Observation.from_json, each.observations or ()))
+        found.append((each.purpose, Reading(each.source, each.at, seen, each.error, each.sender, each.seq)))
+    return found

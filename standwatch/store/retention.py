@@ -18,6 +18,7 @@ from standwatch.store.database import Store
 from standwatch.store.tables import (
     ACTIONS,
     ALERTS,
+    BASELINES,
     EVENTS,
     MARKS,
     MEMBERS,
@@ -70,6 +71,7 @@ async def prune(store: Store, keep: float) -> Counter[str]:
             (PROBLEMS.c.since < min(cutoff, oldest_unfinished or cutoff)) & ~heard_of & ~answered,
         ),
         (MEMBERS.c.problem, ~sa.exists().where(PROBLEMS.c.id == MEMBERS.c.problem)),
+        (BASELINES.c.id, ~sa.exists().where(READINGS.c.baseline == BASELINES.c.id)),
         (MARKS.c.mark, MARKS.c.until <= now),
         # An action that still waits must learn, when it is approved, that its alert has resolved.
         (ALERTS.c.id, ALERTS.c.updated < min(cutoff, oldest_unfinished or cutoff)),

@@ -115,7 +115,11 @@ class StoredReading(Row):
     """`rules` if rules were or could be evaluated on it; else `context`, `copy`, `duplicate`, `recheck` or `verify`."""
     at: float = 0
     error: str | None = text()
-    observations: list[dict[str, Any]] = json([])
+    observations: list[dict[str, Any]] | None = json([])
+    """None if they are in `packed`."""
+    baseline: str | None = text()
+    packed: bytes | None = None
+    """A polled source's observations, as `store.packing` stores them against `baseline`."""
     payload: Any = json()
     """The body that it came in."""
     sender: str | None = text()
@@ -123,7 +127,21 @@ class StoredReading(Row):
 
 class Readings(StoredReading, table=True):
     __tablename__ = "standwatch_readings"
-    __table_args__ = (_index("readings", "run_id"), _index("readings", "agent", "at"), _NEVER_REUSE_NUMBERS)
+    __table_args__ = (
+        _index("readings", "run_id"),
+        _index("readings", "agent", "at"),
+        _index("readings", "baseline", where="baseline IS NOT NULL"),
+        _NEVER_REUSE_NUMBERS,
+    )
+
+
+class Baselines(Row, table=True):
+    """What packed readings have in common. A row never changes, and is kept while a reading names it."""
+
+    __tablename__ = "standwatch_baselines"
+    id: str = text(primary_key=True)
+    """A digest of the agent, the source and the content."""
+    content: bytes = b""
 
 
 class Problems(Row, table=True):
@@ -349,6 +367,7 @@ class Values(Row, table=True):
 
 RUNS = metadata.tables["standwatch_runs"]
 READINGS = metadata.tables["standwatch_readings"]
+BASELINES = metadata.tables["standwatch_baselines"]
 PROBLEMS = metadata.tables["standwatch_problems"]
 MEMBERS = metadata.tables["standwatch_problem_members"]
 PROPOSALS = metadata.tables["standwatch_proposals"]

@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 import pytest
 import sqlalchemy as sa
@@ -108,12 +109,12 @@ async def test_signals_are_committed_between_its_batches(rig, target):
 
 async def test_the_file_stops_growing(tmp_path, target):
     rig = Rig(f"sqlite:///{tmp_path / 'test.db'}", tmp_path)
-    target.readings["/cpu"] = [{"pod": f"web-{n}", "cpu": 10} for n in range(50)]
     await rig.serve(agent(target, polled=True))
-    pages = []
+    pages, chance = [], random.Random(0)
     for day in range(12):
         await asyncio.gather(*(rig.submit(alert(f"pod-{day}-{n}", status="resolved")) for n in range(100)))
         for _ in range(5):
+            target.readings["/cpu"] = [{"pod": chance.randbytes(99).hex(), "cpu": 10} for _ in range(50)]
             await rig.run()
         await rig.wait(DAY)
         await prune(rig, 2.5 * DAY)

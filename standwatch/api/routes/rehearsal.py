@@ -15,7 +15,7 @@ from standwatch.rehearsal.explanation import Explanation, explain
 from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError, suggest
 from standwatch.spec.spec import Spec
-from standwatch.store import hindsight, runs
+from standwatch.store import readings, runs
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
@@ -50,8 +50,8 @@ async def explain_signals_without_a_run(
     spec = spec_of(request, agent)
 
     def read(tx: Tx) -> Explanations:
-        found = hindsight.without_run(tx, spec.name, limit)
-        return Explanations([explain(cases.without_run(spec, each)) for each in found])
+        found = readings.without_run(tx, spec.name, limit)
+        return Explanations([explain(cases.without_run(spec, *each)) for each in found])
 
     return _reply(asdict(await service_of(request).engine.store.read(read)))
 
