@@ -1,13 +1,14 @@
 """The stored form of a polled reading: what differs from a baseline, compressed with zstd. Nothing is rounded.
 
-An observation is split into its value and a line of JSON with everything else. A baseline holds the lines and
-values of one reading. A packed reading holds:
+An observation is split into its value and a JSON object with everything else. That object's text is cut in two:
+the head has the name, labels and identity, and the tail has the rest. A baseline holds the heads, tails and values
+of one reading. A packed reading holds:
 
-- for each observation, the position of its line, less the position before it, so that an unchanged order
-  takes almost no space;
-- for each observation, its value's 64 bits, XORed with those of the same line's value in the baseline;
-- the lines that the baseline lacks, compressed with the baseline's lines as the dictionary. Their positions
-  follow the baseline's.
+- for each observation, the position of its head, less the position before it, so that an unchanged order takes
+  almost no space. The positions of heads that the baseline lacks follow the baseline's;
+- for each observation, its value's 64 bits, XORed with those that the baseline has at that position;
+- unless all are empty, lines of text that are compressed with the baseline's as the dictionary: each observation's
+  tail, or nothing if the baseline has the same, and then the heads that the baseline lacks.
 
 Numbers are little-endian, and are stored as all first bytes, then all second bytes and so on, because a sign or
 an exponent repeats where a fraction does not. Stored rows depend on all of this: a change needs a new column.
@@ -19,7 +20,7 @@ import json
 import operator
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import zstandard
@@ -30,12 +31,14 @@ from standwatch.store.encoding import to_json
 _HEADER = struct.Struct("<II")  # how many observations, and the size of the first of two zstd frames
 _POSITION, _VALUE = 4, 8  # bytes
 _LEVEL = 6
-_DEFAULTS = {name: each for name, each in Observation().to_json().items() if name != "value"}
+_HEAD = ("name", "labels", "identity")
+_DEFAULTS = Observation().to_json()
 _NUMBERS = {"float": float, "int": int}
 
 
 class Split(NamedTuple):
-    lines: list[bytes]
+    heads: list[bytes]
+    tails: list[bytes]
     values: list[float]
 
 
@@ -50,90 +53,101 @@ _thread = _Thread()
 
 
 def split(observations: Sequence[Observation]) -> Split:
-    values = [0.0 if each.value is None else each.value for each in observations]
-    return Split(list(map(_line, observations)), values)
+    parts = Split([], [], [])
+    for each in observations:
+        fields = each.to_json()
+        parts.heads.append(to_json({name: fields.pop(name) for name in _HEAD})[:-1].encode())
+        tail = _tail(each, fields)
+        parts.tails.append(f",{to_json(tail)[1:]}".encode() if tail else b"}")
+        parts.values.append(0.0 if each.value is None else each.value)
+    return parts
 
 
 class Baseline:
+    """For one thread at a time."""
+
     def __init__(self, content: bytes) -> None:
         self.content = content
         """As it is stored."""
         count, numbers, text = _frames(content)
         self._text = _thread.decompress(text)
-        self._lines = self._text.split(b"\n")
+        lines = self._text.split(b"\n")
+        self._heads, self._tails = lines[0::2], lines[1::2]
         self._bits = struct.unpack(f"<{count}Q", _interleaved(_thread.decompress(numbers), _VALUE))
 
     @classmethod
     def of(cls, reading: Split) -> "Baseline":
         """The reading must have an observation."""
-        text = zstandard.ZstdCompressor(_LEVEL).compress(b"\n".join(reading.lines))
-        return cls(_joined(len(reading.lines), _planes(_doubles(reading.values), _VALUE), text))
+        lines = itertools.chain.from_iterable(zip(reading.heads, reading.tails, strict=True))
+        text = zstandard.ZstdCompressor(_LEVEL).compress(b"\n".join(lines))
+        return cls(_joined(len(reading.values), _planes(_doubles(reading.values), _VALUE), text))
 
     def pack(self, reading: Split) -> bytes:
-        known, new = self._positions, dict[bytes, int]()
+        known, new = {head: position for position, head in enumerate(self._heads)}, dict[bytes, int]()
         positions = [
-            known[line] if line in known else new.setdefault(line, len(self._lines) + len(new))
-            for line in reading.lines
+            known[head] if head in known else new.setdefault(head, len(self._heads) + len(new))
+            for head in reading.heads
         ]
         steps = struct.pack(f"<{len(positions)}i", *map(operator.sub, positions, [-1, *positions]))
         values = self._xor(_doubles(reading.values), positions, len(new))
-        text = self._compressed(b"\n".join(new)) if new else b""
+        tails = self._tails + [b""] * len(new)
+        lines = [
+            b"" if tail == tails[at] else tail for tail, at in zip(reading.tails, positions, strict=True)
+        ]
+        text = b""
+        if any(lines):
+            text = zstandard.ZstdCompressor(_LEVEL, self._dictionary).compress(b"\n".join([*lines, *new]))
         return _joined(len(positions), [*_planes(steps, _POSITION), *_planes(values, _VALUE)], text)
 
     def unpack(self, packed: bytes) -> tuple[Observation, ...]:
         count, numbers, text = _frames(packed)
-        numbers, new = _thread.decompress(numbers), []
-        if text:
-            new = zstandard.ZstdDecompressor(self._dictionary).decompress(text).split(b"\n")
+        numbers = _thread.decompress(numbers)
+        lines = self._decompress(text).split(b"\n") if text else [b""] * count
+        heads = self._heads + lines[count:]
         steps = struct.unpack(f"<{count}i", _interleaved(numbers[: count * _POSITION], _POSITION))
         positions = list(itertools.accumulate(steps, initial=-1))[1:]
-        values = self._xor(_interleaved(numbers[count * _POSITION :], _VALUE), positions, len(new))
-        lines = map((self._lines + new).__getitem__, positions)
-        parsed = json.loads((b"[%b]" % b",".join(lines)).decode())
+        values = self._xor(_interleaved(numbers[count * _POSITION :], _VALUE), positions, len(lines) - count)
+        objects = [heads[at] + (tail or self._tails[at]) for at, tail in zip(positions, lines, strict=False)]
+        parsed = json.loads((b"[%b]" % b",".join(objects)).decode())
         return tuple(map(_observation, parsed, struct.unpack(f"<{count}d", values)))
-
-    @functools.cached_property
-    def _positions(self) -> dict[bytes, int]:
-        return {line: position for position, line in enumerate(self._lines)}
 
     @functools.cached_property
     def _dictionary(self) -> zstandard.ZstdCompressionDict:
         return zstandard.ZstdCompressionDict(self._text, zstandard.DICT_TYPE_RAWCONTENT)
 
-    def _compressed(self, text: bytes) -> bytes:
-        return zstandard.ZstdCompressor(_LEVEL, self._dictionary).compress(text)
+    @functools.cached_property
+    def _decompress(self) -> Callable[[bytes], bytes]:
+        return zstandard.ZstdDecompressor(self._dictionary).decompress
 
     def _xor(self, values: bytes, positions: Sequence[int], new: int) -> bytes:
         earlier = struct.pack(f"<{len(positions)}Q", *map((self._bits + (0,) * new).__getitem__, positions))
         return (int.from_bytes(values) ^ int.from_bytes(earlier)).to_bytes(len(values))
 
 
-def _line(observation: Observation) -> bytes:
-    """Fields that have their default are left out. The key `value` is there only to say something about it.
+def _tail(observation: Observation, fields: dict[str, Json]) -> dict[str, Json]:
+    """Fields that have their default are left out, and the key `value` never holds the number.
 
     It is null if there is no value. If a source repeats the value in `data`, as a row's column does, it gives
-    that key and the number's type, so that the line stays the same from one reading to the next.
+    that key and the number's type, so that the tail stays the same from one reading to the next.
     """
-    fields = observation.to_json()
-    line = {name: each for name, each in fields.items() if _DEFAULTS.get(name, ...) != each}
+    tail = {name: each for name, each in fields.items() if name != "value" and _DEFAULTS.get(name) != each}
     value, data = observation.value, observation.data
-    if value is not None:
-        del line["value"]
-        for key, each in data.items() if isinstance(data, dict) else ():
-            kind = type(each)
-            if kind in (int, float) and each == value and repr(kind(value)) == repr(each):  # 0.0 == -0.0
-                line |= {"data": data | {key: None}, "value": [key, kind.__name__]}
-                break
-    return to_json(line).encode()
+    if value is None:
+        return tail | {"value": None}
+    for key, each in data.items() if isinstance(data, dict) else ():
+        kind = type(each)
+        if kind in (int, float) and each == value and repr(kind(value)) == repr(each):  # 0.0 == -0.0
+            return tail | {"data": data | {key: None}, "value": [key, kind.__name__]}
+    return tail
 
 
-def _observation(line: dict[str, Json], value: float) -> Observation:
-    if "value" not in line:
-        line["value"] = value
-    elif line["value"] is not None:
-        key, kind = line["value"]
-        line["data"][key], line["value"] = _NUMBERS[kind](value), value
-    return Observation(**line)
+def _observation(fields: dict[str, Json], value: float) -> Observation:
+    if "value" not in fields:
+        fields["value"] = value
+    elif fields["value"] is not None:
+        key, kind = fields["value"]
+        fields["data"][key], fields["value"] = _NUMBERS[kind](value), value
+    return Observation(**fields)
 
 
 def _doubles(values: Sequence[float]) -> bytes:
