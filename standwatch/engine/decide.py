@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from standwatch.engine import binding, transitions
+from standwatch.engine import binding, transitions, verify
 from standwatch.engine.advice import Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.engine.work import Work
@@ -49,6 +49,7 @@ async def decide(work: Work) -> None:
         except ValueError as refusal:
             notes.insert(0, str(refusal))
     drafts = [await work.watch(proposal, _draft(work, proposal)) for proposal in proposals]
+    contradicted = await verify.contradicted_by(work, drafts)
 
     def store(tx: Tx) -> Run:
         run = runs.need(tx, work.run.id)
@@ -57,7 +58,7 @@ async def decide(work: Work) -> None:
         ledger = StoredLedger(tx, run.agent, spec.simulated)
         stage = _stage(proposals, notes, ledger) | {"at": tx.now, "simulated": spec.simulated}
         _note_problems(tx, spec, drafts, evaluated, evaluation)
-        transitions.add(tx, drafts, work.current_spec, ledger)
+        transitions.add(tx, drafts, work.current_spec, ledger, contradicted)
         if advice.get("error"):
             stage |= {"status": "failed", "reason": advice["error"]}
         run.stages = {name: each for name, each in run.stages.items() if name not in ("advice", "holds")}

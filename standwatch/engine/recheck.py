@@ -6,8 +6,9 @@ import time
 from standwatch.engine import observe
 from standwatch.engine.work import Work
 from standwatch.intake.formats.delivery import is_from_alertmanager
-from standwatch.model import Proposal, Reading, Status, Step
+from standwatch.model import Proposal, Status, Step
 from standwatch.policy import evidence, rules
+from standwatch.policy.reading_index import ReadingIndex
 from standwatch.policy.runbook import progress
 from standwatch.spec.spec import Spec
 from standwatch.store import problems, proposals, signals
@@ -23,11 +24,10 @@ async def ask_outside(work: Work, proposal: Proposal, step: Step, *, again: bool
     if proposal.simulated or not progress.looks_at_problem(proposal, step):
         return None
     if alertmanager := to_ask(spec, proposal):
-        reading = await _reread(work, alertmanager)
+        index = await _reread(work, alertmanager)
         members = await work.engine.store.read(lambda tx: problems.members(tx, proposal))
-        return evidence.alert_has_gone(
-            proposal, evidence.judge_listed(spec.rules[proposal.rule], proposal, reading, members)
-        )
+        listed = evidence.judge_listed(spec.rules[proposal.rule], proposal, index, members)
+        return evidence.alert_has_gone(proposal, listed or evidence.judge_unlisted(proposal, index.reading))
     if source not in spec.polled:
         return None
     waited = (
@@ -38,7 +38,8 @@ async def ask_outside(work: Work, proposal: Proposal, step: Step, *, again: bool
     names = dict.fromkeys([source, *rules.sources_needed(spec, [source])])
     fresh = await asyncio.gather(*(_reread(work, name) for name in names))
     sources = {name: seen for name, seen in (await work.sources()).items() if name not in names}
-    sources |= rules.sources_of(fresh)
+    for each in fresh:
+        sources |= each.as_sources
     return evidence.series_has_gone(spec.rules[proposal.rule], proposal, fresh[0], sources)
 
 
@@ -65,16 +66,16 @@ def to_ask(spec: Spec, proposal: Proposal) -> str | None:
     return spec.alertmanager.name if spec.alertmanager and knows else None
 
 
-async def _reread(work: Work, source: str) -> Reading:
+async def _reread(work: Work, source: str) -> ReadingIndex:
     """Actions that ask at the same moment share one read."""
 
-    async def read() -> Reading:
+    async def read() -> ReadingIndex:
         reading = await observe.read(work.engine, work.spec, source)
         to_keep = await observe.packed(work.engine, work.spec, [reading])
         await work.write(
             Commit.RECHECK, lambda tx: observe.keep(tx, work.spec, work.run.id, "recheck", to_keep)
         )
-        return reading
+        return ReadingIndex(reading)
 
     began, _ = work.rereads.get(source, (None, None))
     if began is None or time.monotonic() - began > 0.25:

@@ -6,11 +6,11 @@ Any number of processes may sweep. A check is claimed by moving its due time for
 interrupts becomes due again.
 """
 
-import functools
 from collections.abc import Callable
 
 from standwatch.engine import act, leases, verify
 from standwatch.engine.engine import Engine
+from standwatch.engine.looks import Look
 from standwatch.engine.loops import Sweep
 from standwatch.engine.transitions import send
 from standwatch.model import ActionState as S
@@ -40,15 +40,15 @@ class Sweeper(Sweep):
         if overdue:
             await store.write(Commit.EXPIRE, lambda tx: [expire(tx, run_id) for run_id in overdue])
         for agent in {each.agent for each in due if each.run_id not in self._under_way}:
-            claim = functools.partial(self._claim_checks, agent)
-            for run_id, steps in (await store.write(Commit.UPKEEP, claim, agent)).items():
-                self._start(run_id, self._check(run_id, steps))
+            claimed, look = await self._claim_checks(agent), Look(self._engine)
+            for run_id, steps in claimed.items():
+                self._start(run_id, self._check(run_id, steps, look))
         for run_id in rollbacks:
             if f"undo {run_id}" not in self._under_way:
                 self._start(f"undo {run_id}", self._roll_back(run_id))
 
-    async def _check(self, run_id: str, steps: list[StoredAction]) -> None:
-        await verify.check(self._engine, run_id, steps)
+    async def _check(self, run_id: str, steps: list[StoredAction], look: Look) -> None:
+        await verify.check(self._engine, run_id, steps, look)
         ids = {each.proposal_id for each in steps}
         checked = await self._engine.store.read(lambda tx: proposals.among(tx, ids))
         if any(takes_back(step) for each in checked for step in next_steps(each)):
@@ -66,13 +66,21 @@ class Sweeper(Sweep):
             await act.act(work, only=takes_back)
         await work.write(Commit.RELEASE, lambda tx: runs.release(tx, runs.need(tx, run_id), ready=True))
 
-    def _claim_checks(self, agent: str, tx: Tx) -> dict[str, list[StoredAction]]:
-        due = [each for each in actions.to_check(tx, [agent]) if each.run_id not in self._under_way]
-        actions.postpone_checks(tx, [each.id for each in due], tx.now + self._engine.lease_seconds)
+    async def _claim_checks(self, agent: str) -> dict[str, list[StoredAction]]:
+        """By run. All that are due, in as many commits as it takes, so that they can share one look."""
+
+        def claim(tx: Tx) -> list[StoredAction]:
+            due = [each for each in actions.to_check(tx, [agent]) if each.run_id not in self._under_way]
+            actions.postpone_checks(tx, [each.id for each in due], tx.now + self._engine.lease_seconds)
+            return due
+
         claimed: dict[str, list[StoredAction]] = {}
-        for action in due:
-            claimed.setdefault(action.run_id, []).append(action)
-        return claimed
+        while True:
+            due = await self._engine.store.write(Commit.UPKEEP, claim, agent)
+            for action in due:
+                claimed.setdefault(action.run_id, []).append(action)
+            if len(due) < actions.CHECKS_AT_ONCE:
+                return claimed
 
 
 def expire(tx: Tx, run_id: str) -> list[str]:

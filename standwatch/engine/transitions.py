@@ -5,7 +5,7 @@ events and the messages to people can never disagree.
 """
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from standwatch.model import ActionState as S
@@ -21,8 +21,14 @@ from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 
-def add(tx: Tx, drafts: Sequence[Proposal], current: Spec, ledger: StoredLedger) -> None:
-    """Store new proposals, each as the guards leave it."""
+def add(
+    tx: Tx,
+    drafts: Sequence[Proposal],
+    current: Spec,
+    ledger: StoredLedger,
+    contradicted: Mapping[str, Collection[str]] | None = None,
+) -> None:
+    """Store new proposals, each as the guards leave it. `contradicted` comes from `verify.contradicted_by`."""
     admitted = []
     read_standings(tx, drafts)
     for draft in drafts:
@@ -32,7 +38,7 @@ def add(tx: Tx, drafts: Sequence[Proposal], current: Spec, ledger: StoredLedger)
         _perform(tx, proposal, effects, proposal.steps)
         admitted.append(proposal)
         if effects.in_cooldown and (earlier := proposals.last_verified(tx, proposal)):
-            send(tx, earlier, events.Recurred(current, proposal))
+            send(tx, earlier, events.Recurred(current, proposal, (contradicted or {}).get(proposal.id, ())))
     proposals.add(tx, admitted)
 
 

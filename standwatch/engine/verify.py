@@ -1,30 +1,34 @@
 """Reads the evidence on whether a change worked. The sweep calls it, so a run that verifies holds no lease."""
 
 import asyncio
+import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from standwatch.engine import observe, recheck, returns
+from standwatch.engine import recheck, returns
 from standwatch.engine.engine import Engine
+from standwatch.engine.looks import Look
 from standwatch.engine.transitions import send
+from standwatch.engine.work import Work
 from standwatch.model import ActionState as S
-from standwatch.model import Code, Proposal, Reading, Status, Step
-from standwatch.policy import evidence, rules
+from standwatch.model import Code, Proposal, Status, Step
+from standwatch.policy import evidence
 from standwatch.policy.evidence import Finding
 from standwatch.policy.machine import events, next_steps, takes_back
+from standwatch.policy.reading_index import ReadingIndex
 from standwatch.spec.expressions import compiled
 from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
 from standwatch.store import problems, proposals, runs, signals
 from standwatch.store.commits import Commit
 from standwatch.store.tables import Run, StoredAction
-from standwatch.store.transaction import Tx
+from standwatch.store.transaction import Tx, chunks
 
 SWEEP_FIRST = 2.0
 """Seconds before an executor is woken for a rollback. The sweep makes it sooner, and without Prefect."""
 _OUTAGE = 120  # seconds. A sender's retries bridge a shorter one
 
 
-async def check(engine: Engine, run_id: str, due: Collection[StoredAction]) -> None:
+async def check(engine: Engine, run_id: str, due: Collection[StoredAction], look: Look) -> None:
     """Does what is due for these steps of one run."""
     ids, proposal_ids = {each.id for each in due}, {each.proposal_id for each in due}
     run, found = await engine.store.read(
@@ -34,14 +38,31 @@ async def check(engine: Engine, run_id: str, due: Collection[StoredAction]) -> N
     if waits := [each for each in steps if each[1].state is S.WAITING]:
         await engine.store.write(Commit.VERIFY, lambda tx: _end_waits(tx, waits), run.agent)
     if verifying := [each for each in steps if each[1].state is S.VERIFYING]:
-        await _look(engine, run, verifying)
+        await _judge(engine, run, verifying, look)
     if ended := [each for each in steps if each[1].state in (S.VERIFIED, S.STALE)]:
         await returns.watch(engine, ended)
 
 
-async def _look(engine: Engine, run: Run, steps: Sequence[tuple[Proposal, Step]]) -> None:
-    """One look at the evidence."""
-    store, proposal_ids = engine.store, {proposal.id for proposal, _ in steps}
+async def contradicted_by(work: Work, drafts: Sequence[Proposal]) -> dict[str, frozenset[str]]:
+    """For each draft's id, `evidence.contradicted` of the last verified proposal for its problem.
+
+    One that is verified after this read was verified after the drafts' readings, which then say nothing about it.
+    """
+    spec = work.current_spec
+    polled = [each for each in drafts if each.source in work.spec.polled]
+    if not polled or not any(each.block.verify for each in spec.actions.values()):
+        return {}
+    found = await work.engine.store.read(lambda tx: [proposals.last_verified(tx, each) for each in polled])
+    return {
+        later.id: evidence.contradicted(spec, earlier, later)
+        for earlier, later in zip(found, polled, strict=True)
+        if earlier
+    }
+
+
+async def _judge(engine: Engine, run: Run, steps: Sequence[tuple[Proposal, Step]], look: Look) -> None:
+    """Expressions are evaluated before the write, which adds only what intake has stored about each problem."""
+    store = engine.store
     try:
         spec = await engine.spec_of(run.agent, run.version)
     except SpecError as error:
@@ -56,29 +77,47 @@ async def _look(engine: Engine, run: Run, steps: Sequence[tuple[Proposal, Step]]
         await store.write(Commit.VERIFY, give_up, run.agent)
         return
     names = dict.fromkeys(name for each in steps for name in _sources_to_read(spec, *each))
-    fresh = {
-        each.source: each for each in await asyncio.gather(*(observe.read(engine, spec, n) for n in names))
-    }
-    sources, verifying = rules.sources_of(fresh.values()), {step.id for _, step in steps}
-    findings = {
-        step.id: evidence.judge(spec, step, proposal, fresh[source], sources)
-        for proposal, step in steps
-        if (source := step.verification["source"])
-    }
-    to_keep = await observe.packed(engine, spec, fresh.values())
+    read = await asyncio.gather(*(look.read(spec, name, run.id) for name in names))
+    fresh = dict(zip(names, read, strict=True))
+    findings = await _findings(engine, spec, steps, fresh, look)
 
-    def report(tx: Tx) -> None:
-        observe.keep(tx, spec, run.id, "verify", to_keep)
-        for proposal in proposals.among(tx, proposal_ids):  # again, for their problems' present status
-            for step in (each for each in proposal.steps if each.id in verifying):
+    def report(part: Collection[str], tx: Tx) -> None:
+        for proposal in proposals.among(tx, part):  # again, for their problems' present status
+            for step in (each for each in proposal.steps if each.id in findings):
                 outage = _outage(step, engine.started)
-                finding = findings.get(step.id) or _judge_alert(
+                finding = findings[step.id] or _judge_alert(
                     tx, spec, proposal, fresh, outage.get("deaf_until")
                 )
                 has_undo = step.plan is not None and step.plan.undo is not None
                 _report(tx, proposal, events.Checked(step.id, spec, finding, has_undo, outage))
 
-    await store.write(Commit.VERIFY, report, run.agent)
+    for part in chunks(dict.fromkeys(proposal.id for proposal, _ in steps)):
+        await store.write(Commit.VERIFY, functools.partial(report, part), run.agent)
+
+
+async def _findings(
+    engine: Engine,
+    spec: Spec,
+    steps: Sequence[tuple[Proposal, Step]],
+    fresh: Mapping[str, ReadingIndex],
+    look: Look,
+) -> dict[str, Finding | None]:
+    """By each step's id. None where the readings alone do not tell."""
+    sources = {name: seen for each in fresh.values() for name, seen in each.as_sources.items()}
+    asked = [each for each, step in steps if not step.verification["source"] and recheck.to_ask(spec, each)]
+    members: dict[str, dict[str, float]] = {}
+    if asked:
+        members = await engine.store.read(lambda tx: {each.id: problems.members(tx, each) for each in asked})
+    verifier, found = look.verifier(spec), dict[str, Finding | None]()
+    for proposal, step in steps:
+        if source := step.verification["source"]:
+            found[step.id] = verifier.judge(step, proposal, fresh[source], sources)
+        elif alertmanager := recheck.to_ask(spec, proposal):
+            rule = spec.rules[proposal.rule]
+            found[step.id] = evidence.judge_listed(rule, proposal, fresh[alertmanager], members[proposal.id])
+        else:
+            found[step.id] = None
+    return found
 
 
 def _outage(step: Step, started: float) -> dict[str, float]:
@@ -94,11 +133,10 @@ def _outage(step: Step, started: float) -> dict[str, float]:
 
 
 def _judge_alert(
-    tx: Tx, spec: Spec, proposal: Proposal, fresh: Mapping[str, Reading], deaf_until: float | None
+    tx: Tx, spec: Spec, proposal: Proposal, fresh: Mapping[str, ReadingIndex], deaf_until: float | None
 ) -> Finding:
     if alertmanager := recheck.to_ask(spec, proposal):
-        rule = spec.rules[proposal.rule]
-        return evidence.judge_listed(rule, proposal, fresh[alertmanager], problems.members(tx, proposal))
+        return evidence.judge_unlisted(proposal, fresh[alertmanager].reading)
     finding = evidence.judge_alert(signals.status_of(tx, proposal))
     if (
         deaf_until

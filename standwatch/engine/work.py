@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from standwatch.engine.engine import Engine
 from standwatch.model import Json, Proposal, Reading
 from standwatch.policy import rules
+from standwatch.policy.reading_index import ReadingIndex
 from standwatch.spec.spec import Spec
 from standwatch.store import readings, runs
 from standwatch.store.commits import Commit
@@ -26,7 +27,7 @@ class Work:
         """As it was last read or written by this executor."""
         self.spec = spec
         """The version that the run began with."""
-        self.rereads: dict[str, tuple[float, asyncio.Task[Reading]]] = {}
+        self.rereads: dict[str, tuple[float, asyncio.Task[ReadingIndex]]] = {}
         self._sources: rules.Sources | None = None
 
     @property

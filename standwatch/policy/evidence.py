@@ -7,6 +7,7 @@ from typing import Literal
 from standwatch.model import ActionState, Code, Json, Observation, Proposal, Reading, Status, Step
 from standwatch.plugin import Permanent
 from standwatch.policy import problems, rules
+from standwatch.policy.reading_index import Places, ReadingIndex
 from standwatch.policy.runbook.scope import scope_of
 from standwatch.spec.document import Rule, Verify
 from standwatch.spec.expressions import ExpressionError, compiled
@@ -25,14 +26,16 @@ class Finding:
 
 
 def series_has_gone(
-    rule: Rule, proposal: Proposal, reading: Reading, sources: rules.Sources
+    rule: Rule, proposal: Proposal, index: ReadingIndex, sources: rules.Sources
 ) -> Status | None:
     """The re-check of a polled source: why the action is stale, or None if the rule still matches."""
+    reading = index.reading
     if reading.error is not None:
         return _stale(Code.NO_DATA, f"{reading.source} could not be read again: {reading.error}")
-    if any(_matches(rule, each, sources) == proposal.key for each in reading.observations):
+    same = index.at(index.by_key(rule, sources).get(proposal.key, ()))
+    if any(_matches(rule, each, sources) for each in same):
         return None
-    if same := _with_key(rule, proposal.key, reading.observations, sources):
+    if same:
         seen = _seen(same[0], f"{rule.condition} no longer holds")
         return _stale(Code.PROBLEM_GONE, f"the problem has gone: {seen}")
     return _stale(Code.NO_DATA, f"the problem has gone, or {reading.source} has no data for {proposal.key}")
@@ -87,13 +90,23 @@ def judge_alert(problem_status: str) -> Finding:
     return Finding("bad", "the alert still fires")
 
 
-def judge_listed(rule: Rule, proposal: Proposal, reading: Reading, members: Collection[str]) -> Finding:
-    """By Alertmanager's own list, which has silenced and inhibited alerts too. `members` are identities."""
-    for each in reading.observations:
-        known = each.identity in members or each.labels == proposal.observation.labels
-        if known or _matches(rule, each, {}) == proposal.key:
+def judge_listed(
+    rule: Rule, proposal: Proposal, index: ReadingIndex, members: Collection[str]
+) -> Finding | None:
+    """By Alertmanager's own list, which has silenced and inhibited alerts too. `members` are identities.
+
+    None if the list has no alert of this problem. Then `judge_unlisted` tells.
+    """
+    known = {*index.with_identity(members), *index.with_labels(proposal.observation.labels)}
+    for place in sorted(known.union(index.by_key(rule, {}).get(proposal.key, ()))):
+        each = index.reading.observations[place]
+        if place in known or _matches(rule, each, {}):
             muted = ", though it is silenced or inhibited" if each.data["state"] == "suppressed" else ""
             return Finding("bad", f"the alert still fires{muted}")
+    return None
+
+
+def judge_unlisted(proposal: Proposal, reading: Reading) -> Finding:
     if proposal.problem_status == "closed":
         return judge_alert("closed")
     if reading.error is not None:
@@ -101,42 +114,71 @@ def judge_listed(rule: Rule, proposal: Proposal, reading: Reading, members: Coll
     return _if_absent(proposal, reading, "Alertmanager", "the alert")
 
 
-def judge(spec: Spec, step: Step, proposal: Proposal, reading: Reading, sources: rules.Sources) -> Finding:
-    """By a polled source."""
-    if reading.error is not None:
-        return Finding("no data", f"{reading.source} could not be read: {reading.error}")
-    rule, condition = (
-        spec.rules.get(proposal.rule),
-        (spec.actions[step.action].block.verify or Verify()).condition,
-    )
-    picked, by = _pick(spec, rule, proposal, reading, sources)
-    if not picked:
-        if spec.sources[reading.source].lists and by == "key":
-            return _if_absent(proposal, reading, reading.source, proposal.key)
-        return Finding("no data", f"{reading.source} has no data for {proposal.key}")
-    findings = [_judge_one(rule, condition, _own(proposal, step), each, sources) for each in picked]
-    verdicts = {each.verdict: each for each in reversed(findings)}
-    if by == "labels" and {"good", "bad"} <= verdicts.keys():
-        return Finding(
-            "no data", f"the series of {reading.source} disagree, and none is clearly {proposal.key}'s"
-        )
-    return verdicts.get("bad") or verdicts.get("no data") or verdicts["good"]
+class Verifier:
+    """Judges steps by polled sources, for one read of each. Steps that ask the same of it share the evaluation."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._known: dict[tuple[str, str, str | None, str, Places], dict[str, Finding]] = {}
+
+    def judge(self, step: Step, proposal: Proposal, index: ReadingIndex, sources: rules.Sources) -> Finding:
+        spec, reading = self._spec, index.reading
+        if reading.error is not None:
+            return Finding("no data", f"{reading.source} could not be read: {reading.error}")
+        rule = spec.rules.get(proposal.rule)
+        picked, by = _pick(spec, rule, proposal, index, sources)
+        if not picked:
+            if spec.sources[reading.source].lists and by == "key":
+                return _if_absent(proposal, reading, reading.source, proposal.key)
+            return Finding("no data", f"{reading.source} has no data for {proposal.key}")
+        condition = (spec.actions[step.action].block.verify or Verify()).condition
+        used = compiled(condition or "true").variables
+        own = {name: each for name, each in _own(proposal, step).items() if name in used}
+        question = (reading.source, proposal.rule, condition, repr(own), picked)
+        if (verdicts := self._known.get(question)) is None:
+            findings = [_judge_one(rule, condition, own, each, sources) for each in index.at(picked)]
+            verdicts = self._known[question] = {each.verdict: each for each in reversed(findings)}
+        if by == "labels" and {"good", "bad"} <= verdicts.keys():
+            return Finding(
+                "no data", f"the series of {reading.source} disagree, and none is clearly {proposal.key}'s"
+            )
+        return verdicts.get("bad") or verdicts.get("no data") or verdicts["good"]
 
 
-def has_recurred(spec: Spec, earlier: Proposal, step: Step, later: Proposal) -> bool:
-    """Whether what `later` saw contradicts the verdict on a verified step of an earlier proposal."""
+def contradicted(spec: Spec, earlier: Proposal, later: Proposal) -> frozenset[str]:
+    """The id of the last verified step of `earlier`, if its source is `later`'s and shows that it did not help."""
+    step = next((each for each in reversed(earlier.steps) if each.state is ActionState.VERIFIED), None)
+    if step is None or (verify := _verify_before(spec, step, later)) is None:
+        return frozenset()
+    if (step.verification and step.verification["source"]) != later.source:
+        return frozenset()
+    rule = spec.rules.get(later.rule)
+    finding = _judge_one(rule, verify.condition, _own(earlier, step), later.observation, {})
+    return frozenset([step.id] if finding.verdict == "bad" else [])
+
+
+def has_recurred(
+    spec: Spec, earlier: Proposal, step: Step, later: Proposal, by_its_source: Collection[str]
+) -> bool:
+    """Whether what `later` saw contradicts the verdict on a verified step of an earlier proposal.
+
+    It evaluates nothing: `by_its_source` is what `contradicted` gave.
+    """
     seen, source = later.observation, step.verification and step.verification["source"]
-    verify = spec.actions[step.action].block.verify if step.action in spec.actions else None
-    if later.seen_at < step.updated or seen.status != "firing" or later.by_model or verify is None:
+    if _verify_before(spec, step, later) is None:
         return False
     if source is None:
         return earlier.problem_status == "open"
     if source == later.source:
-        return (
-            _judge_one(spec.rules.get(later.rule), verify.condition, _own(earlier, step), seen, {}).verdict
-            == "bad"
-        )
+        return step.id in by_its_source
     return seen.alert and (seen.started or 0) > step.updated
+
+
+def _verify_before(spec: Spec, step: Step, later: Proposal) -> Verify | None:
+    """The step's `verify`, if `later` comes from a rule that saw the problem after the verdict."""
+    if later.seen_at < step.updated or later.observation.status != "firing" or later.by_model:
+        return None
+    return spec.actions[step.action].block.verify if step.action in spec.actions else None
 
 
 def _own(proposal: Proposal, step: Step) -> dict[str, Json]:
@@ -170,23 +212,19 @@ def _judge_one(
 
 
 def _pick(
-    spec: Spec, rule: Rule | None, proposal: Proposal, reading: Reading, sources: rules.Sources
-) -> tuple[Sequence[Observation], Literal["key", "labels", "all"]]:
+    spec: Spec, rule: Rule | None, proposal: Proposal, index: ReadingIndex, sources: rules.Sources
+) -> tuple[Places, Literal["key", "labels", "all"]]:
     """The observations that are about this problem, and what told them apart."""
-    found, own = reading.observations, proposal.observation.labels
+    own_source, count = index.reading.source == proposal.source, len(index.reading.observations)
     tracked = proposal.observation.alert or proposal.source in spec.polled
-    if rule is not None and (reading.source == proposal.source or rule.key is not None):
-        same = _with_key(rule, proposal.key, found, sources)
-        carried = tracked and any(_key(rule, each, sources) is not None for each in found)
-        if same or carried or reading.source == proposal.source:
-            return same, "key"
-    comparable = [each for each in found if own.keys() & each.labels.keys()]
-    if comparable:
-        return [
-            each for each in comparable if all(own.get(k, v) == v for k, v in each.labels.items())
-        ], "labels"
+    if rule is not None and (own_source or rule.key is not None):
+        by_key = index.by_key(rule, sources)
+        if proposal.key in by_key or (tracked and by_key) or own_source:
+            return by_key.get(proposal.key, ()), "key"
+    if (agreeing := index.agreeing_with(proposal.observation.labels)) is not None:
+        return agreeing, "labels"
     # A plain signal or a model may mean the whole source. An alert is about one thing.
-    return found if len(found) == 1 or not tracked else (), "all"
+    return tuple(range(count)) if count == 1 or not tracked else (), "all"
 
 
 def _if_absent(proposal: Proposal, reading: Reading, service: str, what: str) -> Finding:
@@ -200,24 +238,11 @@ def _stale(code: Code, reason: str) -> Status:
     return Status(ActionState.STALE, code, reason)
 
 
-def _matches(rule: Rule, observation: Observation, sources: rules.Sources) -> str | None:
+def _matches(rule: Rule, observation: Observation, sources: rules.Sources) -> bool:
     try:
-        return rules.match(rule, observation, sources)
+        return rules.match(rule, observation, sources) is not None
     except ExpressionError:
-        return None
-
-
-def _with_key(
-    rule: Rule, key: str, observations: Sequence[Observation], sources: rules.Sources
-) -> list[Observation]:
-    return [each for each in observations if _key(rule, each, sources) == key]
-
-
-def _key(rule: Rule, observation: Observation, sources: rules.Sources) -> str | None:
-    try:
-        return rules.key_of(rule, observation, sources)
-    except ExpressionError:
-        return None
+        return False
 
 
 def _seen(observation: Observation, verdict: str) -> str:

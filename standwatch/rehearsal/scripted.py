@@ -9,6 +9,7 @@ from standwatch.model import ActionState as S
 from standwatch.policy import evidence, problems, rules
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import Effects
+from standwatch.policy.reading_index import ReadingIndex
 from standwatch.policy.runbook import progress
 from standwatch.policy.triage import triage
 from standwatch.rehearsal.world import World, draft
@@ -179,7 +180,7 @@ class Scripted(World):
         if proposal.source in self.spec.polled and (step.approved or step.id != proposal.steps[0].id):
             sources = {**self.seen_by[proposal.id], **self._sources()}
             return evidence.series_has_gone(
-                self.spec.rules[proposal.rule], proposal, self.latest[proposal.source], sources
+                self.spec.rules[proposal.rule], proposal, ReadingIndex(self.latest[proposal.source]), sources
             )
         return None
 
@@ -195,7 +196,9 @@ class Scripted(World):
             return
         if source := step.verification["source"]:
             reading = self.latest.get(source) or Reading(source, self.now, error="the test gives no reading")
-            finding = evidence.judge(self.spec, step, proposal, reading, self._sources())
+            finding = evidence.Verifier(self.spec).judge(
+                step, proposal, ReadingIndex(reading), self._sources()
+            )
         else:
             finding = evidence.judge_alert(self._status(proposal))
         has_undo = step.place is None or self.spec.actions[step.action].may_undo

@@ -13,7 +13,7 @@ from typing import Any
 from standwatch.model import ActionState as S
 from standwatch.model import Json, Proposal, Status, Step
 from standwatch.plugin import Context
-from standwatch.policy import machine, rules
+from standwatch.policy import evidence, machine, rules
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import Effects
 from standwatch.policy.runbook import drafting
@@ -99,7 +99,8 @@ class World(ABC):
             self.ledger.records[after.rule] = effects.record
         self.perform(after, effects)
         if effects.in_cooldown and (earlier := self.ledger.last_verified(after)):
-            earlier = self._advance(earlier, events.Recurred(self.spec, after))
+            contradicted = evidence.contradicted(self.spec, earlier, after)
+            earlier = self._advance(earlier, events.Recurred(self.spec, after, contradicted))
             if earlier.id in self.proposals:
                 self.proposals[earlier.id] = earlier
         return after

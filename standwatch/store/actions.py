@@ -16,12 +16,13 @@ from standwatch.store.transaction import Tx, chunks
 _IN_RUN = ACTIONS.c.run_id == sa.bindparam("run")
 _OPEN_STEPS = sa.select(ACTIONS.c.proposal_id, ACTIONS.c.state).where(_IN_RUN, ACTIONS.c.open)
 _COUNTS = sa.select(ACTIONS.c.state, sa.func.count()).where(_IN_RUN).group_by(ACTIONS.c.state)
+CHECKS_AT_ONCE = 500
 _TO_CHECK = (
     ACTIONS.select()
     .where(ACTIONS.c.check_at <= sa.bindparam("now"))
     .where((ACTIONS.c.agent + "").in_(sa.bindparam("agents", expanding=True)))
     .order_by(ACTIONS.c.check_at)
-    .limit(500)
+    .limit(CHECKS_AT_ONCE)
 )
 _FAILS_RUN = (ACTIONS.c.state.in_(sorted(states.FAILS_RUN)) | ACTIONS.c.left_in_place) & ~ACTIONS.c.excused
 _FAILURES = sa.select(

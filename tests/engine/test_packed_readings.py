@@ -123,7 +123,7 @@ async def test_readings_come_back_from_the_store_a_backtests_history_and_a_backu
         assert [exact(history.reading_of(row, unpacker)) for row in rows] == expected[::2]
     backup.write(rig.url, tmp_path / "backup")
     await keep(rig, Reading("cpu", 21.0, (Observation("after the backup"),)))
-    restoring.restore(rig.store, tmp_path / "backup", by="ana")
+    restoring.restore(rig.store, tmp_path / "backup", by="ana", overwrite=True)
     assert await stored(rig) == expected
 
 
@@ -137,10 +137,10 @@ async def test_a_baseline_stays_while_a_reading_needs_it_and_then_goes(rig, targ
     seen = await stored(rig, later)
     await rig.wait(60)
 
-    assert (await retention.prune(rig.store, 600))["standwatch_readings"] == 1
+    assert (await retention.prune(rig.store, 600))["standwatch_runs"] == 1
     assert (await count_baselines(rig), await stored(rig, later)) == (1, seen)
     assert (await retention.prune(rig.store, 30))["standwatch_baselines"] == 1
-    assert (await stored(rig, (await rig.run())["id"]))[0][3] == seen[0][3]
+    assert (await stored(rig, (await rig.run())["id"]))[-1][3] == seen[-1][3] != []
 
 
 async def test_a_baseline_that_is_deleted_between_packing_and_the_write_is_stored_again(rig):

@@ -105,7 +105,7 @@ def withdraw_verdict(t: Transition, event: Recurred) -> None:
     if (
         step
         and t.proposal.outcome is S.VERIFIED
-        and evidence.has_recurred(event.spec, t.proposal, step, event.later)
+        and evidence.has_recurred(event.spec, t.proposal, step, event.later, event.contradicted)
     ):
         seen = rules.title(event.later.observation)[:200]
         reason = f"the problem came back {format_duration(max(t.now - step.updated, 1))} after it was verified: {seen}"

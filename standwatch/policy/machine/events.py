@@ -129,6 +129,8 @@ class Recurred(Event):
 
     spec: Spec
     later: Proposal
+    contradicted: Collection[str]
+    """What `evidence.contradicted` gives for the two."""
 
 
 @dataclass
