@@ -1,4 +1,4 @@
-"""Ten times the alerts, the rules or the stored history.
+"""Ten times the alerts, the rules, the actions verifying or the stored history.
 
 It times the engine and the store without Prefect, whose fixed cost for each run would hide any growth.
 The two sizes take turns, so that a machine whose speed drifts slows both alike.
@@ -9,6 +9,7 @@ import contextlib
 import statistics
 import sys
 import time
+from functools import partial
 
 import sqlalchemy as sa
 import structlog
@@ -16,6 +17,7 @@ import structlog
 from benchmarks.report import Report
 from standwatch.store.commits import Commit
 from standwatch.store.tables import ACTIONS, AUDIT, EVENTS, PROPOSALS, READINGS, RUNS
+from tests.harness import verifying
 from tests.harness.rig import Rig
 from tests.harness.specs import agent, alert
 from tests.harness.target import Target
@@ -68,6 +70,17 @@ async def named_rules(rig, target, scale):
         yield time.perf_counter() - started
 
 
+async def verifying_actions(begin, rig, target, scale):
+    """One look at the evidence by 50 or 500 actions, whose source has a series or an alert for each."""
+    await begin(rig, target, pods := [f"web-{n}" for n in range(50 * scale)])
+    for _ in range(9):
+        started = time.perf_counter()
+        await rig.wait(10)
+        seconds = time.perf_counter() - started
+        assert await verifying.count_that_looked_just_now(rig) == len(pods)
+        yield seconds
+
+
 async def history(rig, target, scale):
     """One real run, copied until there are 8,192 or 81,920, all for the same problem and target."""
     await rig.serve(agent(target, budgets=BUDGETS, rule={"cooldown": "1s"}))
@@ -101,17 +114,29 @@ async def measure(case):
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
-def main():
+CASES = {
+    "alerts": (alerts, 12),
+    "rules": (rules, 12),
+    "named rules": (named_rules, 2),
+    **{
+        f"actions verifying {each.__name__.replace('_', ' ')}": (partial(verifying_actions, each), 12)
+        for each in verifying.CASES
+    },
+    "history": (history, 1.25),
+}
+
+
+def main(words=""):
+    """Runs the cases that have these words in their names."""
     report = Report()
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    for case, limit in ((alerts, 12), (rules, 12), (named_rules, 2), (history, 1.25)):
-        small, large = asyncio.run(measure(case))
-        what = (
-            f"ten times the {case.__name__.replace('_', ' ')}: {small * 1000:.0f} ms → {large * 1000:.0f} ms"
-        )
-        report.target(what, f"{large / small:.1f}×", f"at most {limit}×", large / small <= limit)
+    for name, (case, limit) in CASES.items():
+        if words in name:
+            small, large = asyncio.run(measure(case))
+            what = f"ten times the {name}: {small * 1000:.0f} ms → {large * 1000:.0f} ms "
+            report.target(what, f"{large / small:.1f}×", f"at most {limit}×", large / small <= limit)
     return report.missed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(" ".join(sys.argv[1:])))

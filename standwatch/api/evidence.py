@@ -56,8 +56,10 @@ def _series(
 ) -> dict[str, Json] | None:
     """A point's value is None where the read failed or had no number: a gap, not a zero."""
     proposed, end = proposal.created, tx.now if step.state in states.OPEN else step.updated + _LOOK_ON
-    found = readings.recent(tx, proposal.agent, source, proposed - _LOOK_BACK, proposed, _READINGS)
-    found += readings.recent(tx, proposal.agent, source, math.nextafter(proposed, math.inf), end, _READINGS)
+    spans = (proposed - _LOOK_BACK, proposed), (math.nextafter(proposed, math.inf), end)
+    found = (
+        each for span in spans for each in readings.each_recent(tx, proposal.agent, source, *span, _READINGS)
+    )
     points: list[Point] = []
     title = None
     for reading in found:

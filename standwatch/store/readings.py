@@ -1,6 +1,6 @@
 """Everything that was observed, matched or not, with empty and failed reads. Backtests replay it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -68,13 +68,14 @@ def copy_observed(tx: Tx, run_id: str, to: str) -> None:
 
 def of_run(tx: Tx, run_id: str) -> list[tuple[str, Reading]]:
     """What it saw before it decided: each reading with its purpose, in the order stored."""
-    return _load(tx, _OBSERVED_BY, {"run": run_id})
+    return list(_unpacked(tx, tx.all(StoredReading, _OBSERVED_BY, {"run": run_id})))
 
 
 def without_run(tx: Tx, agent: str, limit: int) -> list[tuple[str, Reading]]:
     """The latest signals that started no run, newest first, each reading with its purpose."""
     query = _WITHOUT_PAYLOAD.where(READINGS.c.agent == agent, (READINGS.c.run_id + "").is_(None))
-    return _load(tx, query.order_by(READINGS.c.at.desc(), READINGS.c.seq.desc()).limit(limit))
+    query = query.order_by(READINGS.c.at.desc(), READINGS.c.seq.desc()).limit(limit)
+    return list(_unpacked(tx, tx.all(StoredReading, query)))
 
 
 def payload(tx: Tx, run_id: str) -> Json:
@@ -87,21 +88,25 @@ def payload_of(tx: Tx, seq: int | None) -> Json:
 
 def recent(tx: Tx, agent: str, source: str, start: float, end: float, limit: int) -> list[Reading]:
     """The last `limit` readings of one source in a span, oldest first, less duplicates."""
+    return list(each_recent(tx, agent, source, start, end, limit))
+
+
+def each_recent(tx: Tx, agent: str, source: str, start: float, end: float, limit: int) -> Iterator[Reading]:
+    """As `recent`, but unpacked one at a time, while the transaction lasts."""
     span = _WITHOUT_PAYLOAD.where(READINGS.c.agent == agent, READINGS.c.at.between(start, end))
     query = (
         span.where(READINGS.c.source == source, READINGS.c.purpose.not_in(["duplicate", "copy"]))
         .order_by(READINGS.c.at.desc())
         .limit(limit)
     )
-    return [reading for _, reading in reversed(_load(tx, query))]
+    return (reading for _, reading in _unpacked(tx, tx.all(StoredReading, query)[::-1]))
 
 
-def _load(tx: Tx, query: sa.Executable, parameters: Json = None) -> list[tuple[str, Reading]]:
-    unpacker, found = baselines.Unpacker(tx.connection), []
-    for each in tx.all(StoredReading, query, parameters):
+def _unpacked(tx: Tx, stored: Sequence[StoredReading]) -> Iterator[tuple[str, Reading]]:
+    unpacker = baselines.Unpacker(tx.connection)
+    for each in stored:
         if each.baseline and each.packed:
             seen = unpacker.unpack(each.source, each.baseline, each.packed)
         else:
             seen = tuple(map(Observation.from_json, each.observations or ()))
-        found.append((each.purpose, Reading(each.source, each.at, seen, each.error, each.sender, each.seq)))
-    return found
+        yield each.purpose, Reading(each.source, each.at, seen, each.error, each.sender, each.seq)
