@@ -21,7 +21,7 @@ from standwatch.policy import rules
 from standwatch.rehearsal import backtest
 from standwatch.rehearsal.scripted import Scripted
 from standwatch.spec import loader
-from standwatch.store import proposals, readings
+from standwatch.store import baselines, proposals, readings
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
 from standwatch.store.tables import RUNS, Run
@@ -54,9 +54,9 @@ def reading(cycle):
 
 
 def write(tx, decided):
-    for number, seen, proposed in decided:
-        run_id, tx.now = f"run-{number:032}", seen.at
-        stages = {name: {"status": "completed", "at": seen.at} for name in ("observe", "decide")}
+    for number, polled, proposed in decided:
+        run_id, tx.now = f"run-{number:032}", polled.reading.at
+        stages = {name: {"status": "completed", "at": tx.now} for name in ("observe", "decide")}
         run = Run(
             id=run_id,
             agent="shop",
@@ -66,7 +66,7 @@ def write(tx, decided):
             stages=stages,
         )
         tx.insert(RUNS, run)
-        readings.add(tx, [readings.row("shop", run_id, "rules", seen)])
+        readings.add_polled(tx, "shop", run_id, "rules", [polled])
         proposals.add(tx, [replace(each, run_id=run_id) for each in proposed])
         steps = [each.steps[0] for each in proposed]
         for step in steps:
@@ -82,12 +82,14 @@ def write(tx, decided):
 
 async def fill(url, cycles):
     spec, store = loader.loads(SPEC), Store(url)
-    world = Scripted(spec, START)
+    world, present = Scripted(spec, START), None
     for first in range(0, cycles, 500):
         decided = []
         for number in range(first, first + 500):
             world.pass_time((seen := reading(number)).at)
-            decided.append((number, seen, [world.proposals.pop(each) for each in world.cycle([seen])]))
+            packed = baselines.pack_after("shop", seen, present)
+            polled, present = baselines.Polled(seen, packed), (packed.use, packed.baseline_content)
+            decided.append((number, polled, [world.proposals.pop(each) for each in world.cycle([seen])]))
         world.seen_by.clear()
         await store.write(Commit.UPKEEP, lambda tx, decided=decided: write(tx, decided))
     store.close()

@@ -5,6 +5,8 @@ The choice is made from the database alone, so processes that take turns at an a
 
 import asyncio
 import hashlib
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -12,6 +14,7 @@ import sqlalchemy as sa
 from standwatch.model import Observation, Reading, digest
 from standwatch.store import packing
 from standwatch.store.database import Store
+from standwatch.store.encoding import Encoded, encoded_list, to_json
 from standwatch.store.packing import Baseline
 from standwatch.store.tables import BASELINES
 from standwatch.store.transaction import Tx
@@ -19,6 +22,7 @@ from standwatch.store.transaction import Tx
 _LONGEST_USE = (
     86400  # seconds. A baseline outlives the retention of the reading it was made from by this much
 )
+_FEW, _FEW_BYTES = 12, 4000
 _ROW_BYTES = 200  # what a baseline takes besides its content: its id, in the row and in the index
 _CONTENT = sa.select(BASELINES.c.content).where(BASELINES.c.id == sa.bindparam("id"))
 _IS_STORED = _CONTENT.with_only_columns(BASELINES.c.id)
@@ -44,16 +48,16 @@ class Packed(NamedTuple):
 
 class Polled(NamedTuple):
     reading: Reading
-    packed: Packed | None = None
-    """None if it has no observations to store."""
+    stored: Packed | Encoded = Encoded("[]")
+    """Its observations, ready for the write."""
 
 
 async def pack(store: Store, agent: str, reading: Reading) -> Polled:
     """It only reads. `readings.add_polled` stores the result."""
-    if not reading.observations:
-        return Polled(reading)
+    if (plain := _as_json(reading.observations)) is not None:
+        return Polled(reading, plain)
     present = await store.read(lambda tx: _present(tx, agent, reading.source))
-    return Polled(reading, await asyncio.to_thread(_pack, agent, reading, present))
+    return Polled(reading, await asyncio.to_thread(pack_after, agent, reading, present))
 
 
 def note_use(tx: Tx, agent: str, source: str, packed: Packed) -> None:
@@ -77,17 +81,25 @@ class Unpacker:
         return self._last[source][1].unpack(packed)
 
 
+def _as_json(observations: Sequence[Observation]) -> Encoded | None:
+    """For a reading so small that unpacking it would take longer than parsing it. JSON would lose a NaN's bits."""
+    if len(observations) > _FEW or any(math.isnan(each.value or 0) for each in observations):
+        return None
+    text = encoded_list(to_json(each.to_json()) for each in observations)
+    return text if len(text) <= _FEW_BYTES else None
+
+
 def _present(tx: Tx, agent: str, source: str) -> tuple[Use, bytes] | None:
     noted = tx.get(f"baseline:{agent}", source)
     content = noted and tx.execute(_CONTENT, {"id": noted["baseline"]}).scalar()
     return (Use(**noted), content) if content else None
 
 
-def _pack(agent: str, reading: Reading, present: tuple[Use, bytes] | None) -> Packed:
-    """Readings grow as the source drifts from its baseline.
+def pack_after(agent: str, reading: Reading, present: tuple[Use, bytes] | None) -> Packed:
+    """`present` has the source's baseline so far, with its content.
 
-    The mean size of a reading, the baseline's share included, falls until one is larger than that mean. So that
-    is when a new baseline begins.
+    Readings grow as the source drifts from its baseline. Their mean size, the baseline's share included, falls
+    until one is larger than that mean. So that is when a new baseline begins.
     """
     split = packing.split(reading.observations)
     if present and reading.at - present[0].since < _LONGEST_USE:

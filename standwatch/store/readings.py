@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from standwatch.model import Json, Observation, Reading
 from standwatch.store import baselines
-from standwatch.store.baselines import Polled
+from standwatch.store.baselines import Packed, Polled
 from standwatch.store.tables import READINGS, StoredReading
 from standwatch.store.transaction import Tx
 
@@ -51,11 +51,13 @@ def add(tx: Tx, rows: Sequence[dict[str, Json]]) -> None:
 
 def add_polled(tx: Tx, agent: str, run_id: str, purpose: str, found: Sequence[Polled]) -> None:
     rows = []
-    for reading, packed in found:
+    for reading, stored in found:
         rows.append(row(agent, run_id, purpose, replace(reading, observations=())))
-        if packed is not None:
-            baselines.note_use(tx, agent, reading.source, packed)
-            rows[-1] |= {"observations": None, "baseline": packed.use.baseline, "packed": packed.content}
+        if isinstance(stored, Packed):
+            baselines.note_use(tx, agent, reading.source, stored)
+            rows[-1] |= {"observations": None, "baseline": stored.use.baseline, "packed": stored.content}
+        else:
+            rows[-1]["observations"] = stored
     add(tx, rows)
 
 

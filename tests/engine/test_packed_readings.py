@@ -106,6 +106,9 @@ async def test_readings_come_back_from_the_store_a_backtests_history_and_a_backu
                 Reading(source, float(at), error="down") if at == 7 else Reading(source, float(at), seen)
             )
             await keep(rig, kept[-1])
+    for source, value in (("cpu", -0.0), ("disk", -float("nan"))):
+        kept.append(Reading(source, 19.5, (Observation("alone", value=value),)))
+        await keep(rig, kept[-1])
     kept.append(Reading("cpu", 20.0, (Observation("as a release stored it", value=1.0),)))
     await rig.store.write(
         Commit.OBSERVE, lambda tx: readings.add(tx, [readings.row("shop", "run", "rules", kept[-1])])
@@ -144,7 +147,7 @@ async def test_a_baseline_stays_while_a_reading_needs_it_and_then_goes(rig, targ
 
 
 async def test_a_baseline_that_is_deleted_between_packing_and_the_write_is_stored_again(rig):
-    reading = Reading("cpu", rig.now, (Observation("cpu", value=1.0),))
+    reading = Reading("cpu", rig.now, (Observation("cpu", value=1.0),) * 20)
     first = await keep(rig, reading, run_id=None)
     second = await baselines.pack(rig.store, "shop", reading)
     rig.now += 60
@@ -152,7 +155,7 @@ async def test_a_baseline_that_is_deleted_between_packing_and_the_write_is_store
     await rig.store.write(
         Commit.OBSERVE, lambda tx: readings.add_polled(tx, "shop", "run", "rules", [second])
     )
-    assert second.packed.use.baseline == first.packed.use.baseline
+    assert second.stored.use.baseline == first.stored.use.baseline
     assert await stored(rig) == [exact(reading)]
 
 
@@ -187,7 +190,7 @@ def test_a_noisy_gauge_takes_under_eight_bytes_whatever_else_its_source_puts_in_
 
 
 async def test_a_retry_and_a_backtest_see_what_the_run_saw(rig, target):
-    target.readings["/cpu"] = [{"pod": "a", "cpu": 90.1}, {"pod": "b", "cpu": 10}]
+    target.readings["/cpu"] = [{"pod": "a", "cpu": 90.1}, *({"pod": f"b{n}", "cpu": n} for n in range(19))]
     target.answer = lambda call: 400
     await rig.serve(agent(target, polled=True))
     run = await rig.run()
@@ -196,4 +199,4 @@ async def test_a_retry_and_a_backtest_see_what_the_run_saw(rig, target):
     retried = await controls.retry(rig.engine, run["actions"][0]["id"], by="ana")
     assert await stored(rig, retried) == await stored(rig, run["id"]) != []
     totals = backtest.from_store(rig.spec, rig.url, 0).totals
-    assert (totals["observations"], totals["unchanged"], totals["added"]) == (2, 1, 0)
+    assert (totals["observations"], totals["unchanged"], totals["added"]) == (20, 1, 0)

@@ -18,7 +18,7 @@ from tests.harness.specs import agent, alert
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 each_case = pytest.mark.parametrize("begin", verifying.CASES)
-PODS = [f"web-{n}" for n in range(12)]
+PODS = [f"web-{n}" for n in range(14)]
 
 
 @pytest.fixture
@@ -93,6 +93,7 @@ async def test_actions_that_go_by_the_same_series_share_its_evaluation(rig, targ
     assert [what for what, _ in work].count("value < 80") == len(PODS)
 
 
+@on_sqlite
 @pytest.mark.parametrize("verify", [{}, {"condition": "value < 50"}], ids=["rule", "condition"])
 async def test_a_problem_that_comes_back_is_noticed_outside_the_lock(verify, rig, target, work):
     target.readings["/cpu"] = [{"pod": "a", "cpu": 90}]
@@ -112,7 +113,7 @@ async def test_a_problem_that_comes_back_is_noticed_outside_the_lock(verify, rig
 
 @on_sqlite
 async def test_a_recheck_and_a_retry_pack_and_evaluate_nothing_under_the_lock(rig, target, work):
-    target.readings["/cpu"] = [{"pod": "a", "cpu": 90}]
+    target.readings["/cpu"] = [{"pod": "a", "cpu": 90}, *({"pod": pod, "cpu": 10} for pod in PODS)]
     target.answer = lambda call: 400
     await rig.serve(agent(target, polled=True, mode="manual"))
     run = await rig.decide(await rig.run())
