@@ -108,7 +108,7 @@ class Engine:
         async def past_runs(limit: int, status: str | None) -> Sequence[Json]:
             def read(tx: Tx) -> list[Json]:
                 found = runs.page(tx, agent=spec.name, status=status, before=None, limit=limit)
-                return [views.run_view(tx, run, self.prefect_ui_url) for run in found]
+                return views.run_views(tx, found, self.prefect_ui_url)
 
             return await self.store.read(read)
 

@@ -99,14 +99,14 @@ async def claim_due(
     return [await _begin(engine, *each) for each in taken]
 
 
-async def claim(engine: Engine, run_id: str) -> Work | None:
+async def claim(engine: Engine, agent: str, run_id: str) -> Work | None:
     """Acquire one run, unless it is held. For a Prefect worker, where Prefect limits concurrency."""
 
     def claim_one(tx: Tx) -> tuple[Run, Lease] | None:
         run = runs.need(tx, run_id)
         return None if (run.lease_until or 0) > tx.now else _take(tx, engine, run)
 
-    taken = await engine.store.write(Commit.CLAIM, claim_one)
+    taken = await engine.store.write(Commit.CLAIM, claim_one, agent)
     return None if taken is None else await _begin(engine, *taken)
 
 
@@ -166,7 +166,7 @@ async def retry_later(work: Work, error: Exception) -> None:
 
     with contextlib.suppress(StoreUnavailable):  # then the lease runs out by itself
         if isinstance(error, StoreUnavailable):  # it keeps its slot, since it may have a call to recover
-            await work.engine.store.write(Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + 1))
+            await work.engine.store.write(Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + 1), work.run.agent)
         elif not await work.write(Commit.UPKEEP, back_off):
             await abandon(
                 work, secrets.mask(f"it failed {_MOST_FAILURES} times, last with: {describe(error)}")

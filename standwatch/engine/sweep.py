@@ -42,24 +42,24 @@ class Sweeper(Sweep):
         for agent in {each.agent for each in due if each.run_id not in self._under_way}:
             claimed, look = await self._claim_checks(agent), Look(self._engine)
             for run_id, steps in claimed.items():
-                self._start(run_id, self._check(run_id, steps, look))
-        for run_id in rollbacks:
+                self._start(run_id, self._check(agent, run_id, steps, look))
+        for run_id, agent in rollbacks.items():
             if f"undo {run_id}" not in self._under_way:
-                self._start(f"undo {run_id}", self._roll_back(run_id))
+                self._start(f"undo {run_id}", self._roll_back(agent, run_id))
 
-    async def _check(self, run_id: str, steps: list[StoredAction], look: Look) -> None:
+    async def _check(self, agent: str, run_id: str, steps: list[StoredAction], look: Look) -> None:
         await verify.check(self._engine, run_id, steps, look)
         ids = {each.proposal_id for each in steps}
         checked = await self._engine.store.read(lambda tx: proposals.among(tx, ids))
         if any(takes_back(step) for each in checked for step in next_steps(each)):
-            await self._roll_back(run_id)
+            await self._roll_back(agent, run_id)
 
-    async def _roll_back(self, run_id: str) -> None:
+    async def _roll_back(self, agent: str, run_id: str) -> None:
         """If an executor holds the run, it finds the rollback by itself."""
         if (
             self._engine.draining
             or not self._rolls_back()
-            or not (work := await leases.claim(self._engine, run_id))
+            or not (work := await leases.claim(self._engine, agent, run_id))
         ):
             return
         async with leases.keeping(work):

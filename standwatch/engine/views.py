@@ -1,7 +1,7 @@
 """Runs and actions as JSON: for the API, the CLI, the run files and a model's memory."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Json, Plan, Proposal, RunStatus, Step, digest
@@ -18,7 +18,16 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
 
 
 def run_view(tx: Tx, run: Run, prefect_ui_url: str) -> dict[str, Json]:
-    found = proposals.of_run(tx, run.id)
+    return run_views(tx, [run], prefect_ui_url)[0]
+
+
+def run_views(tx: Tx, shown: Sequence[Run], prefect_ui_url: str) -> list[dict[str, Json]]:
+    ids = [run.id for run in shown]
+    found, payloads = proposals.by_run(tx, ids), readings.payloads(tx, ids)
+    return [_run_view(run, found[run.id], payloads.get(run.id), prefect_ui_url) for run in shown]
+
+
+def _run_view(run: Run, found: Sequence[Proposal], payload: Json, prefect_ui_url: str) -> dict[str, Json]:
     counts = Counter(step.state.public for each in found for step in each.steps)
     left = sum(step.left_in_place for each in found for step in each.steps)
     failed = any(states.fails_its_run(step) for each in found for step in each.steps)
@@ -29,7 +38,7 @@ def run_view(tx: Tx, run: Run, prefect_ui_url: str) -> dict[str, Json]:
         "result": result(run, counts, left),
         "trigger": run.trigger,
         "by": run.by,
-        "payload": readings.payload(tx, run.id) or {},
+        "payload": payload or {},
         "ts": run.created,
         "finished": run.finished,
         "flow_run_id": run.flow_run_id,

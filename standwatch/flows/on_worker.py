@@ -45,7 +45,7 @@ async def _run(engine: Engine, agent: str, flow_run: FlowRun) -> State[Any]:
     run = await store.write(Commit.INTAKE, lambda tx: adoption.adopt(tx, spec, flow_run, ready=False), agent)
     if run is None:
         return Cancelled(name="Skipped", message="an earlier scheduled cycle is still under way")
-    while (work := await leases.claim(engine, run.id)) is None:
+    while (work := await leases.claim(engine, run.agent, run.id)) is None:
         await asyncio.sleep(0.25)
     held = Pass(work)
     try:

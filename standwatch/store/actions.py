@@ -28,7 +28,7 @@ _FAILS_RUN = (ACTIONS.c.state.in_(sorted(states.FAILS_RUN)) | ACTIONS.c.left_in_
 _FAILURES = sa.select(
     sa.func.count().filter(ACTIONS.c.left_in_place), sa.func.count().filter(_FAILS_RUN)
 ).where(_IN_RUN)
-_TO_ROLL_BACK = sa.select(ACTIONS.c.run_id).where(
+_TO_ROLL_BACK = sa.select(ACTIONS.c.run_id, ACTIONS.c.agent).where(
     ACTIONS.c.state.in_([S.ROLLBACK_PENDING, S.ROLLING_BACK]),
     (ACTIONS.c.agent + "").in_(sa.bindparam("agents", expanding=True)),
     ~sa.exists().where(RUNS.c.id == ACTIONS.c.run_id, RUNS.c.lease_until + 0 > sa.bindparam("now")),
@@ -100,15 +100,20 @@ def counts(tx: Tx, run_id: str) -> Counter[S]:
     return found
 
 
+def count_by_run(tx: Tx, run_ids: Collection[str]) -> Counter[str]:
+    query = sa.select(ACTIONS.c.run_id, sa.func.count()).where(ACTIONS.c.run_id.in_(run_ids))
+    return Counter(dict(tx.execute(query.group_by(ACTIONS.c.run_id)).all()))
+
+
 def failures(tx: Tx, run_id: str) -> tuple[int, bool]:
     """How many of the run's changes are left in place, and whether any step `fails_its_run`."""
     left, failing = tx.execute(_FAILURES, {"run": run_id}).one()
     return left, failing > 0
 
 
-def runs_to_roll_back(tx: Tx, agents: Collection[str]) -> set[str]:
-    """Those with a rollback to make or to recover, and no executor."""
-    return set(tx.execute(_TO_ROLL_BACK, {"now": tx.now, "agents": list(agents)}).scalars())
+def runs_to_roll_back(tx: Tx, agents: Collection[str]) -> dict[str, str]:
+    """Those with a rollback to make or to recover, and no executor, each with its agent."""
+    return dict(tx.execute(_TO_ROLL_BACK, {"now": tx.now, "agents": list(agents)}).all())
 
 
 def proposals_with(tx: Tx, public: S, limit: int) -> list[str]:

@@ -29,6 +29,7 @@ _ALL = (
 )
 _BY_IDS = _ALL.where(ACTIONS.c.proposal_id.in_(sa.bindparam("ids", expanding=True)))
 _OF_RUN = _ALL.where(ACTIONS.c.run_id == sa.bindparam("run"))
+_OF_RUNS = _ALL.where(ACTIONS.c.run_id.in_(sa.bindparam("runs", expanding=True)))
 _OPEN_IN_RUN = sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.run_id == sa.bindparam("run"), ACTIONS.c.open)
 _OPEN_OF_RUN = _OF_RUN.where(ACTIONS.c.proposal_id.in_(_OPEN_IN_RUN))
 _RUNBOOKS = sa.select(PROPOSALS.c.id, PROPOSALS.c.runbook).where(
@@ -117,6 +118,13 @@ def with_step(tx: Tx, action_id: str) -> Proposal | None:
 
 def of_run(tx: Tx, run_id: str) -> list[Proposal]:
     return _load(tx, _OF_RUN, {"run": run_id})
+
+
+def by_run(tx: Tx, run_ids: Collection[str]) -> dict[str, list[Proposal]]:
+    found: dict[str, list[Proposal]] = {run_id: [] for run_id in run_ids}
+    for proposal in _load(tx, _OF_RUNS, {"runs": list(run_ids)}):
+        found[proposal.run_id].append(proposal)
+    return found
 
 
 def origin(tx: Tx, proposal: Proposal, step: Step) -> tuple[Proposal, Step]:

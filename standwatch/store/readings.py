@@ -1,6 +1,6 @@
 """Everything that was observed, matched or not, with empty and failed reads. Backtests replay it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -18,12 +18,12 @@ _WITHOUT_PAYLOAD = sa.select(*(column for column in READINGS.c if column.name !=
 _OBSERVED_BY = _WITHOUT_PAYLOAD.where(
     READINGS.c.run_id == sa.bindparam("run"), READINGS.c.purpose.in_(OBSERVED)
 ).order_by(READINGS.c.seq)
-_PAYLOAD = (
-    sa.select(READINGS.c.payload)
-    .where(READINGS.c.run_id == sa.bindparam("run"))
-    .order_by(READINGS.c.seq)
-    .limit(1)
+_FIRST_OF_RUNS = (
+    sa.select(sa.func.min(READINGS.c.seq))
+    .where(READINGS.c.run_id.in_(sa.bindparam("runs", expanding=True)))
+    .group_by(READINGS.c.run_id)
 )
+_PAYLOADS = sa.select(READINGS.c.run_id, READINGS.c.payload).where(READINGS.c.seq.in_(_FIRST_OF_RUNS))
 
 
 def row(
@@ -81,7 +81,12 @@ def without_run(tx: Tx, agent: str, limit: int) -> list[tuple[str, Reading]]:
 
 
 def payload(tx: Tx, run_id: str) -> Json:
-    return tx.execute(_PAYLOAD, {"run": run_id}).scalar()
+    return payloads(tx, [run_id]).get(run_id)
+
+
+def payloads(tx: Tx, run_ids: Collection[str]) -> dict[str, Json]:
+    """The body that each run began with."""
+    return dict(tx.execute(_PAYLOADS, {"runs": list(run_ids)}).all())
 
 
 def payload_of(tx: Tx, seq: int | None) -> Json:

@@ -86,7 +86,7 @@ async def test_bad_input_gets_an_error_and_the_stream_goes_on(rig):
                 assert refused.close_code == 1008
         async with api.socket("?after=99") as socket:
             assert "no event 99" in (await take(socket))[0]["text"]
-            for message in ("{", b"\xff\x00", "[]", "[" * 1000, '{"type": "approve"}', "x" * 2_000_000):
+            for message in ("{", b"\xff\x00", "[]", "[" * 1000, '{"type": "approve"}', "x" * 1_000_000):
                 await socket.send(message)
                 assert (await take(socket))[0]["type"] == "error"
             await socket.send('{"type": "ping"}')

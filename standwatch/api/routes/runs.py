@@ -1,5 +1,6 @@
 """Reading runs, and deciding or cancelling them."""
 
+import itertools
 import json
 from typing import Annotated
 
@@ -12,7 +13,8 @@ from standwatch.engine import views
 from standwatch.model import Json, RunStatus
 from standwatch.people import approvals, controls
 from standwatch.people.approvals import NotFound
-from standwatch.store import runs
+from standwatch.store import actions, runs
+from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 router = APIRouter(tags=["Runs"])
@@ -44,14 +46,20 @@ async def list_runs(
     status: RunStatus | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     cursor: Annotated[int | None, Query(ge=0, lt=2**63, description="`next` of the page before.")] = None,
+    max_actions: Annotated[
+        int | None, Query(ge=1, description="End the page with the run that brings it to this many actions.")
+    ] = None,
 ) -> Response:
     """Newest first."""
     engine, name = service_of(request).engine, agent and spec_of(request, agent).name
 
     def read(tx: Tx) -> dict[str, Json]:
         found = runs.page(tx, agent=name or None, status=status, before=cursor, limit=limit + 1)
-        shown = [views.run_view(tx, run, engine.prefect_ui_url) for run in found[:limit]]
-        return {"runs": shown, "next": str(found[limit - 1].seq) if len(found) > limit else None}
+        shown = found[:limit] if max_actions is None else _holding(tx, found[:limit], max_actions)
+        return {
+            "runs": views.run_views(tx, shown, engine.prefect_ui_url),
+            "next": str(shown[-1].seq) if len(found) > len(shown) else None,
+        }
 
     return Response(json.dumps(await engine.store.read(read)), media_type="application/json")
 
@@ -72,6 +80,12 @@ async def cancel(request: Request, run_id: str) -> Response:
     body = await body_as(request, Reason)
     await controls.cancel(service_of(request).engine, run_id, by=caller_of(request).name, reason=body.reason)
     return await run_status(request, run_id)
+
+
+def _holding(tx: Tx, found: list[Run], most: int) -> list[Run]:
+    sizes = actions.count_by_run(tx, [run.id for run in found])
+    before = itertools.accumulate((sizes[run.id] for run in found), initial=0)
+    return [run for run, count in zip(found, before, strict=False) if count < most]
 
 
 async def _decide(request: Request, run_id: str, *, approve: bool) -> Response:

@@ -62,6 +62,8 @@ def _inflate(body: bytes, headers: Mapping[str, str], most: int) -> bytes:
 
 def text(body: bytes, content_type: str) -> str:
     """Unicode comes before the declared charset, since some clients say ISO-8859-1 whatever they send."""
+    if not body:  # the library would log that it could not decode it
+        return ""
     tried = [json.detect_encoding(body), *_LEGACY_CHARSET.findall(content_type)[:1], _ANY_BYTES]
     read = UnicodeDammit(body, user_encodings=tried)
     if read.original_encoding != _ANY_BYTES:
