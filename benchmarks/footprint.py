@@ -25,7 +25,7 @@ def main():
         served.wait(served.run(alert("first")))
         ours, prefect = megabytes(served)
         what = f"idle: {ours:.0f} MB and Prefect's {prefect:.0f} MB"
-        report.target(what, f"{ours + prefect:.0f} MB", "under 450 MB", ours + prefect < 450)
+        report.target(what, f"{ours + prefect:.0f} MB", "at most 420 MB", ours + prefect <= 420)
         sizes = []
         for stretch in range(STRETCHES):
             for run_id in [served.run(alert(f"{stretch}-{number}")) for number in range(RUNS)]:

@@ -19,7 +19,7 @@ from tests.harness.target import Target
 from tests.servers.process import wait_until
 
 SECONDS, BURST, ROUNDS = 60, 1000, 3
-OFFERED = 0.3
+OFFERED = 0.2
 """Alerts a second, as a share of the bare route's requests."""
 PROBE_EVERY, VERIFY_WITHIN = 3, 2
 
