@@ -5,7 +5,18 @@ import platform
 import subprocess
 import sys
 
-ALL = ["latency", "storm", "schedules", "scale_out", "growth", "disk", "footprint", "memory_search", "chat", "replay"]
+ALL = [
+    "latency",
+    "storm",
+    "schedules",
+    "scale_out",
+    "growth",
+    "disk",
+    "footprint",
+    "memory_search",
+    "chat",
+    "replay",
+]
 
 if unknown := set(sys.argv[1:]) - {*ALL, "soak"}:
     sys.exit(f"no benchmark {', '.join(unknown)}. Choose from: {', '.join(ALL)}, soak")

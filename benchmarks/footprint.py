@@ -1,6 +1,7 @@
-"""Resident memory of both processes: idle, and over a soak of runs."""
+"""Resident memory of both processes, idle and over a soak of runs; and ours at its peak, with large signals queued."""
 
 import sys
+import threading
 import time
 
 import psutil
@@ -9,6 +10,7 @@ from benchmarks.peers import contenders
 from benchmarks.report import Report
 from tests.harness.specs import alert
 from tests.harness.target import Target
+from tests.limits import capped
 
 STRETCHES, RUNS = 4, 500
 
@@ -16,6 +18,21 @@ STRETCHES, RUNS = 4, 500
 def megabytes(served):
     time.sleep(8)
     return [each.memory_info().rss / 1e6 for each in (psutil.Process(served.process.pid), *served.children())]
+
+
+def peak_with_large_signals():
+    """In MB. 150 signals of 3 MB come while every slot is busy, and are worked off after a kill."""
+    with Target() as target, contenders.standwatch(target) as contender:
+        served, release = contender.served, threading.Event()
+        target.answer = lambda call: release.wait(300) and 200
+        for number in range(150):
+            served.signal(alert(f"large-{number}", annotations={"log": "x" * 3_000_000}))
+        queueing = capped.peak(served.process.pid)
+        served.kill()
+        release.set()
+        served.start()
+        target.wait_for(150, timeout=300)
+        return max(queueing, capped.peak(served.process.pid)) / 1e6
 
 
 def main():
@@ -38,6 +55,8 @@ def main():
     growth = sizes[-1] / sizes[STRETCHES // 2 - 1] - 1
     report.target("growth over the soak's second half", f"{growth:.1%}", "under 2%", growth < 0.02)
     report.target("idle after the soak", f"{sizes[-1]:.0f} MB", "under 450 MB", sizes[-1] < 450)
+    peak = peak_with_large_signals()
+    report.target("peak with 150 signals of 3 MB", f"{peak:.0f} MB", "under 1 GiB", peak * 1e6 < capped.GIB)
     return report.missed
 
 

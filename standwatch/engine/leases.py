@@ -166,7 +166,9 @@ async def retry_later(work: Work, error: Exception) -> None:
 
     with contextlib.suppress(StoreUnavailable):  # then the lease runs out by itself
         if isinstance(error, StoreUnavailable):  # it keeps its slot, since it may have a call to recover
-            await work.engine.store.write(Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + 1), work.run.agent)
+            await work.engine.store.write(
+                Commit.UPKEEP, lambda tx: runs.renew(tx, work.lease, tx.now + 1), work.run.agent
+            )
         elif not await work.write(Commit.UPKEEP, back_off):
             await abandon(
                 work, secrets.mask(f"it failed {_MOST_FAILURES} times, last with: {describe(error)}")

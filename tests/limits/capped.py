@@ -20,21 +20,21 @@ COMMAND = [sys.executable, "-c", _LAUNCH]
 """SIGUSR1 shortens the time that a client may stall to one second, and SIGUSR2 restores it."""
 
 
-def _peak(pid):
+def peak(pid):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
 def _reset_peak(pid):
     Path(f"/proc/{pid}/clear_refs").write_text("5")
-    return _peak(pid)
+    return peak(pid)
 
 
 @contextlib.contextmanager
 def under_a_gibibyte(pid):
     _reset_peak(pid)
     yield
-    print(f"peak memory: {_peak(pid) >> 20} MiB")
-    assert _peak(pid) < GIB
+    print(f"peak memory: {peak(pid) >> 20} MiB")
+    assert peak(pid) < GIB
 
 
 @contextlib.contextmanager
@@ -42,5 +42,5 @@ def growing_by_under_half_a_gibibyte():
     """For the test's own process, whose size depends on the tests before it."""
     before = _reset_peak("self")
     yield
-    print(f"peak growth: {(_peak('self') - before) >> 20} MiB")
-    assert _peak("self") - before < GIB // 2
+    print(f"peak growth: {(peak('self') - before) >> 20} MiB")
+    assert peak("self") - before < GIB // 2

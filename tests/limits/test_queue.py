@@ -14,7 +14,7 @@ from standwatch.people import approvals
 from standwatch.policy.queueing import Queued, run_to_join, runs_to_start
 from standwatch.spec import limits
 from standwatch.store.tables import READINGS, RUNS
-from tests.harness.rig import execute
+from tests.harness.rig import Rig, execute
 from tests.harness.specs import agent, alert
 
 
@@ -187,3 +187,24 @@ async def test_groups_take_turns_at_an_actions_slots_and_a_cancelled_caller_keep
     await asyncio.wait(tasks)
     await call("c")
     assert "".join(order) == "aabaac"
+
+
+async def test_a_step_whose_target_another_process_is_changing_waits_without_committing(
+    rig, target, tmp_path
+):
+    release, commits = threading.Event(), []
+    target.answer = lambda call: release.wait(30) and 200
+    await rig.serve(agent(target, action={"target": "the-one"}))
+    other = await Rig(rig.url, tmp_path).serve(agent(target, action={"target": "the-one"}))
+    await rig.start(alert("a"))
+    first = asyncio.create_task(rig.settle())
+    await asyncio.to_thread(target.wait_for, 1)
+    await other.start(alert("b"))
+    other.store.fault_point = commits.append
+    second = asyncio.create_task(other.settle())
+    await asyncio.sleep(1)
+    assert (len(target.calls), commits.count("plan:after")) == (1, 1)
+    release.set()
+    await asyncio.gather(first, second)
+    await other.close()
+    assert [call.body["pod"] for call in target.calls] == ["a", "b"]

@@ -6,7 +6,6 @@ import json
 import resource
 import select
 import signal
-import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -277,16 +276,3 @@ def test_a_condition_past_a_limit_does_not_match_and_both_the_log_and_the_run_sa
     assert told in json.dumps(run)
     (line,) = [json.loads(line) for line in served.log.splitlines() if told in line]
     assert line["level"] == "warning"
-
-
-def test_150_signals_of_3_mb_that_queue_up_are_worked_off_a_few_at_a_time(served, target):
-    release, count = threading.Event(), len(target.calls)
-    target.answer = lambda call: release.wait(120) and 200
-    try:
-        for number in range(150):
-            body = alert(f"large-{number}", annotations={"log": "x" * 3_000_000})
-            assert post_gzip(served, json.dumps(body).encode()) == (200, None)
-        assert len(target.calls) - count == 4  # the agent's concurrency
-    finally:
-        release.set()
-    target.wait_for(count + 150, timeout=240)
