@@ -21,7 +21,12 @@ export function RunsPage() {
     queryKey: ["runs", filter],
     initialPageParam: "",
     queryFn: ({ pageParam }) =>
-      get<{ runs: Run[]; next: string | null }>("/agent/logs", { ...filter, limit: 30, max_actions: 250, cursor: pageParam }),
+      get<{ runs: Run[]; next: string | null }>("/agent/logs", {
+        ...filter,
+        limit: 30,
+        max_actions: 250,
+        cursor: pageParam,
+      }),
     getNextPageParam: (page) => page.next,
   });
   const tools = (
