@@ -19,8 +19,8 @@ from tests.harness.target import Target
 from tests.servers.process import wait_until
 
 SECONDS, BURST, ROUNDS = 60, 1000, 3
-OFFERED = 0.2
-"""Alerts a second, as a share of the bare route's requests."""
+OFFERED = 0.13
+"""Alerts a second, as a share of the bare route's requests: just above the target for actions."""
 PROBE_EVERY, VERIFY_WITHIN = 3, 2
 
 

@@ -276,8 +276,18 @@ class Place:
     """Kept only where `verify.condition` needs them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class _Copyable:
+    def replace(self, **values: Any) -> Self:
+        """`dataclasses.replace` in a tenth of the time. Each event copies a step and its proposal several times."""
+        if not values.keys() <= vars(self).keys():
+            raise TypeError(f"{type(self).__name__} has no field {values.keys() - vars(self).keys()}")
+        copy = object.__new__(type(self))
+        object.__setattr__(copy, "__dict__", vars(self) | values)
+        return copy
+
+
+@dataclass(frozen=True)
+class Step(_Copyable):
     """One step of a proposal. The API calls it an action."""
 
     id: str
@@ -343,8 +353,8 @@ class Step:
         return self.on_failure and self.workflow_step is not None
 
 
-@dataclass(frozen=True, slots=True)
-class Proposal:
+@dataclass(frozen=True)
+class Proposal(_Copyable):
     """One answer to one problem: its steps, what was shown, who decided and how it ended.
 
     A rule or a model gives the fields up to `seen_at`, and `policy.runbook.drafting` the steps and their terms.

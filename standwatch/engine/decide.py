@@ -162,7 +162,7 @@ def _only_observation(evaluated: Sequence[Reading]) -> Observation | None:
 
 
 async def _draft(work: Work, proposal: Proposal) -> Proposal:
-    signed = replace(proposal, sender=proposal.sender or work.run.by)
+    signed = proposal.replace(sender=proposal.sender or work.run.by)
     return await binding.resolve(work, drafting.outline(work.spec, signed, work.run.id))
 
 

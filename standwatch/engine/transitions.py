@@ -6,7 +6,6 @@ events and the messages to people can never disagree.
 
 import uuid
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from standwatch.model import ActionState as S
 from standwatch.model import Json, Proposal, RunStatus, Step
@@ -48,7 +47,7 @@ def send(tx: Tx, proposal: Proposal | str, event: events.Event) -> tuple[Proposa
     assert before is not None, "retention keeps open proposals"
     after, effects = machine.advance(before, event, StoredLedger(tx, before.agent, before.simulated), tx.now)
     if after.waiting and not (before.waiting or before.decisions):
-        after = replace(after, run_id=_run_not_yet_shown(tx, runs.need(tx, after.run_id)))
+        after = after.replace(run_id=_run_not_yet_shown(tx, runs.need(tx, after.run_id)))
     proposals.save(tx, before, after)
     _perform(tx, after, effects, (*effects.drafted, *effects.moved))
     return after, effects

@@ -245,7 +245,7 @@ def _step(row: Mapping[str, Any]) -> Step:
 def _step_row(step: Step) -> dict[str, Any]:
     plan = step.plan and _values(step.plan, Plan.__slots__)
     place = step.place and _values(step.place, Place.__slots__)
-    return _values(step, _STEP) | {"plan": plan, "place": place, "open": step.state in states.OPEN}
+    return vars(step) | {"plan": plan, "place": place, "open": step.state in states.OPEN}
 
 
 def _new_rows(proposal: Proposal, steps: Sequence[Step]) -> list[dict[str, Any]]:

@@ -178,7 +178,8 @@ class Http:
         skip_body = options.pop("skip_body", False)
         redirects = _REDIRECTS if options.pop("follow_redirects", not writes) else 0
         request = self._build(client, method, url, options)
-        name = f"{method} {request.url.copy_with(userinfo=b'', query=None, fragment=None)}"
+        path = request.url.raw_path.partition(b"?")[0]
+        name = f"{method} {request.url.scheme}://{(request.url.netloc + path).decode()}"
         if self._socket:
             name = f"{method} {request.url.path} on {self._socket}"
         response, body, whole = None, bytearray(), False

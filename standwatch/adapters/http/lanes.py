@@ -6,12 +6,17 @@ httpx's own pool polls every connection for every request, so with many at once 
 import contextlib
 import ssl
 from collections.abc import Iterator
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from http.cookiejar import CookieJar
 
 import httpx
 
 # A write on a connection that the server has just closed has an unknown outcome: expire them early.
 _POOL = httpx.Limits(max_keepalive_connections=4, keepalive_expiry=1.0)
+
+
+class _NoCookies(CookieJar):
+    def extract_cookies(self, response: object, request: object) -> None:
+        """The client is shared, so it keeps none."""
 
 
 class Lanes:
@@ -40,7 +45,7 @@ class Lanes:
             transport=direct,
             mounts=dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]")),  # never by proxy
             headers={"user-agent": "standwatch", "accept-encoding": "gzip"},
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),  # the client is shared: keep none
+            cookies=_NoCookies(),
         )
         self._all.append(client)
         return client

@@ -1,6 +1,6 @@
 """What the stages of one event work on: the proposal so far, and the effects so far."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -80,10 +80,10 @@ class Transition:
         return [step for step in self.proposal.steps if step.state in wanted]
 
     def set(self, **values: Any) -> None:
-        self.proposal = replace(self.proposal, **values)
+        self.proposal = self.proposal.replace(**values)
 
     def update(self, step: Step, **values: Any) -> Step:
-        changed = replace(step, **values)
+        changed = step.replace(**values)
         self.set(steps=tuple(changed if each.id == step.id else each for each in self.proposal.steps))
         return changed
 

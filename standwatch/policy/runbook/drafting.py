@@ -40,8 +40,7 @@ def outline(spec: Spec, proposal: Proposal, run_id: str = "") -> Proposal:
     parts = [_Outline(spec, steps).do(name, None) for name in proposal.actions]
     root = parts[0] if len(parts) == 1 else Node("list", parts=tuple(parts))
     earned = any(each.block.approval == "earned" for each in spec.actions_in(*proposal.actions))
-    return replace(
-        proposal,
+    return proposal.replace(
         id=steps[0].id if root.step else str(uuid.uuid4()),
         agent=spec.name,
         run_id=run_id,
@@ -66,7 +65,7 @@ def resolve(spec: Spec, proposal: Proposal, sources: rules.Sources, *, blind: bo
             found = (
                 _settle(spec, scopes, step, blind)
                 if scopes and step.place
-                else (replace(step, undecided=""), scope_of(spec, proposal, step, sources))
+                else (step.replace(undecided=""), scope_of(spec, proposal, step, sources))
             )
             if isinstance(found, _Items):
                 changed[step.id] = _expand(spec, step, found)
@@ -158,12 +157,12 @@ def _settle(spec: Spec, scopes: Scopes, step: Step, blind: bool) -> tuple[Step, 
         conditional = True
     except ExpressionError as error:  # to skip a change could be as wrong as to make it
         return unrunnable(Code.NO_DATA if step.changes else Code.CONDITION, f"cannot evaluate {error}")
-    settled = replace(step, undecided="when" if conditional else "")
+    settled = step.replace(undecided="when" if conditional else "")
     if step.undecided == "when":
         return settled, None
     try:
         if parent.kind != "each" or own.origin:
-            return replace(settled, approved=False), scopes.for_action(step)
+            return settled.replace(approved=False), scopes.for_action(step)
         items, most = scopes.items(step), spec.runbook_steps[parent.origin].block.max or 0
     except ExpressionError as error:
         if conditional or isinstance(error, NotYet):
@@ -187,7 +186,7 @@ def _settle(spec: Spec, scopes: Scopes, step: Step, blind: bool) -> tuple[Step, 
 def _unrunnable(step: Step, code: Code, reason: str, blind: bool) -> Step:
     if blind and code in (Code.BAD_ARGUMENTS, Code.NO_DATA):
         code, reason = Code.SIMULATION_MODE, "it depends on what an earlier step would find"
-    return replace(step, undecided="", code=code, reason=secrets.mask(reason))
+    return step.replace(undecided="", code=code, reason=secrets.mask(reason))
 
 
 def _expand(spec: Spec, stand_in: Step, found: _Items) -> tuple[Node, list[Step]]:
@@ -207,16 +206,15 @@ def _bind(
 ) -> tuple[Node | None, list[Step]]:
     if isinstance(binding, Exception):
         if step.undecided:  # its `when` may yet rule it out
-            return None, [replace(step, undecided="arguments")]
+            return None, [step.replace(undecided="arguments")]
         return None, [_unrunnable(step, Code.BAD_ARGUMENTS, describe(binding), blind)]
     verify = spec.actions[step.action].block.verify
     if step.place and verify and compiled(verify.condition or "true").uses("params"):
-        step = replace(step, place=replace(step.place, params=secrets.mask(scope["params"])))
+        step = step.replace(place=replace(step.place, params=secrets.mask(scope["params"])))
     if (package := binding.package) is None:
-        return None, [replace(step, target=_indexable(binding.targets[0] or ""))]
+        return None, [step.replace(target=_indexable(binding.targets[0] or ""))]
     steps = [
-        replace(
-            step,
+        step.replace(
             id=str(uuid.uuid4()),
             name=f"{step.name}/{inner.name}",
             type=inner.type,
@@ -258,8 +256,8 @@ def _with_changes(proposal: Proposal, changed: dict[str, tuple[Node | None, Sequ
         root = (root or Node("step", proposal.steps[0].id, name=proposal.actions[0])).rebuilt(regrouped)
         root = root.rebuilt(lambda node: replace(node, step=kept[node.step]) if node.step in kept else node)
     steps = [new for old in proposal.steps for new in (changed[old.id][1] if old.id in changed else [old])]
-    return replace(
-        proposal, runbook=root, steps=tuple(replace(s, id=kept[s.id]) if s.id in kept else s for s in steps)
+    return proposal.replace(
+        runbook=root, steps=tuple(s.replace(id=kept[s.id]) if s.id in kept else s for s in steps)
     )
 
 
@@ -270,8 +268,8 @@ def _with_targets(proposal: Proposal) -> Proposal:
         return proposal
     main = next((step for step in steps if step.changes or not step.place), steps[0])
     key = proposal.key or main.target or _indexable(as_text(dict(proposal.params)))
-    return replace(
-        proposal, key=key, steps=tuple(s if s.target else replace(s, target=_indexable(key)) for s in steps)
+    return proposal.replace(
+        key=key, steps=tuple(s if s.target else s.replace(target=_indexable(key)) for s in steps)
     )
 
 
