@@ -1,6 +1,7 @@
 """A minute of distinct alerts, each in a request of its own and each needing an HTTP action.
 
-They come faster than they can be acted on. Meanwhile another rule's signals, approvals and rollbacks are timed.
+They come faster than they can be acted on. In a second such minute, another rule's signals, approvals and rollbacks
+are timed.
 """
 
 import contextlib
@@ -98,20 +99,33 @@ def work_off(served, target, wanted):
     target.calls.clear()
 
 
-def sustained(contender, target, probed, rate):
-    """Actions a second while the storm lasted, how many alerts still waited at its end, and each probe's times."""
-    probes, over, sent = Probes(contender.served, probed), threading.Event(), pods("web", int(rate * SECONDS))
+def storm(contender, name, rate):
+    """Gives the seconds that it lasted, and the pods whose alerts were taken."""
+    sent = pods(name, int(rate * SECONDS))
+    seconds, refused = post_all(contender.port, contender.path, map(alert, sent), rate=rate)
+    return seconds, set(sent) - {body["alerts"][0]["labels"]["pod"] for body in refused}
+
+
+def sustained(contender, target, rate):
+    """Actions a second while a storm lasted, and how many alerts still waited at its end."""
+    seconds, taken = storm(contender, "web", rate)
+    made = len(target.calls)
+    work_off(contender.served, target, taken)
+    return made / seconds, len(taken) - made
+
+
+def probed_storm(contender, target, probed, rate):
+    """Each probe's times."""
+    probes, over = Probes(contender.served, probed), threading.Event()
     pauses = dict.fromkeys(("signal", "approval", "rollback"), PROBE_EVERY) | {"status": 0.25}
     with ThreadPoolExecutor(len(pauses)) as pool:
         took = {name: pool.submit(repeat, getattr(probes, name), each, over) for name, each in pauses.items()}
         try:
-            seconds, refused = post_all(contender.port, contender.path, map(alert, sent), rate=rate)
-            made = len(target.calls)
+            _, taken = storm(contender, "probed", rate)
         finally:
             over.set()
-    taken = set(sent) - {body["alerts"][0]["labels"]["pod"] for body in refused}
     work_off(contender.served, target, taken)
-    return made / seconds, len(sent) - made, {name: each.result() for name, each in took.items()}
+    return {name: each.result() for name, each in took.items()}
 
 
 def burst(contender, name):
@@ -143,11 +157,12 @@ def main():
         Target() as probed,
         contenders.standwatch(target, spec_with_probes(target, probed)) as contender,
     ):
-        actions, behind, took = sustained(contender, target, probed, bare * OFFERED)
+        actions, behind = sustained(contender, target, bare * OFFERED)
         intakes = []
         for name in map(str, range(ROUNDS)):
             intakes.append(burst(contender, name))
             work_off(contender.served, target, pods(name, BURST))
+        took = probed_storm(contender, target, probed, bare * OFFERED)
     intake = statistics.median(intakes)
     report.figure("bare route: requests a second", f"{bare:.0f}")
     report.figure(
