@@ -6,21 +6,20 @@ that follows it are one transaction. Writes that queue up share a commit.
 
 import asyncio
 import contextlib
-import queue
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 import structlog
 
 from standwatch.spec import secrets
 from standwatch.store import locks, migrate
+from standwatch.store.batches import Batches, Write
 from standwatch.store.commits import Commit, kill_if_asked
 from standwatch.store.connections import StoreUnavailable, connect
 from standwatch.store.transaction import Tx
@@ -28,19 +27,8 @@ from standwatch.store.transaction import Tx
 __all__ = ["Store", "StoreUnavailable", "connect"]
 
 T = TypeVar("T")
-_BATCH = 500
-_LINGER = 0.003
 _POSTGRES_WRITERS = 4
 log = structlog.get_logger()
-
-
-@dataclass
-class _Write:
-    name: Commit
-    work: Callable[[Tx], Any]
-    agent: str | None
-    proposal: str | None
-    done: Future[Any]
 
 
 class Store:
@@ -64,9 +52,7 @@ class Store:
             migrate.upgrade(tx.connection)
         if not self.postgres:
             self._file = path, path.stat().st_ino
-        self._queues: list[queue.SimpleQueue[_Write | None]] = [
-            queue.SimpleQueue() for _ in range(_POSTGRES_WRITERS if self.postgres else 1)
-        ]
+        self._queues = [Batches() for _ in range(_POSTGRES_WRITERS if self.postgres else 1)]
         self._places: dict[str | None, int] = {}
         self._writers = [
             threading.Thread(target=self._write_forever, args=[each], name="store-write", daemon=True)
@@ -111,13 +97,13 @@ class Store:
         done: Future[T] = Future()
         done.set_running_or_notify_cancel()  # a caller that stops waiting does not take its write back
         place = self._places.setdefault(agent, len(self._places) % len(self._queues))
-        self._queues[place].put(_Write(name, work, agent, proposal, done))
+        self._queues[place].put(Write(name, work, agent, proposal, done))
         return done
 
     def close(self) -> None:
         self._closed = True
         for each in self._queues:
-            each.put(None)
+            each.close()
         deadline = time.monotonic() + 10
         for writer in self._writers:
             writer.join(max(deadline - time.monotonic(), 0))
@@ -161,22 +147,11 @@ class Store:
                 f"the database is unavailable: {path} was deleted or replaced while in use"
             )
 
-    def _write_forever(self, waiting: queue.SimpleQueue[_Write | None]) -> None:
-        crowded = False
-        while True:
-            batch = [waiting.get()]
-            if crowded:  # in a storm, a moment's wait lets many more share the commit
-                time.sleep(_LINGER)
-            while len(batch) < _BATCH and not waiting.empty():
-                batch.append(waiting.get())
-            if writes := [write for write in batch if write is not None]:
-                # Any other write may end what `Tx.known` holds, so those go first.
-                self._commit(sorted(writes, key=lambda write: write.proposal is not None))
-            if len(writes) < len(batch):
-                return
-            crowded = len(writes) + waiting.qsize() > 2
+    def _write_forever(self, batches: Batches) -> None:
+        for writes in batches:
+            self._commit(writes)
 
-    def _commit(self, writes: list[_Write]) -> None:
+    def _commit(self, writes: list[Write]) -> None:
         """A write that raises aborts the transaction, so the batch is halved until that write is alone in it."""
         names = {write.name for write in writes}
         committed = False
