@@ -15,6 +15,7 @@ _CHEAP = limits.EXPRESSION_BYTES // 8
 _SHORTEST_ITEM = len("0, ")
 _ESCAPING = ("quote", "strings.quote")
 _BUILDING = {"_+_", *BUILDERS, *COPIES}
+_ITEM_OF_A_SPLIT = 32  # each character can become an item, which takes that many bytes
 _FEW_TIMES = 8
 _HUGE = 2**40
 
@@ -30,8 +31,6 @@ def is_cheap(program: Any, input_size: int) -> bool:
 
 def _built(node: Expr) -> int:
     """The sum of all intermediate results for a huge input. The library frees none before the end."""
-    if node.call.function == "split":  # each character can become an item, which takes 32 bytes
-        return 32 * _HUGE
     builds = node.HasField("comprehension") or node.call.function in _BUILDING or is_costly_search(node.call)
     return (_worst_case(node, _HUGE, {}) if builds else 0) + sum(map(_built, cel_syntax.children(node)))
 
@@ -45,6 +44,8 @@ def _worst_case(node: Expr, input_size: int, local: Mapping[str, int]) -> int:
     if node.HasField("comprehension"):
         return _worst_loop(node.comprehension, input_size, local)
     sizes = [_worst_case(child, input_size, local) for child in cel_syntax.children(node)]
+    if node.call.function == "split":
+        return sizes[0] * _ITEM_OF_A_SPLIT
     if node.call.function in BUILDERS or is_costly_search(node.call):
         return sizes[0] * max(sizes[1:], default=1)
     return sum(sizes) * (2 if node.call.function in _ESCAPING else 1)
