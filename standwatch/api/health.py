@@ -49,6 +49,8 @@ async def check(service: Service) -> Health:
                     kind, (*spec.actions, NOTIFY)
                 ):
                     found[prefix + part] = "ok" if seen["ok"] else seen["error"]
+            if aside := engine.set_aside.identities(spec):
+                found[f"{prefix}signals"] = f"set aside, after two deaths of the process: {', '.join(aside)}"
         return found
 
     database, sources = await intake_problem(service), {}

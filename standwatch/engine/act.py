@@ -7,12 +7,13 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from standwatch.engine import apply, views
+from standwatch.engine.slots import TargetLock
 from standwatch.engine.transitions import send
 from standwatch.engine.work import Work
 from standwatch.intake import set_aside
 from standwatch.model import ActionState as S
 from standwatch.model import Proposal, RunStatus, Step
-from standwatch.policy.machine import next_steps
+from standwatch.policy.machine import next_steps, takes_back
 from standwatch.policy.machine.events import Abandoned
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
@@ -29,12 +30,15 @@ async def act(work: Work, only: Callable[[Step], bool] = bool) -> None:
     async with _finishing(running):
         while True:
             busy = frozenset(running)
-            waits, idle = await store.read(lambda tx, busy=busy: _look(tx, work.run.id, busy))  # type: ignore[misc]
+            waits, rules, idle = await store.read(lambda tx, busy=busy: _look(tx, work.run.id, busy))  # type: ignore[misc]
             for proposal in idle:
                 if any(map(only, next_steps(proposal))) and not work.engine.draining:
                     running[proposal.id] = asyncio.create_task(_advance(work, proposal, only))
             if not running:
                 break
+            if rules and rules < set(work.run.rules or ()):
+                await work.write(Commit.UPKEEP, functools.partial(_narrow, work.run.id, rules))
+                work.run.rules = sorted(rules)
             if waits != waiting:
                 waiting, changed = waits, time.monotonic()
             elif (
@@ -43,6 +47,8 @@ async def act(work: Work, only: Callable[[Step], bool] = bool) -> None:
                 await work.write(Commit.UPKEEP, lambda tx: _show_waiting(tx, work.run.id))
             await asyncio.wait(running.values(), timeout=_LOOK_AGAIN)
             _collect(running)
+
+    await work.survived()
 
     def note(tx: Tx) -> None:
         run = runs.need(tx, work.run.id)
@@ -73,17 +79,19 @@ async def _advance(work: Work, proposal: Proposal, only: Callable[[Step], bool])
 
 
 async def _work_on(work: Work, proposal: Proposal, step: Step) -> None:
-    lock = asyncio.Lock()
+    engine, lock = work.engine, TargetLock()
     if step.changes:  # changes to one target queue; the store makes other processes' queue too
-        lock = work.engine.target_locks.setdefault(step.target, lock)
-    # What was approved, and a rollback, do not queue behind their own rule's storm.
-    group = proposal.rule, work.run.released, step.state
-    async with lock, work.engine.call_slots[proposal.agent, step.action].one_for(group):
+        lock = engine.target_locks.setdefault(step.target, lock)
+    first = takes_back(step) or step.approved
+    group = proposal.agent, proposal.rule, first, work.run.released
+    slots = engine.call_slots[proposal.agent, step.action]
+    async with lock.one_for(group, first=first), slots.one_for(group, first=first):
         if work.engine.set_aside.holds(work.spec, proposal.observation):
             await work.write(Commit.RECOVER, lambda tx: send(tx, proposal.id, Abandoned(set_aside.REASON)))
         elif not work.engine.draining:
             task = {S.PENDING: apply.start, S.APPLYING: apply.recover}.get(step.state, apply.roll_back)
             await work.watch(proposal, task(work, proposal, step))
+            await lock.leave_a_gap()
 
 
 @contextlib.asynccontextmanager
@@ -104,12 +112,19 @@ def _collect(running: dict[str, asyncio.Task[None]]) -> None:
         running.pop(name).result()
 
 
-def _look(tx: Tx, run_id: str, busy: frozenset[str]) -> tuple[int, list[Proposal]]:
-    """How many actions wait, and the open proposals that no task has. Mostly there are none to load."""
+def _look(tx: Tx, run_id: str, busy: frozenset[str]) -> tuple[int, set[str], list[Proposal]]:
+    """How many actions wait, the rules that have others open, and the open proposals that no task has."""
     open_steps = actions.open_steps(tx, run_id)
-    waits = sum(state == S.AWAITING_APPROVAL for _, state in open_steps)
-    idle = {proposal for proposal, state in open_steps if state != S.AWAITING_APPROVAL} - busy
-    return waits, [each for each in proposals.open_in_run(tx, run_id) if each.id in idle] if idle else []
+    going = [each for each in open_steps if each.state != S.AWAITING_APPROVAL]
+    idle = {each.proposal_id for each in going} - busy
+    found = [each for each in proposals.open_in_run(tx, run_id) if each.id in idle] if idle else []
+    return len(open_steps) - len(going), {each.rule for each in going if each.proposal_id in busy}, found
+
+
+def _narrow(run_id: str, rules: set[str], tx: Tx) -> None:
+    """Its other rules are done, so their next signals need not queue behind it."""
+    runs.update(tx, run_id, rules=sorted(rules))
+    tx.wakes = True
 
 
 def _show_waiting(tx: Tx, run_id: str) -> None:

@@ -103,7 +103,7 @@ def _without_set_aside(
         (purpose, replace(reading, observations=tuple(itertools.filterfalse(holds, reading.observations))))
         for purpose, reading in observed
     ]
-    return kept, [f"{rules.title(each)[:200]}: {set_aside.REASON}" for each in aside]
+    return kept, [f"{(rules.title(each) or each.identity)[:200]}: {set_aside.REASON}" for each in aside]
 
 
 async def _evaluate(work: Work, evaluated: Sequence[Reading], sources: rules.Sources) -> rules.Evaluation:

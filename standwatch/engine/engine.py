@@ -13,7 +13,7 @@ from typing import Any
 
 from standwatch.engine import views
 from standwatch.engine.advice import Advisor
-from standwatch.engine.slots import Slots
+from standwatch.engine.slots import Slots, TargetLock
 from standwatch.engine.transitions import note_editions
 from standwatch.intake.intake import Intake
 from standwatch.intake.markers import Markers
@@ -53,11 +53,11 @@ class Engine:
         self.set_aside = self.intake.set_aside
         self.draining = False
         """Once set, no further change starts in this process."""
-        self.target_locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self.target_locks: weakref.WeakValueDictionary[str, TargetLock] = weakref.WeakValueDictionary()
         self.served: defaultdict[str, dict[str, float]] = defaultdict(dict)
         """By agent and rule: when this process last started a run for it."""
         self.call_slots: defaultdict[tuple[str, str], Slots] = defaultdict(
-            lambda: Slots(limits.CALLS_AT_ONCE)
+            lambda: Slots(limits.CALLS_AT_ONCE, limits.SPARE_CALLS)
         )
         """By agent and action, so that one slow target holds up no other."""
         self.send_slots = asyncio.Semaphore(limits.SENDING_AT_ONCE)

@@ -47,6 +47,11 @@ class Work:
         """If the process dies in this job, that is counted against the proposal's signal."""
         return self.engine.set_aside.watch(self.spec, proposal.observation, job)
 
+    async def survived(self) -> None:
+        if self.engine.set_aside.suspects:
+            seen = [each for _, reading in await self.observed() for each in reading.observations]
+            await self.engine.set_aside.clear(self.spec, seen)
+
     async def observed(self) -> list[tuple[str, Reading]]:
         """What the run saw before it decided, each reading with its purpose."""
         found = await self.engine.store.read(lambda tx: readings.of_run(tx, self.run.id))

@@ -1,5 +1,6 @@
 """Creates our run for a flow run that Prefect started: by a schedule, the UI or the CLI."""
 
+import math
 import uuid
 
 from prefect.client.schemas.objects import FlowRun
@@ -11,6 +12,8 @@ from standwatch.spec.spec import Spec
 from standwatch.store import runs
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
+
+_SLOW_CYCLE = 3  # seconds of acting, after which the next cycle does not wait for it
 
 
 def run_of(tx: Tx, spec: Spec, flow_run: FlowRun) -> Run | None:
@@ -36,7 +39,9 @@ def adopt(tx: Tx, spec: Spec, flow_run: FlowRun, *, ready: bool = True) -> Run |
     """
     if (run := run_of(tx, spec, flow_run)) is not None:
         return run
-    if flow_run.auto_scheduled and runs.cycle_under_way(tx, spec.name):
+    # The guards keep a rule from repeating what is under way. Nothing keeps a model from proposing something like it.
+    acting_for = math.inf if spec.document.decide.llm else _SLOW_CYCLE
+    if flow_run.auto_scheduled and runs.cycle_under_way(tx, spec.name, acting_for):
         return None
     trigger = "schedule" if flow_run.auto_scheduled else "prefect"
     run = new_run(spec, trigger, trigger, _derived_id(flow_run))

@@ -1,7 +1,7 @@
 """Sets aside a signal that has killed the process twice, so that everything else can go on."""
 
 import functools
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 from standwatch.intake.markers import Markers
@@ -22,6 +22,8 @@ class SetAside:
     def __init__(self, store: Store, markers: Markers) -> None:
         self._store, self._markers = store, markers
         self._until: dict[str, float] = {}
+        self.suspects: set[str] = set()
+        """Those with one death."""
 
     def holds(self, spec: Spec, observation: Observation) -> bool:
         return bool(self._until) and self._until.get(_key(spec, observation), 0) > self._store.clock()
@@ -39,6 +41,19 @@ class SetAside:
             await self._store.write(Commit.RECOVER, functools.partial(_count, markers))
         deaths = await self._store.read(lambda tx: tx.values(_DEATHS))
         self._until = {key: times[-1] + _REMEMBERED for key, times in deaths.items() if len(times) > 1}
+        self.suspects = deaths.keys() - self._until.keys()
+
+    async def clear(self, spec: Spec, observations: Iterable[Observation]) -> None:
+        """A run has got through these, so an earlier death had another cause."""
+        for key in self.suspects.intersection(_key(spec, each) for each in observations):
+            self.suspects.discard(key)
+            await self._store.write(Commit.RECOVER, lambda tx, key=key: tx.put(_DEATHS, key, None))  # type: ignore[misc]
+
+    def identities(self, spec: Spec) -> list[str]:
+        """Of the agent's signals that are set aside."""
+        own = _key(spec, Observation())
+        held = (key for key, until in self._until.items() if until > self._store.clock())
+        return [key.removeprefix(own) for key in held if key.startswith(own)]
 
 
 def _key(spec: Spec, observation: Observation) -> str:

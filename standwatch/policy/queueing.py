@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from standwatch.spec import limits
 
+_KEPT_RUNS = 4
+
 
 @dataclass
 class Queued:
@@ -68,15 +70,19 @@ def runs_to_start(
 ) -> list[Queued]:
     """`ready` is oldest first. `served` says when each rule last had a run started.
 
-    A lane that has no run under way may start one beyond `concurrency`, unless that is 1.
+    A lane that has no run under way may start one beyond `concurrency`, unless that is 1. The last few of those
+    are kept for resumed runs, and for lanes none of whose rules is under way.
     """
     waiting, running, started = list(ready), list(held), []
     most = concurrency + limits.SPARE_RUNS * (concurrency > 1)
     while len(running) < most:
         lanes = {run.lane for run in running} if len(running) >= concurrency else set()
-        if not (may_start := [run for run in waiting if run.lane not in lanes]):
-            break
         under_way = Counter(rule for run in running for rule in run.rules or [""])
+        may_start = [run for run in waiting if run.lane not in lanes]
+        if len(running) >= max(most - _KEPT_RUNS, concurrency):
+            may_start = [run for run in may_start if run.resumed or run.rules.isdisjoint(under_way)]
+        if not may_start:
+            break
 
         def turn(run: Queued, under_way: Counter[str] = under_way) -> tuple[bool, tuple[int, float]]:
             return not run.resumed, min((under_way[rule], served.get(rule, 0)) for rule in run.rules or [""])

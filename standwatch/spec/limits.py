@@ -32,6 +32,7 @@ REPLY_ITEMS = 100_000  # in one read of an `http` source
 OUTPUT_BYTES = 64 * 1024  # what is kept of a command's output or a target's answer
 SIGNALS_PER_RUN = 250  # queued signals share a run until it holds this many
 CALLS_AT_ONCE = 16  # of one action in one process
+SPARE_CALLS = 16  # beyond those, for rules, approved steps and rollbacks that have none under way
 SENDING_AT_ONCE = 4  # calls of one process that have stored their intent and not yet left
 RUNBOOK_STEPS = 200  # in one proposal, with every `each` at its `max`
 RUNBOOK_ITEMS = 100  # the highest `max` of an `each`

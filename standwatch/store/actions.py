@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,7 +15,7 @@ from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, RUNS, StoredActio
 from standwatch.store.transaction import Tx, chunks
 
 _IN_RUN = ACTIONS.c.run_id == sa.bindparam("run")
-_OPEN_STEPS = sa.select(ACTIONS.c.proposal_id, ACTIONS.c.state).where(_IN_RUN, ACTIONS.c.open)
+_OPEN_STEPS = sa.select(*ACTIONS.c["proposal_id", "state", "rule"]).where(_IN_RUN, ACTIONS.c.open)
 _COUNTS = sa.select(ACTIONS.c.state, sa.func.count()).where(_IN_RUN).group_by(ACTIONS.c.state)
 CHECKS_AT_ONCE = 500
 _TO_CHECK = (
@@ -87,9 +88,9 @@ def shown_as(public: S) -> list[S]:
     return [state for state in S if state.public is public]
 
 
-def open_steps(tx: Tx, run_id: str) -> list[tuple[str, str]]:
-    """The proposal and the state of each open action."""
-    return [(row.proposal_id, row.state) for row in tx.execute(_OPEN_STEPS, {"run": run_id}).all()]
+def open_steps(tx: Tx, run_id: str) -> "Sequence[sa.Row[*tuple[Any, ...]]]":
+    """The `proposal_id`, `state` and `rule` of each open action."""
+    return tx.execute(_OPEN_STEPS, {"run": run_id}).all()
 
 
 def counts(tx: Tx, run_id: str) -> Counter[S]:
@@ -116,9 +117,10 @@ def runs_to_roll_back(tx: Tx, agents: Collection[str]) -> dict[str, str]:
     return dict(tx.execute(_TO_ROLL_BACK, {"now": tx.now, "agents": list(agents)}).all())
 
 
-def proposals_with(tx: Tx, public: S, limit: int) -> list[str]:
+def proposals_with(tx: Tx, agent: str | None, public: S, limit: int) -> list[str]:
     """The oldest proposals that have an action in this state."""
     query = sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.state.in_(shown_as(public)))
+    query = query if agent is None else query.where(ACTIONS.c.agent + "" == agent)
     return list(tx.execute(query.order_by(ACTIONS.c.seq).limit(limit)).scalars())
 
 

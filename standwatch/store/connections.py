@@ -1,6 +1,9 @@
 """Opens SQLite or PostgreSQL."""
 
+import contextlib
 import sqlite3
+import threading
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +14,31 @@ from standwatch.store.encoding import to_json
 
 class StoreUnavailable(Exception):
     """The database cannot be reached, or cannot take a write. The message says why."""
+
+
+class Files:
+    """SQLite goes on writing to a database or a log that has been deleted, and a crash then loses all of that."""
+
+    def __init__(self, path: Path) -> None:
+        self._connection = sqlite3.connect(path, check_same_thread=False)
+        self._connection.execute("PRAGMA schema_version")  # from now on SQLite itself does not remove the log
+        self._inodes = {each: each.stat().st_ino for each in (path, Path(f"{path.resolve()}-wal"))}
+        self._lock = threading.Lock()
+
+    def check(self) -> None:
+        for path, inode in self._inodes.items():
+            with contextlib.suppress(OSError):
+                if path.stat().st_ino == inode:
+                    continue
+            with self._lock, contextlib.suppress(sqlite3.Error):
+                self._connection.execute("PRAGMA wal_checkpoint(FULL)")  # saves what only a deleted log holds
+            raise StoreUnavailable(
+                f"the database is unavailable: {path} was deleted or replaced while in use. Restart Standwatch"
+            )
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
 
 
 def connect(address: str) -> sa.Engine:

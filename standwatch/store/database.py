@@ -21,7 +21,7 @@ from standwatch.spec import secrets
 from standwatch.store import locks, migrate
 from standwatch.store.batches import Batches, Write
 from standwatch.store.commits import Commit, kill_if_asked
-from standwatch.store.connections import StoreUnavailable, connect
+from standwatch.store.connections import Files, StoreUnavailable, connect
 from standwatch.store.transaction import Tx
 
 __all__ = ["Store", "StoreUnavailable", "connect"]
@@ -45,13 +45,13 @@ class Store:
         """Set once a damaged page has been met. Statements that do not touch it may still work."""
         self._readers = ThreadPoolExecutor(4, "store-read")
         self._closed = False
-        self._file: tuple[Path, int] | None = None
+        self._files: Files | None = None
         path = Path(self.database.url.database or "").absolute()
         self.was_emptied = not self.postgres and path.is_file() and path.stat().st_size == 0
         with self._transaction([None]) as tx:
             migrate.upgrade(tx.connection)
         if not self.postgres:
-            self._file = path, path.stat().st_ino
+            self._files = Files(path)
         self._queues = [Batches() for _ in range(_POSTGRES_WRITERS if self.postgres else 1)]
         self._places: dict[str | None, int] = {}
         self._writers = [
@@ -109,12 +109,15 @@ class Store:
             writer.join(max(deadline - time.monotonic(), 0))
         self._readers.shutdown(wait=False, cancel_futures=True)
         self.database.dispose()
+        if self._files:
+            self._files.close()
 
     @contextlib.contextmanager
     def _transaction(self, agents: Collection[str | None] = ()) -> Iterator[Tx]:
         """It writes for these agents. With none, it only reads."""
         try:
-            self._check_file()
+            if self._files:
+                self._files.check()
             with self.database.connect() as connection:
                 if not self.postgres:
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if agents else "BEGIN")
@@ -135,17 +138,6 @@ class Store:
             raise StoreUnavailable(secrets.mask(f"the database is unavailable: {cause}")) from error
         except sa.exc.TimeoutError as error:
             raise StoreUnavailable("the database is too slow to answer") from error
-
-    def _check_file(self) -> None:
-        """SQLite goes on writing to a file that has been deleted, and all of that is lost at the next start."""
-        if self._file is not None:
-            path, inode = self._file
-            with contextlib.suppress(OSError):
-                if path.stat().st_ino == inode:
-                    return
-            raise StoreUnavailable(
-                f"the database is unavailable: {path} was deleted or replaced while in use"
-            )
 
     def _write_forever(self, batches: Batches) -> None:
         for writes in batches:

@@ -70,11 +70,15 @@ def by_idempotency_key(tx: Tx, agent: str, key: str) -> Run | None:
     return tx.first(Run, RUNS.select().where(RUNS.c.agent == agent, RUNS.c.idempotency_key == key))
 
 
-def cycle_under_way(tx: Tx, agent: str) -> bool:
-    cycles = sa.select(RUNS.c.id).where(
+def cycle_under_way(tx: Tx, agent: str, acting_for: float) -> bool:
+    """One that decided more than `acting_for` seconds ago does not count."""
+    cycles = sa.select(RUNS.c.stages).where(
         RUNS.c.trigger == "schedule", ~RUNS.c.released, RUNS.c.agent + "" == agent
     )
-    return any(tx.execute(cycles.where(each).limit(1)).first() for each in (_IS_HELD, _IS_READY))
+    found = (
+        stages for each in (_IS_HELD, _IS_READY) for stages in tx.execute(cycles.where(each)).scalars().all()
+    )
+    return any(tx.now - stages.get("decide", {}).get("at", tx.now) <= acting_for for stages in found)
 
 
 def held(tx: Tx) -> list[Run]:

@@ -27,3 +27,18 @@ async def test_a_page_of_runs_takes_the_same_queries_however_long_and_can_end_at
         assert first["runs"] == made[:2]
         assert (await page(max_actions=1, cursor=first["next"]))["runs"] == made[2:3]
         assert await page(max_actions=9, cursor=first["next"]) == {"runs": made[2:], "next": None}
+
+
+async def test_approvals_can_be_listed_for_one_agent(rig, target):
+    for name in ("one", "two"):
+        await rig.serve(agent(target, mode="manual") | {"agent": {"name": name}})
+        await rig.run(alert("a"))
+    async with serve_api(rig) as api:
+        found = [
+            await api.http.get("/agent/approvals", params={"agent": name}) for name in ("", "two", "none")
+        ]
+    assert [[each["agent"] for each in reply.json()["waiting"]] for reply in found[:2]] == [
+        ["one", "two"],
+        ["two"],
+    ]
+    assert found[2].status_code == 404

@@ -89,3 +89,18 @@ async def test_a_run_whose_executor_keeps_dying_is_given_up(rig, target, deaths,
     run = await rig.wait(0, run_id)
     assert (run["status"], len(target.to("/fix"))) == (status, calls)
     assert any("died 5 times in a row" in each for each in told(target)) == (status == "failed")
+
+
+@pytest.mark.parametrize("survives", [True, False])
+async def test_a_death_is_forgotten_once_a_run_gets_through_the_same_series(
+    rig, target, survives, monkeypatch
+):
+    target.readings["/cpu"] = [{"pod": "a", "cpu": 1}]
+    await rig.serve(agent(target, polled=True))
+    marker = f"shop {rig.spec.version} cpu:cpu{{pod=a}}"
+    monkeypatch.setattr(Markers, "left_by_the_dead", lambda _: [marker])
+    await rig.engine.set_aside.count_deaths()
+    if survives:
+        await rig.run()
+    await rig.engine.set_aside.count_deaths()
+    assert rig.engine.set_aside.identities(rig.spec) == ([] if survives else ["cpu:cpu{pod=a}"])

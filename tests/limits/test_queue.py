@@ -1,6 +1,7 @@
 """The queue's limits, and its fairness between agents and between rules."""
 
 import asyncio
+import contextlib
 import random
 import threading
 
@@ -10,9 +11,12 @@ import sqlalchemy as sa
 from standwatch.engine import leases
 from standwatch.engine.slots import Slots
 from standwatch.intake.intake import Overloaded
+from standwatch.intake.storing import add_run, new_run
 from standwatch.people import approvals
 from standwatch.policy.queueing import Queued, run_to_join, runs_to_start
 from standwatch.spec import limits
+from standwatch.store import runs
+from standwatch.store.commits import Commit
 from standwatch.store.tables import READINGS, RUNS
 from tests.harness.rig import Rig, execute
 from tests.harness.specs import agent, alert
@@ -208,3 +212,69 @@ async def test_a_step_whose_target_another_process_is_changing_waits_without_com
     await asyncio.gather(first, second)
     await other.close()
     assert [call.body["pod"] for call in target.calls] == ["a", "b"]
+
+
+@contextlib.asynccontextmanager
+async def executing(rig, target):
+    """As an executor does. Calls about a pod whose name starts with `hung` get no answer until the block ends."""
+    release, passes = threading.Event(), []
+    target.answer = lambda call: ("hung" not in str(call.body) or release.wait(30)) and 200
+
+    async def dispatch():
+        while True:
+            passes.extend(asyncio.create_task(execute(work)) for work in await leases.claim_due(rig.engine))
+            await asyncio.sleep(0.02)
+
+    dispatching = asyncio.create_task(dispatch())
+    try:
+        yield lambda count, path: asyncio.to_thread(target.wait_for, count, path, 10)
+    finally:
+        release.set()
+        dispatching.cancel()
+        await asyncio.gather(*passes)
+
+
+async def test_a_rule_goes_on_although_its_alerts_also_match_a_rule_whose_target_hangs(rig, target):
+    spec = two_rules(target) | {"agent": {"name": "shop", "concurrency": 2}}
+    spec["decide"]["rules"][1]["condition"] = "true"
+    await rig.serve(spec)
+    async with executing(rig, target) as calls:
+        for number in range(1, 5):
+            await rig.submit(alert(f"hung-{number}"))
+            assert len(await calls(number, "/page")) == number
+
+
+async def test_one_rules_hung_calls_leave_room_for_another_rule_with_the_same_action(rig, target):
+    spec = two_rules(target)
+    spec["decide"]["rules"][1]["action"] = "fix"
+    await rig.serve(spec)
+    async with executing(rig, target) as calls:
+        await rig.submit(alert(*(f"hung-{number}" for number in range(20))))
+        await calls(limits.CALLS_AT_ONCE, "/fix")
+        await rig.submit(down("well"))
+        assert (await calls(limits.CALLS_AT_ONCE + 1, "/fix"))[-1].body == {"pod": "well"}
+
+
+async def test_an_approved_change_goes_before_the_others_that_queue_for_its_target(rig, target):
+    spec = two_rules(target, approval="required")
+    for action in spec["act"]["actions"].values():
+        action["target"] = "db"
+    await rig.serve(spec)
+    waiting = await rig.run(down("a"))
+    async with executing(rig, target) as calls:
+        await rig.submit(alert(*(f"hung-{number}" for number in range(5))))
+        await calls(1, "/fix")
+        await approvals.decide(rig.engine, waiting["id"], approvals.Decision(True, "ana", True))
+        await asyncio.sleep(0.5)
+    assert [call.path for call in target.calls[:3]] == ["/fix", "/page", "/fix"]
+
+
+async def test_a_cycle_whose_target_hangs_soon_stops_holding_up_the_next(rig, target):
+    target.readings["/cpu"] = [{"pod": "hung", "cpu": 99}]
+    await rig.serve(agent(target, polled=True))
+    await rig.store.write(Commit.INTAKE, lambda tx: add_run(tx, new_run(rig.spec, "schedule", "schedule")))
+    async with executing(rig, target) as calls:
+        await calls(1, "/fix")
+        assert await rig.store.read(lambda tx: runs.cycle_under_way(tx, "shop", 3))
+        rig.now += 4
+        assert not await rig.store.read(lambda tx: runs.cycle_under_way(tx, "shop", 3))

@@ -9,7 +9,7 @@ from standwatch.people import controls
 from standwatch.policy import rules
 from standwatch.rehearsal import cases, conditions
 from standwatch.rehearsal.explanation import explain
-from standwatch.store import hindsight, runs
+from standwatch.store import readings, runs
 from tests.harness.specs import agent, alert
 
 
@@ -69,8 +69,8 @@ async def test_signals_that_started_no_run_are_explained(rig, target):
     for body in (alert("web"), alert("web"), {"signal": "HighCpu"}, alert("web", status="resolved")):
         await rig.submit(body)
         await rig.wait(1)
-    stored = await rig.store.read(lambda tx: hindsight.without_run(tx, "shop", 10))
-    resolved, misspelt, repeated = [explain(cases.without_run(rig.spec, each)).summary for each in stored]
+    stored = await rig.store.read(lambda tx: readings.without_run(tx, "shop", 10))
+    resolved, misspelt, repeated = [explain(cases.without_run(rig.spec, *each)).summary for each in stored]
     assert "it is resolved, and the rule sees what is firing" in resolved
     assert 'name is "HighCpu"' in misspelt
     assert "a duplicate: the same signal came within 5m" in repeated

@@ -1,8 +1,13 @@
 """Damaged, deleted and empty databases."""
 
 import contextlib
+import shutil
 import sqlite3
 
+import pytest
+
+from standwatch.store.commits import Commit
+from standwatch.store.database import Store, StoreUnavailable
 from tests.harness.specs import agent, alert, telling, told
 from tests.servers.process import wait_until
 
@@ -84,3 +89,16 @@ def test_health_fails_while_someone_elses_prefect_answers_and_starts_no_run(serv
         change("DROP TRIGGER refuse")
     assert served.wait(run_id)["status"] == "completed"
     wait_until(lambda: served.get("/health").status_code == 200, "/health to recover")
+
+
+async def test_a_deleted_log_is_noticed_and_what_it_held_is_saved(tmp_path):
+    store = Store(f"sqlite:///{tmp_path}/a.db")
+    await store.write(Commit.CONTROL, lambda tx: tx.put("halt", "*", "on"))
+    (tmp_path / "a.db-wal").unlink()
+    with pytest.raises(StoreUnavailable, match=r"a\.db-wal was deleted"):
+        await store.write(Commit.CONTROL, lambda tx: tx.put("halt", "*", None))
+    shutil.copyfile(tmp_path / "a.db", tmp_path / "after-a-kill.db")
+    store.close()
+    restarted = Store(f"sqlite:///{tmp_path}/after-a-kill.db")
+    assert await restarted.read(lambda tx: tx.get("halt", "*")) == "on"
+    restarted.close()

@@ -61,18 +61,21 @@ async def outcomes(
 
 @router.get("/agent/approvals")
 async def approvals(
-    request: Request, run_id: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
+    request: Request,
+    agent: AgentName = None,
+    run_id: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> dict[str, Any]:
     """What needs a person. Each of `waiting` is one proposal, with the `plan_hash` that approves it.
 
     Its `steps` are those that wait. For a runbook, `runbook` has every step, with what the earlier ones found.
     """
-    engine = service_of(request).engine
+    engine, name = service_of(request).engine, spec_of(request, agent).name if agent else None
 
     def read(tx: Tx) -> dict[str, Json]:
-        waiting, total = proposals.queue(tx, run_id, limit)
+        waiting, total = proposals.queue(tx, name, run_id, limit)
         if run_id is None:
-            found = proposals.among(tx, actions.proposals_with(tx, ActionState.UNKNOWN, limit))
+            found = proposals.among(tx, actions.proposals_with(tx, name, ActionState.UNKNOWN, limit))
         else:
             found = proposals.open_in_run(tx, run_id)
         unknown = [
