@@ -237,6 +237,7 @@ async def executing(rig, target):
 async def test_a_rule_goes_on_although_its_alerts_also_match_a_rule_whose_target_hangs(rig, target):
     spec = two_rules(target) | {"agent": {"name": "shop", "concurrency": 2}}
     spec["decide"]["rules"][1]["condition"] = "true"
+    spec["act"]["actions"]["page"]["target"] = "pager"
     await rig.serve(spec)
     async with executing(rig, target) as calls:
         for number in range(1, 5):

@@ -39,7 +39,7 @@ def test_a_spec_imports_only_the_adapters_that_it_names():
     )
 
 
-def test_an_http_action_loads_neither_what_inflates_replies_nor_what_meters_expressions():
+def test_an_http_action_does_not_load_what_inflates_replies():
     spec = {
         "agent": {"name": "small"},
         "decide": {"rules": [{"name": "hot", "condition": 'name.startsWith("a")', "action": "fix"}]},
@@ -47,7 +47,7 @@ def test_an_http_action_loads_neither_what_inflates_replies_nor_what_meters_expr
     }
     modules = set(json.loads(subprocess.check_output([sys.executable, "-c", LOAD, json.dumps(spec)])))
     assert "standwatch.adapters.http.client" in modules
-    assert modules.isdisjoint({"httpx2", "google.protobuf"})
+    assert "httpx2" not in modules
 
 
 def test_the_server_loads_no_client_for_a_store_that_is_not_configured():

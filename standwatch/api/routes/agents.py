@@ -84,14 +84,13 @@ async def approvals(
             for step in each.steps
             if step.state.public is ActionState.UNKNOWN
         ]
+        counts = actions.count_by_agent(tx, ActionState.UNKNOWN).items()
         return {
             "now": tx.now,
             "waiting": [_approval_view(tx, engine, each) for each in waiting],
             "waiting_total": total,
             "unknown": unknown,
-            "unknown_total": len(unknown)
-            if run_id
-            else sum(actions.count_by_agent(tx, ActionState.UNKNOWN).values()),
+            "unknown_total": len(unknown) if run_id else sum(n for of, n in counts if name in (None, of)),
         }
 
     return await engine.store.read(read)
