@@ -159,6 +159,13 @@ class Plugin(Generic[C]):
                 if isinstance(argument, type) and issubclass(argument, Config):
                     cls.config_model = argument
 
+    @classmethod
+    def check(cls, keys: Mapping[str, Json], folder: Path) -> None:
+        """For `validate`: raises PluginError if it is certain to fail. It may read files, and calls no service.
+
+        `keys` are as written, with no expression filled in. `folder` is the spec's.
+        """
+
     def __init__(self, config: C, context: Context | None = None) -> None:
         self.config = config
         self.context = context or Context()

@@ -5,10 +5,14 @@ import importlib
 import os
 import pkgutil
 import sys
+from pathlib import Path
+from typing import Annotated, Any
 
 from cyclopts import App, CycloptsError, Parameter
 
 import standwatch
+
+_ENV_FILE = "Read variables from this file, unless the environment or a later --env-file sets them."
 
 
 class CommandError(Exception):
@@ -26,12 +30,32 @@ def build() -> App:
     for module in pkgutil.iter_modules(__path__):
         for command in getattr(importlib.import_module(f"{__name__}.{module.name}"), "COMMANDS", ()):
             app.command(command)
+
+    @app.meta.default
+    def with_env_files(
+        *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+        env_file: Annotated[tuple[Path, ...], Parameter(help=_ENV_FILE, show_default=False)] = (),
+    ) -> Any:
+        _read(env_file)
+        return app(tokens, exit_on_error=False)
+
     return app
+
+
+def _read(paths: tuple[Path, ...]) -> None:
+    for path in reversed(paths):
+        from standwatch.spec import env_files
+
+        try:
+            found = env_files.read(path)
+        except ValueError as error:
+            raise CommandError(str(error)) from None
+        os.environ.update({name: value for name, value in found.items() if not os.environ.get(name)})
 
 
 def main() -> None:
     try:
-        status = build()(exit_on_error=False)
+        status = build().meta(exit_on_error=False)
     except CycloptsError:
         status = 2
     except KeyboardInterrupt:

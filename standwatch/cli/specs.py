@@ -2,11 +2,17 @@
 
 import shutil
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from standwatch.cli import CommandError, output
 from standwatch.cli.serve import DEFAULT_SPEC
+
+if TYPE_CHECKING:
+    from standwatch.spec.faults import Fault
+    from standwatch.spec.spec import Spec
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -34,36 +40,34 @@ def init(folder: Path = Path(), /, *, template: str = "default") -> None:
     print(f"Next: standwatch serve {folder / DEFAULT_SPEC}")
 
 
-def validate(*specs: Path, json: bool = False) -> int:
+def validate(*specs: Path, json: bool = False, strict: bool = False) -> int:
     """Check agentspecs offline. Exits with 2 if there is a fault.
 
     Args:
         specs: Agentspec files. Default: agentspec.yaml.
         json: Print each spec as it was read, with its secrets masked.
+        strict: Exit with 2 for a warning too.
     """
-    from standwatch.adapters import notify
     from standwatch.spec import loader, warnings
     from standwatch.spec.faults import SpecError
 
-    loaded, faults = [], []
+    loaded, faults, doubts = [], [], []
     for path in specs or [DEFAULT_SPEC]:
         try:
-            loaded.append((path, loader.load(path / DEFAULT_SPEC if path.is_dir() else path)))
+            loaded.append((path, spec := loader.load(path / DEFAULT_SPEC if path.is_dir() else path)))
         except SpecError as error:
             faults += error.faults
+            continue
+        faults += warnings.failures(spec)
+        doubts += [*warnings.of(spec), *_unusable_urls(spec)]
+    for doubt in doubts:
+        print(warnings.line(doubt), file=sys.stderr)
+    if json and (faults or (strict and doubts)):
+        output.show_json({"faults": list(map(asdict, faults)), "warnings": list(map(asdict, doubts))})
     if faults:
-        if json:
-            output.show_json({"faults": [asdict(fault) for fault in faults]})
         raise SpecError(faults)
-    for path, spec in loaded:
-        for warning in warnings.of(spec):
-            print(f"{path}: warning: {warning}", file=sys.stderr)
-        for number, url in enumerate(spec.safety.notify, 1):
-            if url.strip() and (cause := notify.why_unusable(url)):
-                print(
-                    f"{path}: warning: safety.notify: entry {number} will get no message: {cause}",
-                    file=sys.stderr,
-                )
+    if strict and doubts:
+        return 2
     if json:
         output.show_json(loaded[0][1].shown if len(loaded) == 1 else [spec.shown for _, spec in loaded])
     for path, spec in () if json else loaded:
@@ -76,6 +80,15 @@ def validate(*specs: Path, json: bool = False) -> int:
             f"{path}: {spec.name} is valid ({', '.join(f'{n} {w}' + 's' * (n != 1) for w, n in counts.items())})"
         )
     return 0
+
+
+def _unusable_urls(spec: "Spec") -> Iterator["Fault"]:
+    from standwatch.adapters import notify
+
+    for index, url in enumerate(spec.safety.notify):
+        if url.strip() and (cause := notify.why_unusable(url)):
+            told = f"safety.notify: entry {index + 1} will get no message: {cause}"
+            yield spec.file.at(("safety", "notify", index), told)
 
 
 def schema() -> None:

@@ -40,7 +40,7 @@ async def decide(work: Work) -> None:
     evaluation = await _evaluate(work, evaluated, sources)
     proposals, notes = evaluation.proposals, [*aside, *evaluation.notes]
 
-    if work.run.report is None and rules.model_is_asked(spec, evaluated, sources):
+    if work.run.report is None and rules.model_is_asked(spec, evaluated, sources, work.engine.store.clock()):
         await _ask_model(work, [reading for _, reading in observed])
     advice = work.run.stages.get("advice", {})
     for wish in advice.get("proposals", ()):
@@ -163,7 +163,9 @@ def _only_observation(evaluated: Sequence[Reading]) -> Observation | None:
 
 async def _draft(work: Work, proposal: Proposal) -> Proposal:
     signed = proposal.replace(sender=proposal.sender or work.run.by)
-    return await binding.resolve(work, drafting.outline(work.spec, signed, work.run.id))
+    return await binding.resolve(
+        work, drafting.outline(work.spec, signed, work.engine.store.clock(), work.run.id)
+    )
 
 
 def _note_problems(

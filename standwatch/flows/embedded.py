@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 import certifi
 import structlog
 
+from standwatch.flows import prefect_internals
 from standwatch.people.access import Caller
 from standwatch.policy import retry
 from standwatch.spec import secrets
@@ -216,6 +217,7 @@ def configure_client(address: PrefectAddress, home: Path, *, own_server: bool) -
         host = urlsplit(address.api_url).hostname or ""
         known = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"{known},{host}" if known else host
+    prefect_internals.import_without_dotenv(home)
 
 
 def _lock(folder: Path) -> int:

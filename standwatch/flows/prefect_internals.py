@@ -13,6 +13,7 @@ import inspect
 import logging
 from collections.abc import Iterator
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
     from prefect.client.schemas.objects import FlowRun, State
 
 _QUICK_TASK = 1.0  # seconds
+
+
+def import_without_dotenv(empty_folder: Path) -> None:
+    """Prefect reads the working folder's `.env`, first as it is imported. That may be any program's, in any encoding."""
+    with contextlib.chdir(empty_folder):
+        from prefect.settings import sources
+
+    sources._read_dotenv_file = lambda path, encoding=None: {}
 
 
 async def run_flow(flow: "Flow[..., Any]", flow_run: "FlowRun", parameters: dict[str, Any]) -> "State[Any]":

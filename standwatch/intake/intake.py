@@ -161,7 +161,7 @@ class Intake:
         self.set_aside.working_on(spec, observation)
         try:
             aside = self.set_aside.holds(spec, observation)
-            joins, names = Triage([], []) if aside else triage(spec, source, observation)
+            joins, names = Triage([], []) if aside else triage(spec, source, observation, self.store.clock())
         finally:
             self.set_aside.working_on(spec, None)
         mark = signals.mark_of(spec.name, observation, acted_on=bool(names) and not spec.simulated)

@@ -138,7 +138,7 @@ async def retry(engine: Engine, wanted: str, *, by: str, reason: str | None = No
         earlier = runs.need(tx, failed.run_id)
         why = f"{by} asked to try the run {earlier.id} again, from {start.name}"
         run = transitions.follow_up(tx, earlier, why, version=spec.version, trigger="retry", by=by)
-        retried = retrying.again(spec, failed, start, run.id)
+        retried = retrying.again(spec, failed, start, run.id, tx.now)
         carried = {old.id for old, new in zip(failed.steps, retried.steps, strict=True) if new.carried}
         send(tx, failed, events.Retried(start.id, run.id, by, reason, carried))
         transitions.add(tx, [retried], spec, ledger)

@@ -19,7 +19,13 @@ def is_exempt(spec: Spec, step: Step) -> bool:
 
 
 def reason_to_wait(
-    spec: Spec, proposal: Proposal, step: Step, plan: Plan | None, record: Record, sources: rules.Sources
+    spec: Spec,
+    proposal: Proposal,
+    step: Step,
+    plan: Plan | None,
+    record: Record,
+    sources: rules.Sources,
+    now: float,
 ) -> Status | None:
     """None if the step may go ahead alone. Without a plan, a condition on the plan cannot be evaluated."""
     safety = spec.safety
@@ -49,7 +55,9 @@ def reason_to_wait(
         known = {} if plan is None else {"before": plan.before, "after": plan.after, "amount": plan.amount}
         facts = {key: value for key, value in known.items() if value is not None} | {"target": step.target}
         try:
-            if compiled(approval.when).holds(scope_of(spec, proposal, step, sources) | {"plan": facts}):
+            if compiled(approval.when).holds(
+                scope_of(spec, proposal, step, sources) | {"plan": facts, "now": now}
+            ):
                 return wait(Code.APPROVAL_CONDITION, f"{approval.when} holds")
         except ExpressionError as error:
             return wait(Code.APPROVAL_CONDITION, f"cannot evaluate {error}")

@@ -33,7 +33,7 @@ def series_has_gone(
     if reading.error is not None:
         return _stale(Code.NO_DATA, f"{reading.source} could not be read again: {reading.error}")
     same = index.at(index.by_key(rule, sources).get(proposal.key, ()))
-    if any(_matches(rule, each, sources) for each in same):
+    if any(_matches(rule, each, sources, reading.at) for each in same):
         return None
     if same:
         seen = _seen(same[0], f"{rule.condition} no longer holds")
@@ -100,7 +100,7 @@ def judge_listed(
     known = {*index.with_identity(members), *index.with_labels(proposal.observation.labels)}
     for place in sorted(known.union(index.by_key(rule, {}).get(proposal.key, ()))):
         each = index.reading.observations[place]
-        if place in known or _matches(rule, each, {}):
+        if place in known or _matches(rule, each, {}, proposal.created):
             muted = ", though it is silenced or inhibited" if each.data["state"] == "suppressed" else ""
             return Finding("bad", f"the alert still fires{muted}")
     return None
@@ -132,8 +132,10 @@ class Verifier:
                 return _if_absent(proposal, reading, reading.source, proposal.key)
             return Finding("no data", f"{reading.source} has no data for {proposal.key}")
         condition = (spec.actions[step.action].block.verify or Verify()).condition
-        used = compiled(condition or "true").variables
-        own = {name: each for name, each in _own(proposal, step).items() if name in used}
+        used = compiled(condition or (rule.condition if rule else "true")).variables
+        own = {
+            name: each for name, each in _own(proposal, step, condition, reading.at).items() if name in used
+        }
         question = (reading.source, proposal.rule, condition, repr(own), picked)
         if (verdicts := self._known.get(question)) is None:
             findings = [_judge_one(rule, condition, own, each, sources) for each in index.at(picked)]
@@ -153,7 +155,9 @@ def contradicted(spec: Spec, earlier: Proposal, later: Proposal) -> frozenset[st
     if (step.verification and step.verification["source"]) != later.source:
         return frozenset()
     rule = spec.rules.get(later.rule)
-    finding = _judge_one(rule, verify.condition, _own(earlier, step), later.observation, {})
+    finding = _judge_one(
+        rule, verify.condition, _own(earlier, step, verify.condition, later.seen_at), later.observation, {}
+    )
     return frozenset([step.id] if finding.verdict == "bad" else [])
 
 
@@ -181,11 +185,15 @@ def _verify_before(spec: Spec, step: Step, later: Proposal) -> Verify | None:
     return spec.actions[step.action].block.verify if step.action in spec.actions else None
 
 
-def _own(proposal: Proposal, step: Step) -> dict[str, Json]:
-    """What a step's `verify.condition` sees besides the observation."""
+def _own(proposal: Proposal, step: Step, condition: str | None, read_at: float) -> dict[str, Json]:
+    """What a step's verification sees besides the observation.
+
+    The rule's own condition keeps the proposal's `now`, so that time alone verifies nothing.
+    """
+    now = read_at if condition else proposal.created
     if step.place is None:
-        return {"params": proposal.params}
-    return {"params": step.place.params, "item": step.place.item}
+        return {"now": now, "params": proposal.params}
+    return {"now": now, "params": step.place.params, "item": step.place.item}
 
 
 def _judge_one(
@@ -195,11 +203,12 @@ def _judge_one(
     observation: Observation,
     sources: rules.Sources,
 ) -> Finding:
+    now = own.get("now", 0)
     try:
         if condition:
-            good = compiled(condition).holds(rules.scope(observation, sources) | own)
+            good = compiled(condition).holds(rules.scope(observation, sources, now) | own)
         else:
-            good = rule is not None and rules.match(rule, observation, sources) is None
+            good = rule is not None and rules.match(rule, observation, sources, now) is None
     except ExpressionError as error:
         return Finding("no data", f"cannot evaluate {error}")
     if good:
@@ -238,9 +247,9 @@ def _stale(code: Code, reason: str) -> Status:
     return Status(ActionState.STALE, code, reason)
 
 
-def _matches(rule: Rule, observation: Observation, sources: rules.Sources) -> bool:
+def _matches(rule: Rule, observation: Observation, sources: rules.Sources, now: float) -> bool:
     try:
-        return rules.match(rule, observation, sources) is not None
+        return rules.match(rule, observation, sources, now) is not None
     except ExpressionError:
         return False
 

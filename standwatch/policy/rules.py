@@ -37,7 +37,9 @@ class Matches(NamedTuple):
     """In the spec's order: each observation that a rule matched, with its key, or why the rule could not tell."""
 
 
-def scope(observation: Observation, sources: Sources | None = None, params: Json = None) -> dict[str, Json]:
+def scope(
+    observation: Observation, sources: Sources | None, now: float, params: Json = None
+) -> dict[str, Json]:
     """What an expression can see."""
     return {
         "name": observation.name,
@@ -46,6 +48,7 @@ def scope(observation: Observation, sources: Sources | None = None, params: Json
         "value": observation.value,
         "data": observation.data,
         "sources": sources or {},
+        "now": now,
         "params": params or {},
     }
 
@@ -96,15 +99,17 @@ def identified(source: str, observation: Observation) -> Observation:
 def key_of(rule: Rule, observation: Observation, sources: Sources | None = None) -> str:
     if rule.key is None:
         return observation.identity
-    key = compiled(rule.key).evaluate(scope(observation, sources))
+    key = compiled(rule.key).evaluate(scope(observation, sources, now=0))  # a key cannot name it
     if key is None:
         raise ExpressionError(f"{rule.key}: gave null")
     return shorten(as_text(key))
 
 
-def match(rule: Rule, observation: Observation, sources: Sources | None = None) -> str | None:
+def match(rule: Rule, observation: Observation, sources: Sources, now: float) -> str | None:
     """The problem's key if the rule matches, else None. Raises ExpressionError if it cannot tell."""
-    if observation.status != rule.status or not compiled(rule.condition).holds(scope(observation, sources)):
+    if observation.status != rule.status or not compiled(rule.condition).holds(
+        scope(observation, sources, now)
+    ):
         return None
     if observation.no_data and not _ASKS_FOR_NO_DATA.search(rule.condition):
         raise ExpressionError("its sender had no data")
@@ -139,7 +144,9 @@ def _find(index: RuleIndex, reading: Reading, sources: Sources, watch: Watch) ->
         watch(observation)
         for place in index.to_evaluate(observation):
             try:
-                outcome: str | ExpressionError | None = match(index.rules[place], observation, sources)
+                outcome: str | ExpressionError | None = match(
+                    index.rules[place], observation, sources, reading.at
+                )
             except ExpressionError as error:
                 outcome = ExpressionError(str(error))  # without the traceback, which holds on to every frame
             if outcome is not None:
@@ -197,12 +204,12 @@ def _why(rule: Rule, observation: Observation) -> str:
     return f"{seen} ({condition} {held})" if summarised else f"{seen}, so {condition} {held}"
 
 
-def model_is_asked(spec: Spec, readings: Sequence[Reading], sources: Sources) -> bool:
+def model_is_asked(spec: Spec, readings: Sequence[Reading], sources: Sources, now: float) -> bool:
     llm = spec.document.decide.llm
     if llm is None or llm.when is None:
         return llm is not None
     firing = [each for reading in readings for each in reading.observations if each.status == "firing"]
-    return any(is_true(llm.when, each, sources) for each in firing or [Observation()])
+    return any(is_true(llm.when, each, sources, now) for each in firing or [Observation()])
 
 
 def sources_needed(spec: Spec, delivered: Iterable[str]) -> list[str]:
@@ -213,9 +220,9 @@ def sources_needed(spec: Spec, delivered: Iterable[str]) -> list[str]:
     return [name for name in spec.polled if name in named or "*" in named]
 
 
-def is_true(condition: str, observation: Observation, sources: Sources) -> bool:
+def is_true(condition: str, observation: Observation, sources: Sources, now: float) -> bool:
     """False too if it cannot be evaluated."""
     try:
-        return compiled(condition).holds(scope(observation, sources))
+        return compiled(condition).holds(scope(observation, sources, now))
     except ExpressionError:
         return False

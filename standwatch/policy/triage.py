@@ -19,23 +19,23 @@ class Triage(NamedTuple):
     """Those that may match it, in the spec's order, and then `MODEL`. With none, it is not worth a run."""
 
 
-def triage(spec: Spec, source: str, signal: Observation) -> Triage:
+def triage(spec: Spec, source: str, signal: Observation, now: float) -> Triage:
     """Evaluates each condition at most once."""
     found, index = Triage([], []), spec.rule_index(source)
     joins = signal.status == "firing" and not signal.no_data and (signal.alert or not signal.episode)
     for rule in index.may_hold(signal):
-        if _may_hold(rule.condition, signal):
+        if _may_hold(rule.condition, signal, now):
             found.rules.append(rule.name)
             if joins and not rules.looks_at_sources(rule):
                 with contextlib.suppress(ExpressionError):
                     found.problems.append((rule.name, rules.key_of(rule, signal)))
     llm = spec.document.decide.llm
-    if llm is not None and signal.status == "firing" and _may_hold(llm.when or "true", signal):
+    if llm is not None and signal.status == "firing" and _may_hold(llm.when or "true", signal, now):
         found.rules.append(MODEL)
     if not found.rules:  # a rule for another name can still find this signal in `sources`
         found.rules.extend(rule.name for rule in index.reading_sources[signal.status][:1])
     return found
 
 
-def _may_hold(condition: str, signal: Observation) -> bool:
-    return bool(compiled(condition).sources) or rules.is_true(condition, signal, {})
+def _may_hold(condition: str, signal: Observation, now: float) -> bool:
+    return bool(compiled(condition).sources) or rules.is_true(condition, signal, {}, now)

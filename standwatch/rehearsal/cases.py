@@ -80,7 +80,10 @@ def of_sample(
         context, holds = [each for found in latest for each in found], tx.get("holds", spec.name) or {}
         marks_of = {
             signals.mark_of(spec.name, each): signals.current_mark(
-                tx, spec.name, each, acted_on=bool(triage(spec, source, each).rules) and not spec.simulated
+                tx,
+                spec.name,
+                each,
+                acted_on=bool(triage(spec, source, each, now).rules) and not spec.simulated,
             )
             for each in seen
         }
@@ -143,7 +146,7 @@ def _foresee(
     wish: Proposal,
 ) -> list[ActionVerdict]:
     """`begun` holds the problems for which this sample has already proposed something."""
-    proposal, problem = world.draft(spec, wish, sources), (wish.rule, wish.key)
+    proposal, problem = world.draft(spec, wish, sources, now), (wish.rule, wish.key)
     first, twice = proposal.steps[0].id, problem in begun
     repeat = Status(
         S.BLOCKED, Code.OPEN_ACTION, "an action for this problem is already open: this sample proposes it too"

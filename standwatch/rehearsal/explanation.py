@@ -101,7 +101,7 @@ def explain(case: Case) -> Explanation:
     )
     notes = [*case.notes, *(f"No rule reads {source}." for source in unread)]
     if (llm := spec.document.decide.llm) is not None:
-        asked = rules.model_is_asked(spec, case.readings, sources)
+        asked = rules.model_is_asked(spec, case.readings, sources, case.at)
         notes.append(
             "The model is asked too." if asked else f"The model is not asked: {llm.when} does not hold."
         )
@@ -148,7 +148,7 @@ def _judge(
 ) -> ObservationVerdict:
     title, condition = rules.title(seen)[:300] or "an observation", rule.condition.strip()
     try:
-        key = rules.match(rule, seen, sources)
+        key = rules.match(rule, seen, sources, reading.at)
     except ExpressionError as error:
         return ObservationVerdict(title, "error", f"cannot evaluate {error}")
     if seen.status != rule.status:
@@ -176,7 +176,7 @@ def _judge(
 def _in_full(
     case: Case, rule: Rule, seen: Observation, verdict: ObservationVerdict, sources: rules.Sources
 ) -> ObservationVerdict:
-    scope = rules.scope(seen, sources)
+    scope = rules.scope(seen, sources, case.at)
     verdict = replace(verdict, values=conditions.values(f"{rule.condition}\n{rule.key or ''}", scope))
     if verdict.verdict == "matched":
         proposal = Proposal(

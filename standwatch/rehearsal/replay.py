@@ -176,7 +176,7 @@ class Replay(World):
         self._undecided.pop(run.cycle.run_id or "", None)
         real, added = comparison.real_proposals(run.cycle), []
         for each in run.proposals:
-            drafted = draft(self.spec, each, run.sources)
+            drafted = draft(self.spec, each, run.sources, self.now)
             rows = same.pop(0) if (same := real.get((each.rule, each.key))) else []
             paired = self._with_recorded_steps(drafted, rows)
             self._compared[drafted.id] = run, rows

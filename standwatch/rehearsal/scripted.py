@@ -89,7 +89,7 @@ class Scripted(World):
         sources = {**self._sources(), **rules.sources_of(readings)}
         evaluation = rules.evaluate(self.spec, readings, sources, self.holds)
         self.notes += evaluation.notes
-        drafts = [draft(self.spec, each, sources) for each in (*evaluation.proposals, *wishes)]
+        drafts = [draft(self.spec, each, sources, self.now) for each in (*evaluation.proposals, *wishes)]
         read = {each.source for each in readings if each.source in self.spec.polled and each.error is None}
         judged = {rule.name for name in read for rule in self.spec.rules_by_source.get(name, ())}
         self._matching = {each for each in self._matching if each[0] not in judged - set(evaluation.errors)}
@@ -220,7 +220,7 @@ class Scripted(World):
         for members in self._members.values() if counts and status != "firing" else ():
             if members.pop(subject, False) is not False and status == "no_data":
                 members[subject] = None
-        for problem in triage(self.spec, source, signal).problems if counts else ():
+        for problem in triage(self.spec, source, signal, self.now).problems if counts else ():
             self._join(problem, subject)
         return counts
 

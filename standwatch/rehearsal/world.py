@@ -22,8 +22,8 @@ from standwatch.rehearsal.ledger import MemoryLedger
 from standwatch.spec.spec import ActionSpec, Spec
 
 
-def draft(spec: Spec, proposal: Proposal, sources: rules.Sources) -> Proposal:
-    return resolve(spec, drafting.outline(spec, proposal), sources)
+def draft(spec: Spec, proposal: Proposal, sources: rules.Sources, now: float) -> Proposal:
+    return resolve(spec, drafting.outline(spec, proposal, now), sources)
 
 
 def resolve(spec: Spec, proposal: Proposal, sources: rules.Sources, *, blind: bool = False) -> Proposal:

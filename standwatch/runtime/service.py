@@ -148,8 +148,8 @@ class Service:
     async def _serve(self, spec: Spec, by: str = "standwatch") -> None:
         await self.engine.store.write(Commit.UPKEEP, lambda tx: retention.note_guards(tx, spec))
         await self.engine.serve(spec, by=by)
-        for warning in warnings.of(spec):
-            log.warning(warning, agent=spec.name)
+        for warning in await asyncio.to_thread(lambda: warnings.failures(spec) + warnings.of(spec)):
+            log.warning(str(warning), agent=spec.name)
 
     def _start(self, cleanup: contextlib.ExitStack) -> None:
         engine = self.engine

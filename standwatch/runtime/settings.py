@@ -1,5 +1,6 @@
 """What is read from the environment. docs/operations.md lists it for users."""
 
+import os
 from pathlib import Path
 from typing import Literal, Self
 
@@ -7,8 +8,10 @@ from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from standwatch.fields import Duration
-from standwatch.spec import secrets
+from standwatch.spec import env_files, secrets
 from standwatch.spec.faults import StartupError
+
+_MAY_BE_MOUNTED = ("STANDWATCH_TOKENS", "DATABASE_URL", "REDIS_URL", "PREFECT_API_AUTH_STRING")
 
 
 class Settings(BaseSettings):
@@ -44,10 +47,15 @@ class Settings(BaseSettings):
     @classmethod
     def read(cls, spec_folder: Path = Path()) -> Self:
         try:
+            for name in _MAY_BE_MOUNTED:
+                if (value := env_files.mounted(name, os.environ)) is not None:
+                    os.environ[name] = value  # adapters and Prefect read some of them too
             settings = cls()
         except ValidationError as error:
             first = error.errors()[0]
             raise StartupError(f"STANDWATCH_{str(first['loc'][0]).upper()}: {first['msg']}") from None
+        except ValueError as error:
+            raise StartupError(str(error)) from None
         settings.home = (settings.home or spec_folder / ".standwatch").expanduser().absolute()
         for url in (settings.database_url, settings.redis_url, settings.prefect_api_url):
             secrets.register_url_password(url or "")

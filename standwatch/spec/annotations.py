@@ -30,20 +30,22 @@ def strings(
         yield place, str(data), marks
 
 
-def spelled_out(data: Any, annotation: Any) -> Any:
-    """A copy in which `1.10` and `true` are text wherever only text will do."""
+def spelled_out(
+    data: Any, annotation: Any, spellings: Mapping[Place, str] | None = None, place: Place = ()
+) -> Any:
+    """A copy in which `1.10`, `+7` and `True` are text, as they were typed, wherever only text will do."""
     options, _ = _options(annotation)
-    if isinstance(data, dict):
-        return {key: spelled_out(item, _child(options, key)) for key, item in data.items()}
-    if isinstance(data, list):
-        return [spelled_out(item, _child(options, index)) for index, item in enumerate(data)]
-    if (
-        isinstance(data, float | bool)
-        and str in options
-        and not {float, int, bool, Any}.intersection(options)
-    ):
-        return str(data).lower() if isinstance(data, bool) else str(data)
-    return data
+    if isinstance(data, dict | list):
+        items = data.items() if isinstance(data, dict) else enumerate(data)
+        spelled = {
+            key: spelled_out(item, _child(options, key), spellings, (*place, key)) for key, item in items
+        }
+        return spelled if isinstance(data, dict) else list(spelled.values())
+    if str not in options or {float, int, bool, Any}.intersection(options):
+        return data
+    if spellings and place in spellings:
+        return spellings[place]
+    return str(data).lower() if isinstance(data, bool) else str(data) if isinstance(data, float) else data
 
 
 def _guards_a_key(options: list[Any], depth: int = 4) -> bool:

@@ -53,7 +53,11 @@ def _listed(value: Any) -> Any:
 OneOrMany = BeforeValidator(_listed)
 CelText = Annotated[
     str,
-    BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
+    BeforeValidator(
+        lambda value: (
+            str(value).lower() if value in (True, False, "True", "False", "TRUE", "FALSE") else value
+        )
+    ),
     WithJsonSchema({"type": ["string", "boolean"], "format": "cel"}),
 ]
 Cel = Annotated[CelText, cel(expressions.RULE_VARIABLES)]

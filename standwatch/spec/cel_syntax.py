@@ -3,6 +3,7 @@
 The numbers are those of cel/expr/syntax.proto and checked.proto. A field that is left out here is kept as it came.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf import any_pb2, descriptor_pb2, message_factory
@@ -12,11 +13,11 @@ _SCALARS = {
     "bool": _Field.TYPE_BOOL,
     "int": _Field.TYPE_INT64,
     "str": _Field.TYPE_STRING,
+    "float": _Field.TYPE_DOUBLE,
     "bytes": _Field.TYPE_BYTES,
 }
 _MESSAGES = {
     "ParsedExpr": {"expr": (2, "Expr")},
-    "CheckedExpr": {"expr": (4, "Expr")},
     "Expr": {
         "constant": (3, "Constant"),
         "ident": (4, "Ident"),
@@ -26,11 +27,18 @@ _MESSAGES = {
         "struct": (8, "Struct"),
         "comprehension": (9, "Comprehension"),
     },
-    "Constant": {"bool": (2, "bool"), "int": (3, "int"), "str": (6, "str"), "bytes": (7, "bytes")},
+    "Constant": {
+        "null": (1, "int"),
+        "bool": (2, "bool"),
+        "int": (3, "int"),
+        "float": (5, "float"),
+        "str": (6, "str"),
+        "bytes": (7, "bytes"),
+    },
     "Ident": {"name": (1, "str")},
-    "Select": {"operand": (1, "Expr")},
+    "Select": {"operand": (1, "Expr"), "field": (2, "str"), "test_only": (3, "bool")},
     "Call": {"target": (1, "Expr"), "function": (2, "str"), "args": (3, "Expr[]")},
-    "List": {"elements": (1, "Expr[]")},
+    "List": {"elements": (1, "Expr[]"), "optional_indices": (2, "int[]")},
     "Struct": {"entries": (2, "Entry[]")},
     "Entry": {"key": (3, "Expr"), "value": (4, "Expr")},
     "Comprehension": {
@@ -63,9 +71,8 @@ Expr = Any
 
 
 def tree_of(program: Any) -> Any:
-    """Its `expr` is the root. Raises protobuf's DecodeError past a depth of 100 messages."""
-    packed = any_pb2.Any.FromString(program.serialize())
-    return _CLASSES[packed.TypeName()].FromString(packed.value)
+    """Of a program that was not checked. Its `expr` is the root. Raises protobuf's DecodeError past a depth of 100 messages."""
+    return _CLASSES["cel.expr.ParsedExpr"].FromString(any_pb2.Any.FromString(program.serialize()).value)
 
 
 def program_of(tree: Any, environment: Any) -> Any:
@@ -75,7 +82,7 @@ def program_of(tree: Any, environment: Any) -> Any:
     return environment.deserialize(packed.SerializeToString())
 
 
-def constant(value: bool | int | str) -> Expr:
+def constant(value: bool | int | float | str) -> Expr:
     return _Expr(constant={type(value).__name__: value})
 
 
@@ -106,3 +113,14 @@ def children(message: Any) -> list[Expr]:
             for each in [value] if hasattr(value, "ListFields") else value:
                 found += [each] if isinstance(each, _Expr) else children(each)
     return found
+
+
+def walk(node: Expr) -> Iterator[Expr]:
+    yield node
+    for child in children(node):
+        yield from walk(child)
+
+
+def text_of(node: Expr) -> str | None:
+    """If it is a string that is written out."""
+    return str(node.constant.str) if node.constant.HasField("str") else None

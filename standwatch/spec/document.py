@@ -14,12 +14,14 @@ from standwatch.plugin import missing_extra
 from standwatch.spec.background import BackgroundBlock
 from standwatch.spec.blocks import Cel, CelText, Name, OneOrMany, Period, PluginBlock, Zone, cel, positive
 from standwatch.spec.chat import Chat
-from standwatch.spec.expressions import APPROVAL_VARIABLES, RULE_VARIABLES, VERIFY_VARIABLES
+from standwatch.spec.expressions import APPROVAL_VARIABLES, KEY_VARIABLES, VERIFY_VARIABLES
 from standwatch.spec.llm import Llm
 from standwatch.spec.runbooks import RunbookBlock
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_WORDS = {"weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun"}
+_THROUGH = r"\s*(?:[-:\u2013]|\.\.| to )\s*"
 
 
 def _cron(text: str) -> str:
@@ -48,13 +50,29 @@ def _clock(text: str) -> str:
     return text
 
 
-def _day(text: Any) -> Any:
-    name = str(text).lower()
-    return name[:3] if name in DAYS + _DAY_NAMES else text
+def _days(given: Any) -> Any:
+    """Takes `mon-fri` and `sat, sun` too."""
+    found = []
+    for entry in given if isinstance(given, list) else [given]:
+        for word in re.split(r"\s*,\s*", _DAY_WORDS.get(str(entry).lower(), str(entry))):
+            ends = [name[:3] for name in re.split(_THROUGH, word.lower()) if name in DAYS + _DAY_NAMES]
+            if len(ends) in (1, 2) and len(ends) == len(re.split(_THROUGH, word.lower())):
+                first, last = DAYS.index(ends[0]), DAYS.index(ends[-1])
+                found += [DAYS[(first + later) % 7] for later in range((last - first) % 7 + 1)]
+            else:
+                raise ValueError(
+                    f'"{word}" is not a day. List them, as in [sat, sun], or give a range like mon-fri'
+                )
+    return found
 
 
 Clock = Annotated[str, AfterValidator(_clock)]
-Day = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], BeforeValidator(_day)]
+Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+_DAYS_SCHEMA = {
+    "type": ["array", "string"],
+    "items": {"type": "string"},
+    "examples": [["sat", "sun"], "mon-fri"],
+}
 
 
 class Identity(Config):
@@ -128,7 +146,7 @@ class Rule(Config):
     """The observations that the rule sees."""
     hold: Duration = Field(0, alias="for")
     """The condition must hold this long. For polled sources."""
-    key: Annotated[CelText, cel(RULE_VARIABLES, condition=False)] | None = None
+    key: Annotated[CelText, cel(KEY_VARIABLES, condition=False)] | None = None
     """What counts as the same problem. Default: the observation's identity."""
     cooldown: Duration = 300
     """The pause after an action, for each key."""
@@ -195,7 +213,9 @@ class Budget(Config):
 
 
 class Freeze(Config):
-    days: Annotated[list[Day], OneOrMany] = Field(default_factory=list)
+    days: Annotated[list[Day], BeforeValidator(_days), WithJsonSchema(_DAYS_SCHEMA)] = Field(
+        default_factory=list
+    )
     """The days on which the window starts. Default: every day."""
     start: Clock = Field("00:00", alias="from")
     end: Clock = Field("24:00", alias="to")

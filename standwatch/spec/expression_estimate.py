@@ -20,13 +20,13 @@ _FEW_TIMES = 8
 _HUGE = 2**40
 
 
-def is_proportional(program: Any) -> bool:
+def is_proportional(root: Expr) -> bool:
     """It builds only a few times its input, whatever the size of that. Most conditions and keys are so."""
-    return _built(cel_syntax.tree_of(program).expr) // _HUGE <= _FEW_TIMES
+    return _built(root) // _HUGE <= _FEW_TIMES
 
 
-def is_cheap(program: Any, input_size: int) -> bool:
-    return _worst_case(cel_syntax.tree_of(program).expr, input_size, {}) <= _CHEAP
+def is_cheap(root: Expr, input_size: int) -> bool:
+    return _worst_case(root, input_size, {}) <= _CHEAP
 
 
 def _built(node: Expr) -> int:

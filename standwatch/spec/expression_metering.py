@@ -15,15 +15,9 @@ _BATCH = 100
 _ADDITIONS_PER_CHARGE = 3  # to charge each partial sum would make the tree of a long one too deep
 
 
-def with_charges(program: Any, environment: Any) -> Any:
-    tree = cel_syntax.tree_of(program)
-    _rewrite(tree.expr)
-    return cel_syntax.program_of(tree, environment)
-
-
-def _rewrite(node: Expr) -> None:
+def add_charges(node: Expr) -> None:
     for child in cel_syntax.children(node):
-        _rewrite(child)
+        add_charges(child)
     function, args = node.call.function, node.call.args
     if node.HasField("comprehension"):
         _rewrite_loop(node.comprehension)

@@ -1,6 +1,5 @@
 """CEL, compiled once at load. Conditions, keys and `${{ … }}` all come through here."""
 
-import difflib
 import functools
 import logging
 import math
@@ -12,16 +11,27 @@ from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_optional, ext_strings
+from google.protobuf.message import DecodeError
 
 from standwatch.model import Json
-from standwatch.spec import expression_cost, limits
+from standwatch.spec import (
+    cel_syntax,
+    expression_cost,
+    expression_estimate,
+    expression_functions,
+    expression_meaning,
+    expression_messages,
+    expression_metering,
+    limits,
+)
+from standwatch.spec.expression_messages import STRING
 
-RULE_VARIABLES = ("name", "labels", "annotations", "value", "data", "sources")
+KEY_VARIABLES = ("name", "labels", "annotations", "value", "data", "sources")
+RULE_VARIABLES = (*KEY_VARIABLES, "now")
 VERIFY_VARIABLES = (*RULE_VARIABLES, "params", "item")
 ACTION_VARIABLES = (*VERIFY_VARIABLES, "steps")
 APPROVAL_VARIABLES = (*ACTION_VARIABLES, "plan")
 
-_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _SOURCE = re.compile(r"""(?<![\w.])sources\b(?:\.\??(\w+)\b(?!\()|\[\??\s*["']([^"']+)["']\s*\])?""")
 _STEP_BY_TEXT = re.compile(r"""(?<![\w.])steps\[(\??)\s*["'](\w+)["']\s*\]""")
@@ -29,10 +39,12 @@ _STEP_IN = re.compile(r"""["'](\w+)["']\s+in\s+steps\b(?![.\[])""")
 _STEP = re.compile(r"(has\(\s*)?(?<![\w.])steps\b(?:\.(\??)(\w+)\b(?!\()(\s*\))?)?")
 _STEP_FIELD = re.compile(r"(?<![\w.])steps\.\??\w+\.\??(\w+)\b(?!\()")
 _STEP_STATE = re.compile(r"""(?<![\w.])steps\.\w+\.state\s*[=!]=\s*["'](\w*)["']""")
-_CAUSE = re.compile(r"<input>:-?\d+:-?\d+: (.*)")
-_MIXED_COMPARISON = re.compile(r"'_([<>]=?|[=!]=)_' applied to '\((double, int|int, double)\)'")
-_MIXED_ARITHMETIC = re.compile(r"'_[-+*/]_' applied to '\((double, int|int, double)\)'")
-_MIXED_NUMBERS = "arithmetic cannot mix whole and decimal numbers. Write 2.0 for 2"
+_CAUSE = re.compile(r"<input>:(-?\d+):(-?\d+): (.*)")
+_MIXES_NUMBERS = re.compile(
+    r"'(_([-+*/%]|[<>]=?|[=!]=|\?_:)_|@in|math\.[a-zA-Z]+|timestamp)' applied to "
+    r"'\((bool, (?=\w+, ))?((list\()?(int|double|dyn)\)?(, )?)+\)'"
+)
+"""The checker objects to these. They are fine once the expression is rewritten."""
 _TOO_MANY_ITEMS = f"goes through {limits.EXPRESSION_ITERATIONS:,} items or more, all its loops together"
 _FAULT_CHARS = 300  # the library quotes a missing key, whatever its length
 _SECONDS_BETWEEN_WARNINGS = 60
@@ -45,32 +57,36 @@ class ExpressionError(ValueError):
 
 
 @functools.cache
-def _environment(variables: tuple[str, ...], *, strict: bool = False) -> Any:
+def _environment(variables: tuple[str, ...], *, checks: bool = False) -> Any:
+    """Only the one that `checks` knows types: an expression's `now` is a time, and is bound as seconds."""
     text = cel.Type.Map(cel.Type.STRING, cel.Type.STRING)
     types = {"name": cel.Type.STRING, "labels": text, "annotations": text}
-    if strict:
-        types["value"] = cel.Type.DOUBLE
+    types |= {"now": cel.Type.TIMESTAMP} if checks else {}
     return cel.NewEnv(
         # `value` may be null, and stand beside whole numbers, as in `value in [0, 1]`. So it is DYN.
         variables={name: types.get(name, cel.Type.DYN) for name in variables},
         extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_optional.ExtOptional()],
-        functions=expression_cost.FUNCTIONS,
+        functions=[*expression_cost.FUNCTIONS, *expression_functions.FUNCTIONS],
     )
 
 
 class Expression:
     def __init__(self, text: str, variables: tuple[str, ...] = RULE_VARIABLES) -> None:
         self.text = text.strip()
-        self._program = _compile(self.text, variables)
+        self.may_be_boolean = _check(self.text, variables) in (cel.Type.BOOL, cel.Type.DYN)
         self._environment = _environment(variables)
+        try:
+            self._program = cel_syntax.program_of(self.rewritten(), self._environment)
+        except (DecodeError, RuntimeError):
+            raise ExpressionError(
+                f"cannot read the expression `{self.text}`: it is nested too deeply"
+            ) from None
         self._may_grow = "(" in self.text or "+" in self.text  # only a call or a sum builds anything
         self._programs: dict[int, Any] = {}  # by the binary logarithm of the input's size
         self._warned_at = -math.inf
-        names = set(_NAME.findall(_STRING.sub("", self.text)))
+        names = set(_NAME.findall(STRING.sub("", self.text)))
         self.variables = tuple(name for name in variables if name in names)
-        if "value" in self.variables and _mixes_numbers(self.text, variables):
-            raise ExpressionError(f"cannot read the expression `{self.text}`: {_MIXED_NUMBERS}")
-        self._expects_null = "null" in names
+        self.expects_null = "null" in names
         self.sources: frozenset[str] = frozenset()
         """The sources that it reads; "*" stands for any."""
         if "sources" in self.variables:
@@ -86,7 +102,7 @@ class Expression:
             return {}
         dotted = _STEP_IN.sub(r"has(steps.\1)", _STEP_BY_TEXT.sub(r"steps.\1\2", self.text))
         found: dict[str, set[str]] = {}
-        for has, optional, name, closed in _STEP.findall(_STRING.sub('""', dotted)):
+        for has, optional, name, closed in _STEP.findall(STRING.sub('""', dotted)):
             how = "tests" if has and closed else "optional" if optional or not name else "needs"
             found.setdefault(name or "*", set()).add(how)
         return {
@@ -96,7 +112,7 @@ class Expression:
     @property
     def step_fields(self) -> set[str]:
         """As `output` in `steps.logs.output`."""
-        return set(_STEP_FIELD.findall(_STRING.sub('""', self.text))) if self.steps else set()
+        return set(_STEP_FIELD.findall(STRING.sub('""', self.text))) if self.steps else set()
 
     @property
     def step_states(self) -> set[str]:
@@ -113,9 +129,13 @@ class Expression:
             return True
         return False
 
-    @property
-    def may_be_boolean(self) -> bool:
-        return self._program.return_type() in (cel.Type.BOOL, cel.Type.DYN)
+    def tree(self) -> Any:
+        """As it was written. Each call gives a new one."""
+        return cel_syntax.tree_of(self._environment.compile(self.text, disable_check=True))
+
+    def rewritten(self) -> Any:
+        expression_meaning.rewrite((tree := self.tree()).expr)
+        return tree
 
     def evaluate(self, scope: Mapping[str, Json]) -> Json:
         return self._run({name: _to_cel(scope.get(name)) for name in self.variables})
@@ -128,7 +148,7 @@ class Expression:
         bound, lacking = {name: _to_cel(scope.get(name)) for name in self.variables}, None
         if "value" in bound:
             value = scope.get("value")
-            if value is None and not self._expects_null:
+            if value is None and not self.expects_null:
                 lacking = "the observation has no value"
             elif value is not None and math.isnan(value):
                 lacking = "the value is NaN"
@@ -154,21 +174,18 @@ class Expression:
         if failed and "Iteration budget exceeded" in str(value)[:_FAULT_CHARS]:
             raise self._past_a_limit(_TOO_MANY_ITEMS)
         if failed:
-            raise ExpressionError(f"{self.text}: {lacking or _evaluation_fault(str(value)[:_FAULT_CHARS])}")
+            cause = lacking or expression_messages.at_evaluation(str(value)[:_FAULT_CHARS])
+            raise ExpressionError(f"{self.text}: {cause}")
         return value if isinstance(value, (bool, str)) else _from_cel(value, self.text)
 
     def _program_for(self, bound: Mapping[str, Json]) -> Any:
         """The metered program, unless the input is too small to need it."""
         bits = len(repr(bound)).bit_length()
         if bits not in self._programs:
-            # Imported here, so that loading a spec does not load protobuf.
-            from google.protobuf.message import DecodeError
-
-            from standwatch.spec import expression_estimate
-
             try:
-                self._may_grow = not expression_estimate.is_proportional(self._program)
-                cheap = not self._may_grow or expression_estimate.is_cheap(self._program, 2**bits)
+                written = self.tree().expr
+                self._may_grow = not expression_estimate.is_proportional(written)
+                cheap = not self._may_grow or expression_estimate.is_cheap(written, 2**bits)
                 self._programs[bits] = self._program if cheap else self._metered
             except (DecodeError, RuntimeError):
                 raise self._past_a_limit("is nested too deeply for an input of this size") from None
@@ -176,9 +193,8 @@ class Expression:
 
     @functools.cached_property
     def _metered(self) -> Any:
-        from standwatch.spec import expression_metering
-
-        return expression_metering.with_charges(self._program, self._environment)
+        expression_metering.add_charges((tree := self.rewritten()).expr)
+        return cel_syntax.program_of(tree, self._environment)
 
     def _past_a_limit(self, excess: str) -> ExpressionError:
         """Also logs it, because some callers take any error for "does not match"."""
@@ -194,26 +210,18 @@ def compiled(text: str, variables: tuple[str, ...] = APPROVAL_VARIABLES) -> Expr
     return Expression(text, variables)
 
 
-def _compile(text: str, variables: tuple[str, ...]) -> Any:
-    environment = _environment(variables)
+def _check(text: str, variables: tuple[str, ...]) -> Any:
+    """The type of its result."""
     try:
-        return environment.compile(text)
+        return _environment(variables, checks=True).compile(text).return_type()
     except RuntimeError as error:
-        causes = _CAUSE.findall(str(error)) or str(error).splitlines()[:1]
-    for cause in causes:
-        if not _MIXED_COMPARISON.search(cause):
-            raise ExpressionError(_compile_fault(text, cause, variables))
-    # The evaluator compares a double with an int, as in `value * 2.0 > 3`. Only the checker objects.
-    return environment.compile(text, disable_check=True)
-
-
-def _mixes_numbers(text: str, variables: tuple[str, ...]) -> bool:
-    """`value * 2` compiles while `value` is DYN, and would then fail for every observation."""
-    try:
-        _environment(variables, strict=True).compile(text)
-    except RuntimeError as error:
-        return any(map(_MIXED_ARITHMETIC.search, _CAUSE.findall(str(error))))
-    return False
+        causes = _CAUSE.findall(str(error)) or [("1", "1", str(error))]
+    for line, column, cause in causes:
+        if not _MIXES_NUMBERS.search(cause):
+            place = sum(map(len, text.splitlines(keepends=True)[: int(line) - 1])) + max(int(column) - 1, 0)
+            fix = expression_messages.at_load(text, cause, place, variables)
+            raise ExpressionError(f"cannot read the expression `{text}`: {fix}")
+    return cel.Type.DYN
 
 
 def _to_cel(value: Json) -> Json:
@@ -245,30 +253,3 @@ def _from_cel(value: Any, text: str) -> Json:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     raise ExpressionError(f"{text}: gave a {type(value).__name__}, which is not a JSON value")
-
-
-def _compile_fault(text: str, cause: str, variables: tuple[str, ...]) -> str:
-    if unknown := re.match(r"undeclared reference to '([^']+)'", cause):
-        close = difflib.get_close_matches(unknown[1], variables, n=1)
-        hint = (
-            f'Did you mean "{close[0]}"?' if close else f"Quote text, or use one of: {', '.join(variables)}"
-        )
-        cause = f'unknown name "{unknown[1]}". {hint}'
-    elif "${{" in text:
-        cause = "write the expression here without ${{ }}"
-    elif _MIXED_ARITHMETIC.search(cause):
-        cause = _MIXED_NUMBERS
-    elif "(string, int)" in cause or "(string, double)" in cause:
-        cause = "compares text with a number. Labels are text: convert one with double(…)"
-    elif re.search(r"\s(and|or)\s|^not\s", text):
-        cause += ". CEL writes and, or and not as &&, || and !"
-    return f"cannot read the expression `{text}`: {cause}"
-
-
-def _evaluation_fault(raw: str) -> str:
-    if missing := re.search(r"Key not found in map : (.*)", raw):
-        return f"there is no key {missing[1]}"
-    cause = re.sub(r"^[A-Z_]+: ", "", raw)
-    if re.search(r"_[-+*/]_\((double, int64|int64, double)\)", cause):
-        return _MIXED_NUMBERS
-    return cause.replace("No matching overloads found :", "wrong type for")

@@ -65,14 +65,19 @@ class Faults:
     keys: Mapping[Place, tuple[int, int]] = field(default_factory=dict)
     values: Mapping[Place, tuple[int, int]] = field(default_factory=dict)
     found: list[Fault] = field(default_factory=list)
+    spellings: dict[Place, str] = field(default_factory=dict)
+    """Of the numbers and booleans that JSON would spell in another way."""
     _places: set[Place] = field(default_factory=set)
 
     def add(self, place: Place, message: str, *, at_key: bool = False) -> None:
         if place in self._places:  # a second fault in one value mostly follows from the first
             return
         self._places.add(place)
+        self.found.append(self.at(place, message, at_key=at_key))
+
+    def at(self, place: Place, message: str, *, at_key: bool = False) -> Fault:
         line, column = self.position(place, at_key=at_key)
-        self.found.append(Fault(self.file, line, column, secrets.mask(self._owner(place) + message)))
+        return Fault(self.file, line, column, secrets.mask(self._owner(place) + message))
 
     def add_within(self, base: Place, inner: Place, message: str) -> None:
         """`inner` is a place in the typed model, where a single entry has become a list."""

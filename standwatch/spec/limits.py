@@ -18,6 +18,7 @@ COMMAND_VALUES = 50_000  # JSON values in any other request's body
 NESTING = 32  # levels of JSON or YAML
 QUEUE_DEPTH = 10_000  # signals and runs of one agent that wait for an executor
 SPEC_BYTES = 4 * 1024 * 1024
+ENV_FILE_BYTES = 1024 * 1024  # an env file, or the file that VAR_FILE names
 SPEC_NODES = 200_000  # after YAML aliases are expanded
 SPEC_CHARS = 16_000_000  # of keys and values, after YAML aliases are expanded
 EXPRESSION_ITERATIONS = 10_000  # fixed in the CEL library

@@ -50,10 +50,12 @@ class _Loading:
         if not isinstance(faults.data, dict):
             faults.add((), 'an agentspec is a mapping that starts like "agent: {name: my-agent}"')
             faults.raise_any()
-        self.faults, self.path, self.environment = faults, path, environment
+        self.faults, self.path = faults, path
         self.context = {"folder": path.parent}
         self.written = _without_empty_sections(faults.data)
-        self.data = spelled_out(variables.expand(self.written, environment, faults), Document)
+        self.environment = variables.with_files(self.written, environment, faults)
+        expanded = variables.expand(self.written, self.environment, faults, path.parent)
+        self.data = spelled_out(expanded, Document, faults.spellings)
         self.secret: set[Place] = set()
         self.plugins: dict[Place, Any] = {}
         self.configs: dict[Place, Config] = {}
@@ -91,9 +93,20 @@ class _Loading:
             for place, step in steps_in(name, runbook)
         }
         alertmanager = _alertmanager(document.signals.alertmanager) if document.signals.alertmanager else None
-        stored = variables.for_storing(self.written, self.secret)
+        stored = variables.for_storing(self.written, self.data, self.secret)
         shown = variables.for_showing(self.data, self.secret)
-        spec = Spec(document, sources, actions, self.path, self.written, stored, shown, alertmanager, steps)
+        spec = Spec(
+            document,
+            sources,
+            actions,
+            self.path,
+            self.written,
+            stored,
+            shown,
+            alertmanager,
+            steps,
+            self.faults,
+        )
         runbook_checks.check(spec, self.faults)
         self.faults.raise_any()
         return spec
@@ -118,10 +131,18 @@ class _Loading:
             self.faults.add((*place, "type"), str(error))
             return
         model, engine_keys = found.config_model, keys_at(owner, ())
-        keys = spelled_out({key: value for key, value in block.items() if key not in engine_keys}, model)
+        keys = spelled_out(
+            {key: value for key, value in block.items() if key not in engine_keys},
+            model,
+            self.faults.spellings,
+            place,
+        )
         block |= keys
         self._note_secrets(keys, model, place)
-        late = self._compile(kind, place, keys | {"target": block.get("target")}, model)
+        changes = issubclass(found, plugin.Workflow) or (
+            issubclass(found, plugin.Action) and found.changes_with(keys)
+        )
+        late = self._compile(kind, place, keys | {"target": block.get("target")}, model, changes)
         try:
             self.configs[place] = model.model_validate(keys, context=self.context)
         except ValidationError as error:
@@ -131,7 +152,7 @@ class _Loading:
                     self.faults.add_detail(detail, model, place, engine_keys)
 
     def _compile(
-        self, kind: plugin.Kind, place: Place, keys: dict[str, Any], model: type[Config]
+        self, kind: plugin.Kind, place: Place, keys: dict[str, Any], model: type[Config], changes: bool
     ) -> set[Place]:
         self.templates[place], late = {}, set()
         for inner, text, marks in strings(keys, model):
@@ -140,7 +161,7 @@ class _Loading:
                 try:
                     if kind != "action":
                         raise ExpressionError("only an action's keys can hold ${{ … }}")
-                    self.templates[place][inner] = templates.parse(text, inner, marks)
+                    self.templates[place][inner] = templates.parse(text, inner, marks, changes=changes)
                 except ExpressionError as error:
                     self.faults.add((*place, *inner), f"{inner[0]}: {error}")
         return late

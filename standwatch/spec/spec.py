@@ -15,6 +15,7 @@ from standwatch.spec import templates
 from standwatch.spec.annotations import Place
 from standwatch.spec.document import ActionBlock, ApprovalWhen, Document, Rule, Safety, SourceBlock
 from standwatch.spec.expressions import Expression, ExpressionError, compiled
+from standwatch.spec.faults import Faults
 from standwatch.spec.rule_index import RuleIndex
 from standwatch.spec.runbooks import WAIT, RunbookBlock, StepSpec, origin_of, steps_in
 from standwatch.spec.templates import Template
@@ -93,6 +94,8 @@ class Spec:
     """`signals.alertmanager`, as a source that no rule sees."""
     runbook_steps: Mapping[str, StepSpec] = field(default_factory=dict)
     """Every step of every runbook, by its origin."""
+    file: Faults = field(default_factory=lambda: Faults(""), repr=False)
+    """Where each value stood, and how it was spelled."""
 
     @property
     def name(self) -> str:

@@ -21,6 +21,7 @@ _HOST_IS_FIXED = re.compile(r"https?://[^/?#]+[/?#]", re.IGNORECASE)
 class Template:
     parts: tuple[str | Expression, ...]
     in_url: bool = False
+    takes_null: bool = True
 
     @property
     def expressions(self) -> list[Expression]:
@@ -28,11 +29,17 @@ class Template:
 
     def render(self, scope: Mapping[str, Json]) -> Json:
         if len(self.parts) == 1 and isinstance(self.parts[0], Expression):
-            return self.parts[0].evaluate(scope)
+            return self._value(self.parts[0], scope)
         return "".join(part if isinstance(part, str) else self._text(part, scope) for part in self.parts)
 
+    def _value(self, expression: Expression, scope: Mapping[str, Json]) -> Json:
+        value = expression.evaluate(scope)
+        if value is None and not (self.takes_null or expression.expects_null):
+            raise ExpressionError(f"{expression.text}: it is null")
+        return _with_whole_numbers(value)
+
     def _text(self, expression: Expression, scope: Mapping[str, Json]) -> str:
-        text = as_text(expression.evaluate(scope))
+        text = as_text(self._value(expression, scope))
         if not self.in_url:
             return text
         if not text.strip("."):  # a client would fold these into another path
@@ -46,7 +53,19 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def parse(text: str, place: Place = (), marks: frozenset[Mark] = frozenset()) -> Template:
+def _with_whole_numbers(value: Json) -> Json:
+    """`value` is always a double; 3.0 should read "3" in a name or an argument."""
+    if isinstance(value, dict):
+        return {key: _with_whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_whole_numbers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def parse(
+    text: str, place: Place = (), marks: frozenset[Mark] = frozenset(), *, changes: bool = False
+) -> Template:
+    """`changes`: it is in a key of an action that changes something."""
     if Mark.FIXED in marks:
         raise ExpressionError("cannot come from an expression")
     if Mark.ARGV in marks and (place[-1] == 0 or isinstance(place[-1], str)):
@@ -59,7 +78,17 @@ def parse(text: str, place: Place = (), marks: frozenset[Mark] = frozenset()) ->
         end = _closing(rest)
         parts += [before, compiled(rest[:end].strip(), ACTION_VARIABLES)]
         text = rest[end + 2 :]
-    return Template(tuple(part for part in [*parts, text] if part != ""), Mark.URL in marks)
+    parts = [part for part in [*parts, text] if part != ""]
+    return Template(tuple(parts), Mark.URL in marks, _takes_null(parts, place, marks, changes))
+
+
+def _takes_null(parts: list[str | Expression], place: Place, marks: frozenset[Mark], changes: bool) -> bool:
+    """Null may stand in a sentence or inside a JSON value. In a name, or as a whole key, it would hit something else."""
+    if Mark.URL in marks or (changes and Mark.ARGV in marks):
+        return False
+    if len(parts) == 1:
+        return not changes or len(place) > 1 or place == ("target",)
+    return not changes or any(isinstance(part, str) and " " in part for part in parts)
 
 
 def _closing(text: str) -> int:
@@ -77,8 +106,4 @@ def fill(data: Any, templates: Mapping[Place, Template], scope: Mapping[str, Jso
         return {key: fill(item, templates, scope, (*place, key)) for key, item in data.items()}
     if isinstance(data, list):
         return [fill(item, templates, scope, (*place, index)) for index, item in enumerate(data)]
-    if place not in templates:
-        return data
-    value = templates[place].render(scope)
-    # `value` is always a double; 3.0 should read "3" in a name or an argument.
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+    return templates[place].render(scope) if place in templates else data

@@ -1,19 +1,23 @@
 """`${VAR}` and the secrets of a spec: expanding them at load, and keeping them out of the stored copy."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-from standwatch.spec import secrets
+from standwatch.spec import env_files, secrets
 from standwatch.spec.annotations import Place
 from standwatch.spec.faults import Faults
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_REQUIRED = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*):?\?([^}]*)\}")
 _SENSITIVE = re.compile(r"auth|token|secret|passw|credential|cookie|signature|webhook|(^|[-_]|api)key$", re.I)
 _TOKEN = re.compile(r"[\w+=-]{16,}")
 _QUERY = re.compile(r"[?&]([\w-]+)=([^&#\s$]+)")
-_NO_LITERAL = re.compile(r"((Bearer|Basic|Token) )?(\$\{\w+(:-)?\}|\$\{\{.*\}\})")
-_PASSWORD_VARIABLE = re.compile(r":\$\{\w+\}@")
+_SCHEME = re.compile(r"^(Bearer|Basic|Token) ")
+_NO_LITERAL = re.compile(r"((Bearer|Basic|Token) )?(\$\{\w+(:-|:?\?[^}]*)?\}|\$\{\{.*\}\})")
+_PASSWORD_VARIABLE = re.compile(r":\$\{\w+(:?\?[^}]*)?\}@")
 
 
 def map_scalars(data: Any, change: Callable[[Place, Any], Any], place: Place = ()) -> Any:
@@ -34,7 +38,38 @@ def at(data: Any, place: Place) -> Any:
     return data
 
 
-def expand(data: Any, environment: Mapping[str, str], faults: Faults) -> Any:
+def names_in(data: Any) -> dict[str, Place]:
+    """Each variable that it uses, with the first place."""
+    found: dict[str, Place] = {}
+
+    def note(place: Place, value: Any) -> None:
+        for escaped, name, _ in _VARIABLE.findall(plain(place, value)) if isinstance(value, str) else ():
+            if not escaped:
+                found.setdefault(name, place)
+
+    map_scalars(data, note)
+    return found
+
+
+def plain(place: Place, text: str) -> str:
+    """With `${VAR:?…}` as `${VAR}`, unless it may be part of a script and meant for its shell."""
+    short = _REQUIRED.sub(r"${\1}", text) if "?" in text else text
+    return text if "argv" in place or " " in _SCHEME.sub("", short) else short
+
+
+def with_files(data: Any, environment: Mapping[str, str], faults: Faults) -> Mapping[str, str]:
+    """The environment, with what `VAR_FILE` names for each variable of the spec that it lacks."""
+    read = {}
+    for name, place in names_in(data).items():
+        try:
+            if (value := env_files.mounted(name, environment)) is not None:
+                read[name] = value
+        except ValueError as error:
+            faults.add(place, str(error))
+    return {**environment, **read} if read else environment
+
+
+def expand(data: Any, environment: Mapping[str, str], faults: Faults, folder: Path) -> Any:
     def expand_one(place: Place, text: Any) -> Any:
         def replace(found: re.Match[str]) -> str:
             escaped, name, default = found.groups()
@@ -44,14 +79,17 @@ def expand(data: Any, environment: Mapping[str, str], faults: Faults) -> Any:
             if not value and default is not None:
                 value = default
             if value is None:
-                faults.add(place, f"{name} is not set. Export it, or give a default: ${{{name}:-…}}")
+                fix = f"or give a default: ${{{name}:-…}}"
+                if name in env_files.names_beside(folder):
+                    fix = f"or read it from the .env beside the spec: --env-file {folder / '.env'}"
+                faults.add(place, f"{name} is not set. Export it, {fix}")
             elif _SENSITIVE.search(name) and not value.isdigit():
                 secrets.register(value)
             return value or ""
 
         if not isinstance(text, str):
             return text
-        text = _VARIABLE.sub(replace, text)
+        text = _VARIABLE.sub(replace, plain(place, text))
         secrets.register_url_password(text)
         for key, value in _QUERY.findall(text):
             if _SENSITIVE.search(key):
@@ -71,15 +109,17 @@ def register_secret(place: Place, text: str, written: Any, environment: Mapping[
     named_secret = in_mapping and _SENSITIVE.search(str(place[-1]))
     if not in_mapping or named_secret or _TOKEN.fullmatch(text):
         secrets.register(text)
-    for found in _VARIABLE.finditer(str(written)):
+    for found in _VARIABLE.finditer(plain(place, str(written))):
         if named_secret or _TOKEN.fullmatch(environment.get(found[2], "")):
             secrets.register(environment.get(found[2], ""))
 
 
-def for_storing(written: Any, secret: set[Place]) -> Any:
+def for_storing(written: Any, read: Any, secret: set[Place]) -> Any:
     """The spec as written, with `${VAR}` unexpanded and literal secrets masked."""
 
     def hide(place: Place, value: Any) -> Any:
+        if isinstance(value, int | float) and isinstance(text := at(read, place), str):
+            value = value if text == json.dumps(value) else text  # JSON would lose the spelling of 1.10
         if place in secret:
             return value if _NO_LITERAL.fullmatch(str(value)) else secrets.MASK
         return value if _PASSWORD_VARIABLE.search(str(value)) else secrets.mask(value)

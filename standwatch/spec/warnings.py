@@ -1,26 +1,190 @@
-"""What is legal in a spec, and probably not what its author wants."""
+"""What loads, and is probably not what its author wants. A spec that a release served is never refused for these."""
 
+import contextlib
+import os
+import re
 from collections.abc import Iterator
+from typing import Any
 
+from standwatch.plugin import PluginError
+from standwatch.spec import env_files, expression_warnings, references, templates, variables
+from standwatch.spec.annotations import Place, strings
+from standwatch.spec.document import Freeze, Schedule
+from standwatch.spec.expressions import Expression, ExpressionError, compiled
+from standwatch.spec.faults import Fault
+from standwatch.spec.references import ACTIONS, RUNBOOKS, SOURCES
 from standwatch.spec.spec import Spec
 
+Found = Iterator[tuple[Place, str]]
+_EXPRESSION_KEYS = ("condition", "key", "when", "each", "items", "resolved")
+_OURS = r"(?:labels|annotations|data|params|steps)\.[\w.]+|value\b|name\b"
+_FOREIGN = re.compile(
+    rf"(?<!\$)\{{\{{.*?\}}\}}|\{{%.*?%\}}|<%.*?%>|\$\{{\s*(?:{_OURS})\s*\}}|\$(?:labels|annotations)\.\w+|(?<![$\w{{])\{{(?:labels|data)\.\w+\}}"
+)
+_SHELL_FORM = re.compile(r"(?<!\$)\$\{[A-Za-z_]\w*(?!:-)[-:=+?%#/^,][^}]*\}")
+_BARE_VARIABLE = re.compile(r"(?:Bearer )?\$([A-Z][A-Z0-9_]+)(?:/.*)?")
+_SHELL_WORD = re.compile(r"\|\|?|&&|2?>>?|2>&1|\$\(.+\)")
+_NO_SUMMER_TIME = {"EST": "America/New_York", "MST": "America/Denver", "GMT": "Europe/London"}
 
-def of(spec: Spec) -> list[str]:
-    return [*_rollbacks_by_resolution(spec), *_in_runbooks(spec)]
+
+def failures(spec: Spec) -> list[Fault]:
+    """What is certain to fail when it is used. `validate` counts these as faults, and `serve` warns of them."""
+    found = [
+        (place, told) for place, each in _expressions(spec) for told in expression_warnings.failures(each)
+    ]
+    for section, blocks in ((SOURCES, spec.sources), (ACTIONS, spec.actions)):
+        for name, each in blocks.items():
+            try:
+                each.plugin.check(each.block.keys, spec.folder)
+            except PluginError as error:
+                found.append(((*section, name), str(error)))
+    return _located(spec, iter(found))
 
 
-def _rollbacks_by_resolution(spec: Spec) -> Iterator[str]:
+def of(spec: Spec) -> list[Fault]:
+    checks = (
+        _rollbacks_by_resolution,
+        _in_runbooks,
+        _in_expressions,
+        _in_texts,
+        _in_commands,
+        _in_times,
+        _unread,
+    )
+    return _located(spec, (each for check in checks for each in check(spec)))
+
+
+def about_variables(spec: Spec) -> list[Fault]:
+    """Those that change what any command does with the spec."""
+    return _located(spec, _unread(spec))
+
+
+def line(fault: Fault) -> str:
+    return f"{fault.file}:{fault.line}:{fault.column}: warning: {fault.message}"
+
+
+def _located(spec: Spec, found: Found) -> list[Fault]:
+    return sorted({spec.file.at(place, told) for place, told in found})
+
+
+def _expressions(spec: Spec) -> Iterator[tuple[Place, Expression]]:
+    for place, text, _ in strings(spec.shown, Any):
+        with contextlib.suppress(ExpressionError):
+            if templates.OPEN in text:
+                yield from ((place, each) for each in templates.parse(text).expressions)
+            elif place[-1] in _EXPRESSION_KEYS and "json" not in place:
+                yield place, compiled(text)
+
+
+def _in_expressions(spec: Spec) -> Found:
+    return ((place, told) for place, each in _expressions(spec) for told in expression_warnings.doubts(each))
+
+
+def _in_texts(spec: Spec) -> Found:
+    for place, text, _ in strings(spec.written, Any):
+        if place[-1] in ("description", *_EXPRESSION_KEYS) or place[0] not in (
+            "act",
+            "observe",
+            "safety",
+            "signals",
+        ):
+            continue
+        literal = re.sub(r"\$\{\{.*?\}\}", "", text)
+        in_script = "argv" in place and " " in literal
+        if place[0] == "act" and (found := _FOREIGN.search(literal)):
+            meant = re.search(_OURS, found[0].lower()) or ["labels.pod"]
+            yield (
+                place,
+                f"{found[0][:60]} is sent as it stands. To fill in a value, write ${{{{ {meant[0]} }}}}",
+            )
+        elif not in_script and (found := _SHELL_FORM.search(variables.plain(place, literal))):
+            yield (
+                place,
+                f"{found[0][:60]} stays as it stands. Write ${{VAR}}, ${{VAR:-default}} or ${{VAR:?}}",
+            )
+        elif found := _BARE_VARIABLE.fullmatch(text):
+            yield place, f"${found[1]} stays as it stands. To read the environment, write ${{{found[1]}}}"
+        elif "json" in place and (typed := spec.file.spellings.get(place, "")).startswith("+"):
+            yield place, f"{typed} is a number, and is sent without its +. Put it in quotes"
+
+
+def _in_commands(spec: Spec) -> Found:
+    for place, action in references.blocks(spec.shown, ACTIONS):
+        argv = action.get("argv") if action.get("type") == "command" else None
+        for index, word in enumerate(argv) if isinstance(argv, list) else ():
+            if _SHELL_WORD.fullmatch(str(word)):
+                yield (
+                    (*place, "argv", index),
+                    f"no shell reads `{word}`. For one, write [sh, -c, 'the script']",
+                )
+            elif index == 0 and " " in str(word) and "/" not in str(word).split()[0]:
+                yield (*place, "argv", 0), "this is taken for one program's name. Make each argument an item"
+
+
+def _in_times(spec: Spec) -> Found:
+    for place, zone, _ in strings(spec.shown, Any):
+        if place[-1] == "timezone" and zone in _NO_SUMMER_TIME:
+            yield (
+                place,
+                f"{zone} has no summer time. For the local time all year, use {_NO_SUMMER_TIME[zone]}",
+            )
+        elif place[-1] == "timezone" and (found := re.fullmatch(r"Etc/GMT([-+])([1-9]\d?)", zone)):
+            offset = f"{'-' if found[1] == '+' else '+'}{found[2]}"
+            yield place, f"{zone} is UTC{offset}: the sign is reversed. A name like Europe/Madrid is clearer"
+    for (place, keys), freeze in zip(
+        references.entries(spec.shown, ("safety", "freeze")), spec.safety.freeze, strict=True
+    ):
+        yield from _in_freeze(place, keys, freeze)
+    for (place, _), schedule in zip(
+        references.entries(spec.shown, ("schedule",)), spec.document.schedule, strict=True
+    ):
+        yield from _in_schedule(place, schedule)
+    for name, action in spec.actions.items():
+        if (verify := action.block.verify) and verify.hold > verify.within:
+            yield (*ACTIONS, name, "verify"), "`for` is longer than `within`, so it can never be verified"
+
+
+def _in_freeze(place: Place, keys: dict[str, Any], freeze: Freeze) -> Found:
+    if keys.get("days") == [] or not keys:
+        yield (
+            (*place, "days"),
+            "with no days listed, every day is frozen. To freeze nothing, remove the entry",
+        )
+    elif freeze.start == freeze.end:
+        yield (*place, "to"), "`from` and `to` are the same, so the freeze lasts 24 hours"
+
+
+def _in_schedule(place: Place, schedule: Schedule) -> Found:
+    minute, hour, *_ = (schedule.cron or "0 0").split()
+    if minute == "*" and re.fullmatch(r"\d+|\*/\d+", hour):
+        yield (*place, "cron"), "this runs every minute of those hours. For once an hour, start it with 0"
+
+
+def _unread(spec: Spec) -> Found:
+    beside = env_files.names_beside(spec.folder)
+    for name, place in variables.names_in(spec.written).items():
+        if name in beside and not (os.environ.get(name) or os.environ.get(f"{name}_FILE")):
+            yield (
+                place,
+                f"the .env beside the spec sets {name}, but is not read. Add --env-file {spec.folder / '.env'}",
+            )
+
+
+def _rollbacks_by_resolution(spec: Spec) -> Found:
     pushed = [name for rule in spec.rules.values() if rule.source not in spec.sources for name in rule.action]
     for action in () if spec.alertmanager else spec.actions_in(*pushed):
         if (verify := action.block.verify) and verify.rollback and not (verify.source and verify.condition):
             yield (
-                f'action "{action.name}": `rollback: true` goes by the alert\'s resolution, which Alertmanager never '
-                "sends for a silenced alert and delays by up to group_interval. So a fix that worked may be rolled "
-                "back. Set signals.alertmanager, or give verify a source and a condition"
+                (*ACTIONS, action.name, "verify", "rollback"),
+                (
+                    "`rollback: true` goes by the alert's resolution, which Alertmanager never "
+                    "sends for a silenced alert and delays by up to group_interval. So a fix that worked may be rolled "
+                    "back. Set signals.alertmanager, or give verify a source and a condition"
+                ),
             )
 
 
-def _in_runbooks(spec: Spec) -> Iterator[str]:
+def _in_runbooks(spec: Spec) -> Found:
     for action in spec.actions_in(*spec.runbooks):
         keys = action.block.keys
         if (
@@ -28,9 +192,15 @@ def _in_runbooks(spec: Spec) -> Iterator[str]:
             and str(keys.get("method")).upper() == "GET"
             and "read_only" not in keys
         ):
-            yield f'action "{action.name}": a GET counts as a change. If it only reads, set `read_only: true`'
+            yield (
+                (*ACTIONS, action.name, "method"),
+                "a GET counts as a change. If it only reads, set `read_only: true`",
+            )
     for name, runbook in spec.runbooks.items():
         done = [step.do for step in runbook.steps[:-1] if step.do and runbook.undo]
         for action in spec.actions_in(*done):
             if action.changes and not action.may_undo:
-                yield f'runbook "{name}": it has `undo: true`, but "{action.name}" cannot be taken back'
+                yield (
+                    (*RUNBOOKS, name, "undo"),
+                    f'it has `undo: true`, but "{action.name}" cannot be taken back',
+                )

@@ -17,8 +17,13 @@ from standwatch.spec.faults import Fault, Faults, SpecError
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _PASTED = re.compile(r"(?m)^`(?=``)|^ *(-|(- )?[\w-]+:)?\u00a0")  # what copying from a web page brings along
+_SPECIAL_START = re.compile(r"""\s*(?:- +)*(?:[\w.-]+: +|(?<=- ))([*&%@`|>,\[{]|(["']).*?\2(?=\s*[^\s#:]))""")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9]+[eE][-+][0-9]{1,2})")
+
+
+class _Refused(yaml.MarkedYAMLError):
+    """Its problem is in our own words."""
 
 
 class _Decimal(float):
@@ -42,7 +47,7 @@ class _Composer(yaml.BaseLoader):
         self.depth += 1
         if self.depth > limits.NESTING:
             problem = f"nested more than {limits.NESTING} levels deep"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.peek_event().start_mark)  # type: ignore[no-untyped-call]
+            raise _Refused(problem=problem, problem_mark=self.peek_event().start_mark)  # type: ignore[no-untyped-call]
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -78,7 +83,7 @@ def parse(text: str, file: str) -> Faults:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line, column = (mark.line, mark.column) if mark else (0, 0)
-        message = _syntax_fault(error, (text.split("\n")[line:] or [""])[0])
+        message = _syntax_fault(error, text.split("\n"), line)
         raise SpecError([Fault(file, line + 1, column + 1, message)]) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -86,15 +91,41 @@ def parse(text: str, file: str) -> Faults:
     return builder.faults
 
 
-def _syntax_fault(error: yaml.MarkedYAMLError, line: str) -> str:
-    problem = error.problem or "is not YAML"
+def _syntax_fault(error: yaml.MarkedYAMLError, lines: list[str], at: int) -> str:
+    problem = error.problem or ""
+    if isinstance(error, _Refused):
+        return problem
+    line, begun = (
+        lines[min(number, len(lines) - 1)] for number in (at, (error.context_mark or error.problem_mark).line)
+    )  # type: ignore[union-attr]
+    first = found[1][0] if (found := _SPECIAL_START.match(line)) else ""
     if "\\t" in problem:
         return "YAML does not allow a tab here. Use spaces"
-    if "${" in line:
-        return f"{problem}. Put a value that holds ${{…}} in quotes"
+    if "${" in line and not first.startswith(("'", '"')):
+        return "YAML cannot read this. Put a value that holds ${…} in quotes"
+    if "escape" in problem:
+        return "a backslash in double quotes starts an escape. Put the value in single quotes"
+    if "quoted scalar" in (error.context or ""):
+        return f"the quote in `{begun.strip()[:60]}` is not closed"
+    if "undefined alias" in problem and re.search(r"\*[\w-]+\s*$", line):
+        return (
+            "no anchor has this name. Define it earlier with &, or put a value that starts with * in quotes"
+        )
+    if first and (first not in "[{" or "flow" not in (error.context or "")):
+        return f"a value that starts with {first} means something else in YAML. Put the whole value in quotes"
+    if "flow" in (error.context or ""):
+        return "a [ or { is not closed, or a comma is missing. Inside them, put a value that holds , : [ ] { } or ? in quotes"
     if "mapping values are not allowed" in problem:
-        return f'{problem}. Check the indentation, and quote a value that holds ": "'
-    return f"{error.context}: {problem}" if error.context else problem
+        return 'a colon cannot stand here. Check the indentation, and put a value that holds ": " in quotes'
+    if "simple key" in (error.context or ""):
+        return f"`{begun.strip()[:60]}` needs a colon and a space after its key, or more indentation"
+    if "single document" in (error.context or ""):
+        return "a second document starts here. Keep one to a file"
+    if "anchor" in (error.context or ""):
+        return "this anchor is malformed or already defined. Put a value that starts with & in quotes"
+    if "sequence entries" in problem:
+        return "a list's - cannot stand here. Start it on a line of its own, or put the value in quotes"
+    return "this line does not fit the ones above. Check its indentation, and put a value with special characters in quotes"
 
 
 class _Builder:
@@ -115,8 +146,11 @@ class _Builder:
             return {key: self.build(item, (*place, key)) for key, (_, item) in entries.items()}
         if node.tag != "tag:yaml.org,2002:str":
             problem = f'"{node.tag}" reads as a YAML tag. Put a value that starts with ! in quotes'
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
-        return node.value if getattr(node, "style", None) else _scalar(node.value)
+            raise _Refused(problem=problem, problem_mark=node.start_mark)
+        value = node.value if getattr(node, "style", None) else _scalar(node.value)
+        if isinstance(value, int | float) and json.dumps(value) != node.value:
+            self.faults.spellings[place] = node.value
+        return value
 
     def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
@@ -125,7 +159,7 @@ class _Builder:
             self._count(key, depth)
             if not isinstance(key, yaml.ScalarNode):
                 problem = "a key must be plain text. Put a value that starts with { in quotes"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                raise _Refused(problem=problem, problem_mark=key.start_mark)
             others = item.value if isinstance(item, yaml.SequenceNode) else [item]
             if key.value == "<<" and all(isinstance(other, yaml.MappingNode) for other in others):
                 for other in others:
@@ -142,11 +176,11 @@ class _Builder:
         self.nodes += 1
         if self.nodes > limits.SPEC_NODES or depth > limits.NESTING:
             problem = f"aliases expand to more than {limits.SPEC_NODES:,} values or {limits.NESTING} levels"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+            raise _Refused(problem=problem, problem_mark=node.start_mark)
         self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
         if self.characters > limits.SPEC_CHARS:
             problem = f"aliases expand to more than {limits.SPEC_CHARS:,} characters"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+            raise _Refused(problem=problem, problem_mark=node.start_mark)
 
 
 def _position(node: yaml.Node) -> tuple[int, int]:

@@ -78,7 +78,7 @@ def any_observation(chance):
 
 def outcome(rule, observation, sources=None):
     try:
-        return rules.match(rule, observation, sources)
+        return rules.match(rule, observation, sources, 0)
     except ExpressionError as error:
         return error
 
@@ -135,7 +135,7 @@ def test_the_index_changes_neither_a_signals_problems_nor_whether_it_gets_a_run(
         keys = {
             rule.name: outcome(rule, signal) for rule in own if joins and not rules.looks_at_sources(rule)
         }
-        found = triage(spec, "signal", signal)
+        found = triage(spec, "signal", signal, 0)
         assert found.problems == [(name, key) for name, key in keys.items() if isinstance(key, str)]
         assert [name for name in found.rules if name not in later] == true
         assert bool(found.rules) == bool(true or later)
@@ -178,7 +178,11 @@ async def test_only_its_own_rule_is_evaluated_for_a_signal_once_by_intake_and_on
 def test_the_model_has_a_name_among_the_rules_that_a_signal_may_match(tmp_path):
     llm = {"provider": "openai", "model": "any", "when": 'name != "B"'}
     spec = load(tmp_path, [{"name": "a", "condition": 'name == "A"'}], llm=llm)
-    assert [triage(spec, "signal", Observation(name)).rules for name in "ABC"] == [["a", MODEL], [], [MODEL]]
+    assert [triage(spec, "signal", Observation(name), 0).rules for name in "ABC"] == [
+        ["a", MODEL],
+        [],
+        [MODEL],
+    ]
 
 
 def test_a_watcher_is_told_each_observation_and_then_none(tmp_path):

@@ -32,6 +32,7 @@ NAMES = {
     f"{TASK_ENGINE}.__init__": ("task", "parameters", "task_run"),
     **{f"{TASK_ENGINE}.{name}": () for name in TASK_STEPS},
     f"{TASK_ENGINE}.set_state": ("state", "force"),
+    "prefect.settings.sources:_read_dotenv_file": ("path", "encoding"),
     "prefect.tasks:Task.create_local_run": (),
     "prefect.utilities.engine:emit_task_run_state_change_event": (
         "task_run",

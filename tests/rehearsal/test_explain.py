@@ -116,7 +116,7 @@ def test_a_sample_is_explained_offline_from_a_spec(command, target, tmp_path):
     ],
 )
 def test_the_false_part_of_a_condition_is_found_with_its_values(condition, part, values):
-    scope = rules.scope(Observation("a && b", {"a.b": "c"}, value=5.0, data={"x": [1]}))
+    scope = rules.scope(Observation("a && b", {"a.b": "c"}, value=5.0, data={"x": [1]}), {}, 0)
     assert conditions.false_part(condition, scope) == part
     assert conditions.values(part, scope) == values
 

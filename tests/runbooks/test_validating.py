@@ -107,7 +107,7 @@ def test_runbooks_that_call_each_other_too_deeply_are_refused():
 
 def test_validate_warns_of_a_get_that_counts_as_a_change_and_of_a_step_that_undo_cannot_take_back():
     text = spec("undo: true\nsteps: [fix, fix]").replace('/fix"', '/fix", method: GET')
-    assert [each.partition(": ")[2][:24] for each in warnings.of(loader.loads(text))] == [
+    assert [each.message.partition(": ")[2][:24] for each in warnings.of(loader.loads(text))] == [
         "a GET counts as a change",
         "it has `undo: true`, but",
     ]

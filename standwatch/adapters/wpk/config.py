@@ -10,7 +10,7 @@ from standwatch.adapters.kubernetes.config import Name, NamespacedConfig, or_els
 from standwatch.fields import Fixed, HttpUrl, Mark, Secret, SpecPath
 
 
-def _sha256(text: str) -> str:
+def as_sha256(text: str) -> str:
     text = text.lower().removeprefix("sha256:")
     if not re.fullmatch("[0-9a-f]{64}", text):
         raise ValueError("must be 64 hexadecimal digits, as sha256sum prints them")
@@ -24,7 +24,7 @@ class PackageConfig(HttpConfig, NamespacedConfig):
     """A registry's address, in place of `file`. The credentials given here go to the registry only."""
     package: Fixed | None = Field(None, validate_default=True)
     """The package's id in the registry: its name and version, as in `restart-unhealthy-1.0.0`."""
-    sha256: Annotated[Fixed, AfterValidator(_sha256)]
+    sha256: Annotated[Fixed, AfterValidator(as_sha256)]
     """The package's digest. One that differs is not run."""
     deployment: Name | None = None
     """The Deployment that `k8s` handlers act on."""

@@ -13,10 +13,18 @@ from standwatch.spec import limits
 
 
 async def fetch(config: PackageConfig, context: Context) -> Package:
-    origin = str(config.file or config.package)
-    content = _read(config.file) if config.file else await _kept_or_downloaded(config, context)
-    if (actual := _digest(content)) != config.sha256:
-        raise Permanent(f"{origin} has the SHA-256 {actual}, not the pinned {config.sha256}")
+    if config.file:
+        return from_file(config.file, config.sha256)
+    return _checked(await _kept_or_downloaded(config, context), config.sha256, str(config.package))
+
+
+def from_file(path: Path, sha256: str) -> Package:
+    return _checked(_read(path), sha256, str(path))
+
+
+def _checked(content: bytes, sha256: str, origin: str) -> Package:
+    if (actual := _digest(content)) != sha256:
+        raise Permanent(f"{origin} has the SHA-256 {actual}, not the pinned {sha256}")
     try:
         return parse(content.decode("utf-8-sig"), origin)
     except UnicodeDecodeError:

@@ -1,12 +1,16 @@
 """The action `wpk.run`."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
 from pydantic import ValidationError
 
-from standwatch.adapters.wpk.config import PackageConfig
-from standwatch.adapters.wpk.fetch import fetch
+from standwatch.adapters.wpk.config import PackageConfig, as_sha256
+from standwatch.adapters.wpk.fetch import fetch, from_file
 from standwatch.adapters.wpk.handlers import restores_replicas, translate
 from standwatch.adapters.wpk.package import Handler, explain
 from standwatch.fields import parse_duration
+from standwatch.model import Json
 from standwatch.plugin import Permanent, Step, Steps, Workflow, load
 
 
@@ -15,6 +19,11 @@ class RunPackage(Workflow[PackageConfig]):
 
     A package can ask for approval that the agentspec would not, and can never waive it.
     """
+
+    @classmethod
+    def check(cls, keys: Mapping[str, Json], folder: Path) -> None:
+        if keys.get("file"):
+            from_file(folder / Path(keys["file"]).expanduser(), as_sha256(str(keys["sha256"])))
 
     def target(self) -> str | None:
         name = self.config.deployment or self.config.statefulset

@@ -28,8 +28,10 @@ _HEADERS = {  # best first; lower case, with accents, units and punctuation take
     "adj_close": "adjclose adjustedclose closeadj closeadjusted adjustedclosingprice adjcloseprice adjusted",
     "volume": "volume vol volumes volumen stuecke stucke",
     "symbol": "symbol ticker",
+    "time": "time zeit uhrzeit heure hora ora",
 }
 _NUMBERS = ("open", "high", "low", "close", "adj_close", "volume")
+_TIME = re.compile(r"(?i)(\d\d??)[:.]?([0-5]\d)(?:[:.]?([0-5]\d)(?:[.,]\d+)?)?(?: ?([ap])\.?m\.?)?")
 _HEADER_WITHIN = 60
 _FOOTER = re.compile(r"(?i)(grand |sub)?total|sum|gesamt|average|mean|highest|lowest|#")
 
@@ -41,6 +43,7 @@ def read_bars(
         delimiter, rows = _table(_decode(path.read_bytes()))
         rows = _of_symbol(rows, symbol)
         moments = values.read_dates([row["date"] for row in rows], date_order)
+        moments = list(map(_at_its_time, moments, rows))
         return _daily(moments, rows, _marks(rows, delimiter, decimal))
     except Unreadable as error:
         raise Permanent(f"{path.name}, line {error.line}: {error}") from None
@@ -82,6 +85,8 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
             columns[column] = found[0]
     if names[:1] in (["price"], [""]) and "date" not in columns and columns.get("close", 0) > 0:
         columns["date"] = 0  # yfinance and pandas leave the index without a title
+    if columns.get("time") == columns.get("date"):
+        columns.pop("time", None)
     if "adj_close" in columns:
         columns.setdefault("close", columns["adj_close"])
     return columns if {"date", "close"} <= columns.keys() else {}
@@ -121,11 +126,33 @@ def _rows(records: Iterator[tuple[int, list[str]]], columns: Mapping[str, int], 
 
 def _of_symbol(rows: list[Row], symbol: str) -> list[Row]:
     named = {row["symbol"].text.upper() for row in rows if "symbol" in row} - {""}
-    if len(named) < 2:
+    if len(named) < 2 and all(_may_be(name, symbol) for name in named):
         return rows
     if symbol not in named:
-        raise Unreadable(rows[0]["date"].line, f"the file holds several symbols, and {symbol} is not one")
+        holds = (
+            f"{min(named)}, not {symbol}" if len(named) == 1 else f"several symbols, and {symbol} is not one"
+        )
+        raise Unreadable(rows[0]["date"].line, f"the file holds {holds}")
     return [row for row in rows if row["symbol"].text.upper() == symbol]
+
+
+def _may_be(name: str, symbol: str) -> bool:
+    """Vendors add an exchange or a currency, and part a pair or a share class differently: NYSE:BRK.B, BTCUSDT."""
+    ours, theirs = (re.findall(r"[A-Z0-9]+", each) for each in (symbol, name))
+    joined = ["".join(theirs[start:end]) for end in range(len(theirs) + 1) for start in range(end)]
+    wanted = "".join(ours)
+    return not ours or ours[0] in joined or any(each in (wanted, f"{wanted}T") for each in joined)
+
+
+def _at_its_time(day: datetime, row: Row) -> datetime:
+    """With the time of day, where that has a column of its own."""
+    found = _TIME.fullmatch(row["time"].text) if "time" in row else None
+    if found is None:
+        return day
+    hour = int(found[1]) % 12 + 12 * (found[4].lower() == "p") if found[4] else int(found[1])
+    if hour > 23:
+        return day.replace(hour=23, minute=59, second=59)
+    return day.replace(hour=hour, minute=int(found[2]), second=int(found[3] or 0))
 
 
 def _marks(rows: Sequence[Row], delimiter: str, given: DecimalMark | None) -> dict[str, DecimalMark | None]:

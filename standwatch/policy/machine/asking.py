@@ -135,4 +135,4 @@ def _reason_to_wait(t: Transition, event: Planned, step: Step) -> Status | None:
         return approval.wait(Code.RESTORED, event.restored)
     plan = event.plans.get(step.id)
     known = plan if isinstance(plan, Plan) else None
-    return approval.reason_to_wait(event.spec, t.proposal, step, known, t.record, event.sources)
+    return approval.reason_to_wait(event.spec, t.proposal, step, known, t.record, event.sources, t.now)

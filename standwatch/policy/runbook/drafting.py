@@ -35,7 +35,7 @@ Resolving = Generator[tuple[Step, Scope], Binding | Exception, Proposal]
 """Yields each step whose arguments are known, and is sent its binding, or the reason why it has none."""
 
 
-def outline(spec: Spec, proposal: Proposal, run_id: str = "") -> Proposal:
+def outline(spec: Spec, proposal: Proposal, now: float, run_id: str = "") -> Proposal:
     steps: list[Step] = []
     parts = [_Outline(spec, steps).do(name, None) for name in proposal.actions]
     root = parts[0] if len(parts) == 1 else Node("list", parts=tuple(parts))
@@ -44,6 +44,7 @@ def outline(spec: Spec, proposal: Proposal, run_id: str = "") -> Proposal:
         id=steps[0].id if root.step else str(uuid.uuid4()),
         agent=spec.name,
         run_id=run_id,
+        created=now,
         steps=tuple(steps),
         runbook=None if root.step else root,
         simulated=spec.simulated,

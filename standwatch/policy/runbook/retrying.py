@@ -48,7 +48,7 @@ def still_fits(proposal: Proposal, then: Spec, now: Spec) -> bool:
     return before == after
 
 
-def again(spec: Spec, failed: Proposal, start: Step, run_id: str) -> Proposal:
+def again(spec: Spec, failed: Proposal, start: Step, run_id: str, now: float) -> Proposal:
     """What stands from before `start` is carried over with its output. What was taken back is done again."""
     steps = failed.steps
     first = next(index for index, step in enumerate(steps) if _is_undone(step) or step.id == start.id)
@@ -90,7 +90,7 @@ def again(spec: Spec, failed: Proposal, start: Step, run_id: str) -> Proposal:
         failed.reading,
     )
     return replace(
-        drafting.outline(spec, asked, run_id),
+        drafting.outline(spec, asked, now, run_id),
         id=str(uuid.uuid4()) if failed.runbook else ids[start.id],
         steps=tuple(renewed(index, step) for index, step in enumerate(steps)),
         runbook=failed.runbook and failed.runbook.rebuilt(renamed),

@@ -27,14 +27,14 @@ class NotYet(ExpressionError):
 def scope_of(spec: Spec, proposal: Proposal, step: Step, sources: rules.Sources) -> Scope:
     """For the keys of a step's action. Raises ExpressionError."""
     if step.place is None:
-        return rules.scope(proposal.observation, sources, proposal.params)
+        return rules.scope(proposal.observation, sources, proposal.created, proposal.params)
     return Scopes(spec, proposal, sources).for_action(step)
 
 
 class Scopes:
     def __init__(self, spec: Spec, proposal: Proposal, sources: rules.Sources) -> None:
         self._spec, self._proposal, self._progress = spec, proposal, Progress(proposal)
-        self._top = rules.scope(proposal.observation, sources, proposal.params)
+        self._top = rules.scope(proposal.observation, sources, proposal.created, proposal.params)
         self.paths = {path[-1].step: path for path in self._progress.root.paths()}
         """For each step, the nodes from the top down to it."""
 
