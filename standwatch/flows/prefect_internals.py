@@ -24,7 +24,7 @@ _QUICK_TASK = 1.0  # seconds
 
 
 def import_without_dotenv(empty_folder: Path) -> None:
-    """Prefect reads the working folder's `.env`, first as it is imported. That may be any program's, in any encoding."""
+    """Prefect reads the working folder's `.env`, first as it is imported. That may be any program's."""
     with contextlib.chdir(empty_folder):
         from prefect.settings import sources
 

@@ -71,7 +71,7 @@ Expr = Any
 
 
 def tree_of(program: Any) -> Any:
-    """Of a program that was not checked. Its `expr` is the root. Raises protobuf's DecodeError past a depth of 100 messages."""
+    """Of an unchecked program. Its `expr` is the root. Raises protobuf's DecodeError past a depth of 100 messages."""
     return _CLASSES["cel.expr.ParsedExpr"].FromString(any_pb2.Any.FromString(program.serialize()).value)
 
 

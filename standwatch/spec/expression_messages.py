@@ -80,7 +80,7 @@ _HABITS = (
     (r"#", "a comment starts with //"),
     (r";", "this is one expression. Join conditions with && or ||"),
 )
-"""Each pattern sees the expression with the inside of its strings blanked. They are tried only on one that is faulty."""
+"""Each pattern sees the expression with the inside of its strings blanked. Only a faulty one is tried."""
 _FUNCTIONS = {
     "len length count": "size(x)",
     "float number Number parseFloat tonumber": "double(x)",

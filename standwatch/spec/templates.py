@@ -83,7 +83,7 @@ def parse(
 
 
 def _takes_null(parts: list[str | Expression], place: Place, marks: frozenset[Mark], changes: bool) -> bool:
-    """Null may stand in a sentence or inside a JSON value. In a name, or as a whole key, it would hit something else."""
+    """Null may stand in a sentence or inside a JSON value. In a name or as a whole key, it picks another target."""
     if Mark.URL in marks or (changes and Mark.ARGV in marks):
         return False
     if len(parts) == 1:

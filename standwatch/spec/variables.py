@@ -76,7 +76,7 @@ def expand(data: Any, environment: Mapping[str, str], faults: Faults, folder: Pa
             if escaped:
                 return found[0][1:]
             value = environment.get(name)
-            if not value and default is not None:
+            if not value and (default is not None or name in required):
                 value = default
             if value is None:
                 fix = f"or give a default: ${{{name}:-…}}"
@@ -89,7 +89,9 @@ def expand(data: Any, environment: Mapping[str, str], faults: Faults, folder: Pa
 
         if not isinstance(text, str):
             return text
-        text = _VARIABLE.sub(replace, plain(place, text))
+        short = plain(place, text)
+        required = {found[1] for found in _REQUIRED.finditer(text)} if short != text else set()
+        text = _VARIABLE.sub(replace, short)
         secrets.register_url_password(text)
         for key, value in _QUERY.findall(text):
             if _SENSITIVE.search(key):

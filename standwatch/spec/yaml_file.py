@@ -114,7 +114,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError, lines: list[str], at: int) -> str
     if first and (first not in "[{" or "flow" not in (error.context or "")):
         return f"a value that starts with {first} means something else in YAML. Put the whole value in quotes"
     if "flow" in (error.context or ""):
-        return "a [ or { is not closed, or a comma is missing. Inside them, put a value that holds , : [ ] { } or ? in quotes"
+        return "a [ or { is not closed, or a comma is missing. Inside them, quote a value that holds , : [ ] { } or ?"
     if "mapping values are not allowed" in problem:
         return 'a colon cannot stand here. Check the indentation, and put a value that holds ": " in quotes'
     if "simple key" in (error.context or ""):
@@ -125,7 +125,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError, lines: list[str], at: int) -> str
         return "this anchor is malformed or already defined. Put a value that starts with & in quotes"
     if "sequence entries" in problem:
         return "a list's - cannot stand here. Start it on a line of its own, or put the value in quotes"
-    return "this line does not fit the ones above. Check its indentation, and put a value with special characters in quotes"
+    return "this line does not fit the ones above. Check its indentation, and quote a value with special characters"
 
 
 class _Builder:

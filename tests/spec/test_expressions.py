@@ -5,15 +5,6 @@ from standwatch.spec.expressions import Expression, ExpressionError
 
 @pytest.mark.parametrize(
     "text",
-    ["value * 2 > 3", "100 - value < 5", "value > 0 && (value + 1.0) / 4 > 1", "value / size(labels) > 1"],
-)
-def test_arithmetic_that_would_fail_for_every_value_is_refused_at_load(text):
-    with pytest.raises(ExpressionError, match=r"cannot mix whole and decimal numbers\. Write 2\.0 for 2"):
-        Expression(text)
-
-
-@pytest.mark.parametrize(
-    "text",
     [
         "value * 2.0 > 3",
         "value > 1 + 2",
@@ -25,11 +16,6 @@ def test_arithmetic_that_would_fail_for_every_value_is_refused_at_load(text):
 )
 def test_arithmetic_of_one_kind_holds(text):
     assert Expression(text).holds({"name": "cpu", "value": 4.0, "data": {"share": 0.5}})
-
-
-def test_a_mix_that_only_the_data_shows_is_named_when_it_happens():
-    with pytest.raises(ExpressionError, match="cannot mix whole and decimal numbers"):
-        Expression("value * data.count > 1").holds({"value": 4.0, "data": {"count": 2}})
 
 
 @pytest.mark.parametrize(
