@@ -236,7 +236,9 @@ def _to_cel(value: Json) -> Json:
         return [_to_cel(item) for item in value]
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return str(value)
-    return value
+    return (
+        float(value) if isinstance(value, float) else value
+    )  # the library misreads a subclass, as from YAML
 
 
 def _from_cel(value: Any, text: str) -> Json:

@@ -129,7 +129,9 @@ def test_the_index_changes_neither_a_signals_problems_nor_whether_it_gets_a_run(
         own = [rule for rule in spec.rules_by_source.get("signal", ()) if rule.status == signal.status]
         later = {rule.name for rule in own if compiled(rule.condition).sources}
         true = [
-            rule.name for rule in own if rule.name not in later and rules.is_true(rule.condition, signal, {})
+            rule.name
+            for rule in own
+            if rule.name not in later and rules.is_true(rule.condition, signal, {}, 0)
         ]
         joins = signal.status == "firing" and not signal.no_data and (signal.alert or not signal.episode)
         keys = {

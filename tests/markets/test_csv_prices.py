@@ -39,6 +39,8 @@ EXPORTS = {
     "spreadsheet days": "Date,Close\n45303,1234.5\n45306,1250\n",
     "short years": "Date,Close\n1/12/24,1234.5\n1/15/24,1250\n",
     "hours": "Date,Close\n1/15/2024 4:00 PM,1250\n1/15/2024 10:00 AM,7\n1/12/2024 4:00 PM,1234.5\n",
+    "time apart": "Date;Time;Close\n2024.01.15;4:00 PM;1250\n2024.01.15;11:30 AM;7\n2024.01.12;9:30 AM;1234.5\n",
+    "time as digits": "Symbol,Day,Time,Last\nNYSE:ACME,20240115,160000,1250\n,20240115,93000,7\n,20240112,930,1234.5\n",
     "repeated row": "Date,Close\n2024-01-12,1234.5\nDate,Close\n2024-01-12,1234.5\n2024-01-15,1250\n",
     "many symbols": "Ticker,Date,Close\nACME,2024-01-12,1234.5\nZED,2024-01-12,3\nACME,2024-01-15,1250\n",
 }
@@ -72,6 +74,7 @@ def test_exports_give_the_same_prices(tmp_path, export):
         ),
         ("Date,Close\n2024-01-12,1\n2024-01-12,2\n", "line 3: 2024-01-12 is also on line 2"),
         ("Date,Close,Close\n2024-01-12,1,2\n", 'line 1: there are 2 "Close" columns'),
+        ("Ticker,Date,Close\nACMEX,2024-01-12,1\n", "line 2: the file holds ACMEX, not ACME"),
         ("When,What\n1,2\n", "no header names a date and a close"),
         (b"PK\x03\x04", "Save it as CSV"),
     ],

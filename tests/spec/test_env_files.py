@@ -53,7 +53,7 @@ def test_the_environment_wins_and_then_the_later_file(tmp_path):
 
 def test_a_dotenv_beside_the_spec_that_is_not_read_is_pointed_out(tmp_path):
     (tmp_path / ".env").write_text("NOTE=a\nRUN_AS=simulation\nOTHER=b\nnot a setting")
-    with pytest.raises(SpecError, match="NOTE is not set.*--env-file"):
+    with pytest.raises(SpecError, match=r"NOTE is not set.*--env-file"):
         loader.loads(SPEC, tmp_path, {})
     told = [each.message for each in warnings.of(loader.loads(SPEC.replace("${NOTE}", ""), tmp_path, {}))]
     assert told == [f"the .env beside the spec sets RUN_AS, but is not read. Add --env-file {tmp_path}/.env"]

@@ -85,7 +85,7 @@ def test_what_is_sound_gets_none(text):
 def test_what_can_never_work_still_loads_and_fails_validate(condition, told, tmp_path):
     (path := tmp_path / "agentspec.yaml").write_text(spec(condition))
     assert loader.load(path).name == "shop"
-    with pytest.raises(SpecError, match='5:18: rule "hot": .*can never work') as raised:
+    with pytest.raises(SpecError, match=r'5:18: rule "hot": .*can never work') as raised:
         specs.validate(path)
     assert told in str(raised.value)
 
@@ -126,7 +126,7 @@ def test_days_may_be_a_range(days, expected):
 
 
 def test_a_word_that_is_no_day_is_not_taken_for_the_nearest():
-    with pytest.raises(SpecError, match='"mon/fri" is not a day. List them'):
+    with pytest.raises(SpecError, match=r'"mon/fri" is not a day. List them'):
         loader.loads(spec(more="safety: {freeze: {days: mon/fri}}"))
 
 
