@@ -39,6 +39,8 @@ class Observation:
     """When a resolved alert stopped firing."""
     no_data: bool = False
     """Its sender could not measure, so its status says nothing about the problem."""
+    format: str = ""
+    """The entry of `signals.formats` that read it. Intake sets this."""
 
     def to_json(self) -> dict[str, Json]:
         value = self.value
@@ -55,6 +57,7 @@ class Observation:
             "started": self.started,
             **({} if self.ended is None else {"ended": self.ended}),
             **({"no_data": True} if self.no_data else {}),
+            **({"format": self.format} if self.format else {}),
         }
 
     @classmethod

@@ -51,6 +51,17 @@ class Stale(PluginError):
     """Not applied, because the target has moved since the plan."""
 
 
+class BadSignal(Exception):
+    """A delivery that is refused. The message names the cause, and `status` is the HTTP status."""
+
+    def __init__(self, message: str, status: int = 422) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def at(self, place: str) -> "BadSignal":
+        return BadSignal(f"{place}: {self}", self.status)
+
+
 class State(Protocol):
     """JSON values that outlive the process, shared by all of one agent's plug-ins and workers."""
 
@@ -214,6 +225,36 @@ class Stream(Plugin[C], ABC):
         """Called once the entries are committed."""
 
 
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A message that reports no problem, such as a test. It is logged and audited, and no rule sees it."""
+
+    text: str
+    needs_person: bool = False
+    """It is also sent to `safety.notify`."""
+
+
+class Format(Plugin[C], ABC):
+    """Reads one sender's webhooks. One object serves all requests, on any thread: keep no state, and do no I/O."""
+
+    @abstractmethod
+    def matches(self, body: Mapping[str, Json]) -> bool:
+        """Whether this JSON object is its sender's. It is asked about every object that the agent is sent."""
+
+    @abstractmethod
+    def read(self, body: Mapping[str, Json]) -> Sequence[Observation | Notice]:
+        """Raises BadSignal for what it cannot use. An observation without `data` is given the body."""
+
+    @property
+    def signature_header(self) -> str | None:
+        """If set, a request that holds one of its objects must have this header, and pass `is_signed`."""
+        return None
+
+    def is_signed(self, body: bytes, headers: Mapping[str, str]) -> bool:
+        """Given the request's bytes, and its headers in lower case. True also stands in for a sender's token."""
+        return False
+
+
 class Action(Plugin[C], ABC):
     """One change. The engine makes a new object, from freshly evaluated arguments, at each step."""
 
@@ -326,12 +367,13 @@ class Tools(Plugin[C], ABC):
         """Called, in the task that called `tools`, when the model has finished."""
 
 
-Kind = Literal["source", "action", "tool", "agent"]
+Kind = Literal["source", "action", "tool", "agent", "format"]
 _BASES: dict[Kind, tuple[type, ...]] = {
     "source": (Source, Stream),
     "action": (Action, Workflow),
     "tool": (Tools,),
     "agent": (Plugin,),
+    "format": (Format,),
 }
 
 

@@ -11,6 +11,7 @@ import standwatch
 from standwatch.api import errors, routes
 from standwatch.api.auth import Auth
 from standwatch.api.bodies import Bodies
+from standwatch.intake import receiving
 from standwatch.runtime.service import Service
 
 
@@ -33,7 +34,12 @@ def create_app(service: Service) -> FastAPI:
     errors.install(app)
     if service.callers:
         _describe_tokens(app)
-    app.add_middleware(Auth, callers=service.callers, public_url=service.settings.public_url)
+    app.add_middleware(
+        Auth,
+        callers=service.callers,
+        public_url=service.settings.public_url,
+        signature_headers=lambda: receiving.signature_headers(service.engine.agents.values()),
+    )
     return app
 
 

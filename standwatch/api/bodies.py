@@ -7,6 +7,7 @@ which takes many times that size. Small bodies never compete with large ones, so
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
+from typing import TypeVar
 
 from fastapi import HTTPException, Request
 
@@ -14,7 +15,7 @@ from standwatch.intake import formats
 from standwatch.spec import limits
 
 _SECONDS_IN_QUEUE = 20
-Parser = Callable[[bytes, Mapping[str, str]], formats.Delivery]
+T = TypeVar("T")
 
 
 class _WeightedSemaphore:
@@ -73,14 +74,16 @@ class Bodies:
             buffer.clear()  # an error's traceback can keep this frame until the next garbage collection
 
     @contextlib.asynccontextmanager
-    async def signals(self, request: Request, parse: Parser) -> AsyncIterator[tuple[bytes, formats.Delivery]]:
-        """The body as it was sent, and what it holds. The block is where that is stored."""
+    async def signals(
+        self, request: Request, parse: Callable[[bytes, Mapping[str, str]], T]
+    ) -> AsyncIterator[T]:
+        """What `parse` finds in the body. The block is where that is stored."""
         async with self.received(request) as body:
             headers = dict(request.headers.items())
             size = formats.size_at_most(body, headers)
             small = size <= limits.SMALL_BODY_BYTES
             async with (self._decoding_small if small else self._decoding_large).holding(size):
-                yield body, parse(body, headers) if small else await asyncio.to_thread(parse, body, headers)
+                yield parse(body, headers) if small else await asyncio.to_thread(parse, body, headers)
 
     def _check_in_flight(self) -> None:
         if self._in_flight > limits.BYTES_IN_FLIGHT:

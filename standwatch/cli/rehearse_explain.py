@@ -3,10 +3,12 @@
 import json as json_module
 import sys
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, TypeVar
 
 from cyclopts import Parameter
 from rich.padding import Padding
@@ -14,10 +16,9 @@ from rich.text import Text
 
 from standwatch.cli import CommandError, client, output
 from standwatch.model import SIGNAL, Json
+from standwatch.plugin import BadSignal
 
-if TYPE_CHECKING:
-    from standwatch.intake.formats import Delivery
-
+T = TypeVar("T")
 _COLOURS = {"matched": "green", "holding": "yellow", "duplicate": "yellow", "error": "red"}
 _SHOWN = 10
 
@@ -51,9 +52,9 @@ def explain(
     elif signal is None:
         found = client.call("GET", "/agent/explain", agent=agent)
     elif spec is None:
-        found = client.call("POST", "/agent/explain", _sample(signal).payload, agent=agent, source=source)
+        found = _online(signal, agent, source)
     else:
-        found = _offline(spec, source, _sample(signal))
+        found = _offline(spec, source, signal)
     if json:
         output.show_json(found)
     elif "explanations" in found:
@@ -62,31 +63,38 @@ def explain(
         _show(found)
 
 
-def _sample(given: str) -> "Delivery":
-    from standwatch.intake import formats
-
+def _sample(given: str, parse: Callable[[bytes, Mapping[str, str]], T]) -> T:
     inline = given.lstrip().startswith(("{", "["))
     try:
         if inline:
-            return formats.parse_run(given.encode(errors="replace"), {})
-        return formats.parse_run(sys.stdin.buffer.read() if given == "-" else Path(given).read_bytes(), {})
-    except (OSError, formats.BadSignal) as error:
+            return parse(given.encode(errors="replace"), {})
+        return parse(sys.stdin.buffer.read() if given == "-" else Path(given).read_bytes(), {})
+    except (OSError, BadSignal) as error:
         raise CommandError(
             f"{'--signal' if inline else given}: {getattr(error, 'strerror', None) or error}"
         ) from None
 
 
-def _offline(path: Path, source: str, sample: "Delivery") -> Json:
-    from standwatch.rehearsal import cases, explanation, offline
+def _online(given: str, agent: str | None, source: str) -> Json:
+    from standwatch.intake import formats
+
+    body = _sample(given, partial(formats.decode, lenient=True))
+    return client.call("POST", "/agent/explain", body, agent=agent, source=source)
+
+
+def _offline(path: Path, source: str, given: str) -> Json:
+    from standwatch.rehearsal import offline, samples
     from standwatch.spec import secrets
     from standwatch.spec.faults import suggest
 
     spec, unset = offline.load(path)
     if source not in (known := [SIGNAL, *spec.sources]):
         raise CommandError(f'{spec.name} has no source "{source}".{suggest(source, known)}')
-    case = cases.of_sample(spec, source, sample.observations, time.time(), None)
-    case.notes += [f"Stand-ins are used for what is not set: {', '.join(unset)}."] if unset else []
-    return secrets.mask(asdict(explanation.explain(case)))
+    now = time.time()
+    found = _sample(given, partial(samples.read, spec, source, now)).explain(now, None)
+    if unset:
+        found.notes.append(f"Stand-ins are used for what is not set: {', '.join(unset)}.")
+    return secrets.mask(asdict(found))
 
 
 def _list(explanations: list[Json]) -> None:

@@ -31,21 +31,24 @@ def run(spec: Path = DEFAULT_SPEC, /, *, signal: FileOrStdin = None, json: bool 
     from standwatch.intake import formats
     from standwatch.runtime import logs, wiring
     from standwatch.runtime.service import Service, settings_for
+    from standwatch.spec import secrets
 
     loaded = wiring.load_specs([spec])
     try:
         body = (
             b"" if signal is None else sys.stdin.buffer.read() if str(signal) == "-" else signal.read_bytes()
         )
-        delivery = formats.parse_run(body, {})
+        delivery = formats.parse_run(body, {}, loaded[0].formats)
     except (OSError, formats.BadSignal) as error:
         raise CommandError(f"{signal}: {getattr(error, 'strerror', None) or error}") from None
+    for note in (*(each.text for each in delivery.notices), *delivery.advice):
+        print(logs.printable(secrets.mask(note)), file=sys.stderr)
     settings = settings_for(loaded)
     logs.configure(settings, "error")
     with Service(loaded, settings, joins=True, one_run=True) as service:
         _wait_for_prefect(service)
         started = service.engine.intake.start_run(
-            loaded[0], delivery.payload, delivery.observations, by=_user()
+            loaded[0], delivery.payload, delivery.observations, by=_user(), notices=delivery.notices
         )
         service.executor.only = run_id = asyncio.run(started)
         view = _follow(service, run_id)

@@ -21,9 +21,10 @@ from standwatch.intake.storing import (
     as_queued,
     new_run,
     reading_row,
+    report_notices,
 )
 from standwatch.model import SIGNAL, Json, Observation, Reading, digest
-from standwatch.plugin import Entry
+from standwatch.plugin import Entry, Notice
 from standwatch.policy import queueing
 from standwatch.policy.triage import Triage, triage
 from standwatch.spec import limits, secrets
@@ -59,6 +60,7 @@ class Intake:
         *,
         by: str = "standwatch",
         idempotency_key: str | None = None,
+        notices: Sequence[Notice] = (),
     ) -> str:
         """A whole cycle, as a run of its own."""
         found, body = await self._signals(spec, observations), secrets.mask(payload or {})
@@ -81,6 +83,7 @@ class Intake:
             for each in found:
                 alerts.take(spec.name, each.alert_id, each.observation, each.problems)
             alerts.save()
+            report_notices(tx, spec.name, by, notices)
             return run.id
 
         run_id = await self.store.write(Commit.INTAKE, store, spec.name)
@@ -98,12 +101,13 @@ class Intake:
         *,
         by: str = "standwatch",
         truncated: int = 0,
+        notices: Sequence[Notice] = (),
     ) -> Accepted:
         """A webhook's signals: deduplicated, and sharing the next run with any that still wait for one."""
         found = await self._signals(spec, observations)
         is_kept = len(found) <= limits.SIGNALS_PER_RUN and any(each.rules for each in found)
         body = encoded(secrets.mask(payload)) if is_kept else None
-        return await self._submit(Delivery(spec, SIGNAL, found, body, by, truncated))
+        return await self._submit(Delivery(spec, SIGNAL, found, body, by, truncated, notices))
 
     async def take_entries(
         self, spec: Spec, source: str, entries: Sequence[Entry], *, by: str = ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from standwatch.model import Json, Observation, Reading
+from standwatch.plugin import Notice
 from standwatch.policy import problems, queueing
 from standwatch.policy.queueing import Queued
 from standwatch.spec import limits
@@ -51,6 +52,7 @@ class Delivery:
     body: Encoded | None
     by: str
     truncated: int = 0
+    notices: Sequence[Notice] = ()
 
 
 class Storing:
@@ -122,6 +124,7 @@ class Storing:
             self._keep(delivery, run_id, "rules", part, part[0].body or body)
         if delivery.truncated:
             self._report_truncation(delivery)
+        report_notices(self.tx, self.agent, delivery.by, delivery.notices)
         return Accepted(len(unmatched) + len(wanted), len(duplicates), list(dict.fromkeys(run_ids)))
 
     def _keep(
@@ -152,6 +155,14 @@ class Storing:
             each.bytes += new.bytes
         self.grown[run.id] = run
         return run.id
+
+
+def report_notices(tx: Tx, agent: str, by: str, notices: Sequence[Notice]) -> None:
+    for notice in notices:
+        if signals.is_first_this_hour(tx, agent, "notice", notice.text):
+            tx.audit(by, "signal_notice", agent=agent, reason=notice.text)
+            if notice.needs_person:
+                tx.tell(agent, None, f"{agent}: a sender needs a person", notice.text)
 
 
 def new_run(spec: Spec, trigger: str, by: str, run_id: str | None = None) -> Run:

@@ -11,6 +11,7 @@ from standwatch.plugin import Clients, Context, Permanent, Source, describe
 from standwatch.policy import rules
 from standwatch.rehearsal.replay import Replay
 from standwatch.rehearsal.report import Report
+from standwatch.rehearsal.rereading import reread
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
 from standwatch.store import history
@@ -49,7 +50,7 @@ def from_store(spec: Spec, url: str, start: float, watch: Watcher = _unwatched) 
             read: set[str] = set()
             for cycle in history.cycles(connection, spec.name, lead_in):
                 seen = [(row.purpose, history.reading_of(row, unpacker)) for row in cycle.readings]
-                evaluated = [reading for purpose, reading in seen if purpose == "rules"]
+                evaluated = [reread(spec, each, report) for purpose, each in seen if purpose == "rules"]
                 context = [reading for purpose, reading in seen if purpose != "rules"]
                 cycle.readings = []
                 replay.take(cycle, evaluated, context)

@@ -16,6 +16,7 @@ from standwatch.policy.triage import triage
 from standwatch.rehearsal import world
 from standwatch.rehearsal.explanation import ActionVerdict, Case, GuardVerdict
 from standwatch.rehearsal.ledger import MemoryLedger
+from standwatch.rehearsal.rereading import formats_to_turn_on
 from standwatch.spec.spec import Spec
 from standwatch.store import history, proposals, readings, signals
 from standwatch.store.baselines import Unpacker
@@ -45,6 +46,7 @@ def of_run(tx: Tx, spec: Spec, run: Run) -> Case:
         for step in (each.steps if each.by_model else ())
     ]
     notes += [f"{name}: {stage['reason']}." for name, stage in run.stages.items() if stage.get("reason")]
+    notes += formats_to_turn_on(spec, evaluated)
     if run.cancelled_by:
         notes.append(f"The run was cancelled by {run.cancelled_by}.")
     elif "decide" not in run.stages:
@@ -56,7 +58,10 @@ def of_run(tx: Tx, spec: Spec, run: Run) -> Case:
 
 def without_run(spec: Spec, purpose: str, reading: Reading) -> Case:
     duplicates = set(map(id, reading.observations)) if purpose == "duplicate" else set()
-    notes = ["It started no run. It is explained by the spec as it is now."]
+    notes = [
+        "It started no run. It is explained by the spec as it is now.",
+        *formats_to_turn_on(spec, [reading]),
+    ]
     return Case(spec, reading.at, [reading], lambda proposal: [], duplicates=duplicates, notes=notes)
 
 

@@ -151,6 +151,8 @@ def _judge(
         key = rules.match(rule, seen, sources, reading.at)
     except ExpressionError as error:
         return ObservationVerdict(title, "error", f"cannot evaluate {error}")
+    if seen.no_data and seen.status != rule.status:
+        return ObservationVerdict(title, "not_matched", "its sender had no data")
     if seen.status != rule.status:
         return ObservationVerdict(
             title, "not_matched", f"it is {seen.status}, and the rule sees what is {rule.status}"

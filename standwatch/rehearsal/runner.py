@@ -15,7 +15,7 @@ from standwatch.policy.guards import Halt
 from standwatch.policy.machine import events
 from standwatch.policy.record import Record
 from standwatch.policy.runbook.scope import scope_of
-from standwatch.rehearsal import expectation
+from standwatch.rehearsal import expectation, samples
 from standwatch.rehearsal.script import Choice, Outcome, Script, ScriptStep, Seen
 from standwatch.rehearsal.scripted import Scripted
 from standwatch.spec import secrets, templates
@@ -155,14 +155,19 @@ class ScriptRunner:
     def _readings(self, told: ScriptStep) -> list[Reading]:
         now, found = self.world.now, []
         if told.signal is not None:
-            found.append(Reading(SIGNAL, now, formats.from_json(told.signal).observations))
+            found.append(Reading(SIGNAL, now, self._read(told.signal)))
         if told.webhook is not None:
-            fresh = self.world.without_duplicates(formats.from_json(told.webhook).observations)
+            fresh = self.world.without_duplicates(self._read(told.webhook))
             found.append(Reading(SIGNAL, now, fresh))
         given = dict(told.sources)
         if told.observations is not None or told.error is not None:
             given[told.source or SIGNAL] = told.observations
         return [*found, *(self._reading(source, seen, told.error) for source, seen in given.items())]
+
+    def _read(self, body: Json) -> tuple[Observation, ...]:
+        delivery = formats.from_json(body, self.spec.formats, now=self.world.now)
+        self.world.notes += samples.notes(delivery)
+        return delivery.observations
 
     def _reading(self, source: str, seen: Sequence[Seen] | None, error: str | None = None) -> Reading:
         if seen is None:

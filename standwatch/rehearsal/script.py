@@ -8,18 +8,30 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from standwatch.fields import Config, Duration
 from standwatch.model import ActionState, Json, Observation, Plan, Proposal, Step
 from standwatch.spec import jsonvalues
+from standwatch.spec.annotations import spelled_out
 from standwatch.spec.blocks import OneOrMany
 
 START = datetime(2026, 1, 7, 12, tzinfo=UTC)  # a Wednesday at noon, when a freeze is least likely
 
 Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+_TEXT_KEYS = {"signal": str, "name": str, "labels": dict[str, str], "annotations": dict[str, str]}
 
 
 def _short_for(key: str) -> BeforeValidator:
     return BeforeValidator(
         lambda value: {} if value is True else {key: value} if isinstance(value, str) else value
     )
+
+
+def _text_as_written(body: Json) -> Json:
+    """As under `observations`, a name, label or annotation that is written `1.10` is "1.10"."""
+    if isinstance(body, list):
+        return [_text_as_written(each) for each in body]
+    if not isinstance(body, dict):
+        return body
+    found = {key: spelled_out(body[key], kind) for key, kind in _TEXT_KEYS.items() if key in body}
+    return body | found | ({"alerts": _text_as_written(body["alerts"])} if "alerts" in body else {})
 
 
 class Seen(Config):
@@ -35,6 +47,7 @@ class Seen(Config):
     started: float | None = None
     ended: float | None = None
     no_data: bool = False
+    format: str = ""
 
     def observation(self) -> Observation:
         return Observation(**dict(self))
@@ -109,9 +122,9 @@ class ScriptStep(Config):
     """Several readings in one run. Null is a failed read."""
     context: dict[str, list[Seen] | None] = Field(default_factory=dict)
     """What other sources now give, for `sources` in an expression and for verification. No rule is run on it."""
-    signal: Json = None
+    signal: Annotated[Json, AfterValidator(_text_as_written)] = None
     webhook: Json = None
-    """Like `signal`, but a duplicate is dropped, as by POST /agent/signals."""
+    """Like `signal`, but exactly as POST /agent/signals takes it: a duplicate is dropped, and `1.10` is a number."""
     propose: Annotated[list[Annotated[Wish, _short_for("action")]], OneOrMany] = Field(default_factory=list)
     """What a model would have asked for."""
     plan: Annotated[list[GivenPlan], OneOrMany] = Field(default_factory=list)

@@ -134,9 +134,9 @@ def _check_step(spec: Spec, step: ScriptStep, place: Place, faults: Faults) -> N
         _known("rule", name, list(spec.rules), (*place, key), faults)
     for key, body in (("signal", step.signal), ("webhook", step.webhook)):
         try:
-            formats.from_json({} if body is None else body)
+            formats.from_json({} if body is None else body, spec.formats)
         except formats.BadSignal as error:
-            faults.add((*place, key), f"{key}: {error}")
+            faults.add((*place, key), f"{key}: {error}. POST /agent/signals would refuse it")
     for key, expected in (("expect", step.expect), ("changed", step.changed)):
         for index, each in enumerate(expected or ()):
             _known(

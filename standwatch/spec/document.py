@@ -15,6 +15,7 @@ from standwatch.spec.background import BackgroundBlock
 from standwatch.spec.blocks import Cel, CelText, Name, OneOrMany, Period, PluginBlock, Zone, cel, positive
 from standwatch.spec.chat import Chat
 from standwatch.spec.expressions import APPROVAL_VARIABLES, KEY_VARIABLES, VERIFY_VARIABLES
+from standwatch.spec.formats import FormatBlock
 from standwatch.spec.llm import Llm
 from standwatch.spec.runbooks import RunbookBlock
 
@@ -119,6 +120,8 @@ class Signals(Config):
     """The one that sends the alerts. It is asked before a change and a verdict, and knows silenced alerts."""
     dedup_window: Duration = 300
     """A repeat of a signal within this time is a duplicate."""
+    formats: list[FormatBlock] = Field(default_factory=list)
+    """Further senders to recognise, tried in order: a name, `type` with its keys, or a mapping in CEL."""
     pagerduty_secret: Annotated[list[Secret], OneOrMany] | None = None
     """If set, PagerDuty webhooks must be signed with it. Each subscription has its own, so it may be a list."""
     grafana_secret: Secret | None = None

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from standwatch import plugin
 from standwatch.fields import Config, Mark
 from standwatch.model import Json
-from standwatch.spec import references, runbook_checks, templates, variables, yaml_file
+from standwatch.spec import formats, references, runbook_checks, templates, variables, yaml_file
 from standwatch.spec.annotations import Place, keys_at, spelled_out, strings
 from standwatch.spec.background import BackgroundBlock
 from standwatch.spec.blocks import PluginBlock, ToolBlock
@@ -26,6 +26,7 @@ BLOCKS: dict[plugin.Kind, tuple[Place, type[PluginBlock]]] = {
     "action": (references.ACTIONS, ActionBlock),
     "tool": (("decide", "llm", "tools"), ToolBlock),
     "agent": (("agents",), BackgroundBlock),
+    "format": (formats.FORMATS, formats.FormatBlock),
 }
 
 
@@ -56,6 +57,7 @@ class _Loading:
         self.environment = variables.with_files(self.written, environment, faults)
         expanded = variables.expand(self.written, self.environment, faults, path.parent)
         self.data = spelled_out(expanded, Document, faults.spellings)
+        formats.write_out(self.data)
         self.secret: set[Place] = set()
         self.plugins: dict[Place, Any] = {}
         self.configs: dict[Place, Config] = {}
@@ -95,18 +97,9 @@ class _Loading:
         alertmanager = _alertmanager(document.signals.alertmanager) if document.signals.alertmanager else None
         stored = variables.for_storing(self.written, self.data, self.secret)
         shown = variables.for_showing(self.data, self.secret)
-        spec = Spec(
-            document,
-            sources,
-            actions,
-            self.path,
-            self.written,
-            stored,
-            shown,
-            alertmanager,
-            steps,
-            self.faults,
-        )
+        readers = formats.build(document.signals.formats, self.plugins, self.configs, self.path.parent)
+        texts = self.written, stored, shown
+        spec = Spec(document, sources, actions, self.path, *texts, alertmanager, steps, readers, self.faults)
         runbook_checks.check(spec, self.faults)
         self.faults.raise_any()
         return spec

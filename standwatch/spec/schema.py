@@ -9,6 +9,7 @@ from standwatch import plugin
 from standwatch.fields import Config
 from standwatch.spec.blocks import OneOrMany
 from standwatch.spec.document import Document
+from standwatch.spec.formats import MappingConfig
 from standwatch.spec.loader import BLOCKS
 from standwatch.spec.runbooks import NameOrStep
 
@@ -36,7 +37,7 @@ def generate() -> dict[str, Any]:
                 configs[kind, name] = plugin.load(kind, name).config_model
             except plugin.PluginError:
                 continue  # `validate` explains a broken plug-in or a missing extra to whoever names it
-    models: list[type[Config]] = list(dict.fromkeys([Document, *configs.values()]))
+    models: list[type[Config]] = list(dict.fromkeys([Document, MappingConfig, *configs.values()]))
     references, schema = models_json_schema(
         [(each, "validation") for each in models], schema_generator=_Generator
     )
@@ -53,5 +54,13 @@ def generate() -> dict[str, Any]:
         block.setdefault("allOf", []).append({"if": {"properties": {"type": {"const": name}}}, "then": then})
         if kind != "agent":  # a background agent may also be a class in a file
             block["properties"]["type"].setdefault("enum", []).append(name)
+    _allow_short_formats(definitions)
     root = definitions.pop("Document") | {"title": "Standwatch agentspec"}
     return {"$schema": GenerateJsonSchema.schema_dialect, **root, "$defs": definitions}
+
+
+def _allow_short_formats(definitions: dict[str, Any]) -> None:
+    """As `formats.write_out` does."""
+    listed = definitions["Signals"]["properties"]["formats"]["anyOf"][0]
+    name, mapping = definitions["FormatBlock"]["properties"]["type"], {"$ref": "#/$defs/MappingConfig"}
+    listed["items"] = {"anyOf": [name, listed["items"], mapping]}

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from standwatch.fields import Config
 from standwatch.model import Json, digest
-from standwatch.plugin import Action, Permanent, Source, Stream, Workflow
+from standwatch.plugin import Action, Format, Permanent, Source, Stream, Workflow
 from standwatch.spec import templates
 from standwatch.spec.annotations import Place
 from standwatch.spec.document import ActionBlock, ApprovalWhen, Document, Rule, Safety, SourceBlock
@@ -94,6 +94,8 @@ class Spec:
     """`signals.alertmanager`, as a source that no rule sees."""
     runbook_steps: Mapping[str, StepSpec] = field(default_factory=dict)
     """Every step of every runbook, by its origin."""
+    formats: Mapping[str, Format[Any]] = field(default_factory=dict)
+    """`signals.formats`, in order."""
     file: Faults = field(default_factory=lambda: Faults(""), repr=False)
     """Where each value stood, and how it was spelled."""
 

@@ -95,9 +95,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError, lines: list[str], at: int) -> str
     problem = error.problem or ""
     if isinstance(error, _Refused):
         return problem
-    line, begun = (
-        lines[min(number, len(lines) - 1)] for number in (at, (error.context_mark or error.problem_mark).line)
-    )  # type: ignore[union-attr]
+    began = error.context_mark.line if error.context_mark else at
+    line, begun = (lines[min(number, len(lines) - 1)] for number in (at, began))
     first = found[1][0] if (found := _SPECIAL_START.match(line)) else ""
     if "\\t" in problem:
         return "YAML does not allow a tab here. Use spaces"

@@ -102,7 +102,7 @@ def test_the_companion_prompts_the_vtuber(terminal, model_server, postgres_url, 
 @runs(
     script=("docs/plugins.md", "pip install ."),
     module=("docs/plugins.md", "class SpoolConfig"),
-    project=("docs/plugins.md", "entry-points"),
+    project=("docs/plugins.md", "standwatch-spool"),
     spec=("docs/plugins.md", "type: spool"),
 )
 def test_the_plugin_moves_the_old_file(terminal, tmp_path, script, module, project, spec):

@@ -48,12 +48,14 @@ class Rig:
 
     async def submit(self, body):
         """As POST /agent/signals. Nothing runs until `settle`."""
-        delivery = formats.from_json(body)
-        return await self.engine.intake.deliver(self.spec, delivery.payload, delivery.observations)
+        found = formats.from_json(body, self.spec.formats, now=self.now)
+        return await self.engine.intake.deliver(
+            self.spec, found.payload, found.observations, notices=found.notices
+        )
 
     async def start(self, body=None):
         """As POST /agent/run. Nothing runs until `settle`."""
-        observations = formats.from_json(body).observations if body else ()
+        observations = formats.from_json(body, self.spec.formats, now=self.now).observations if body else ()
         return await self.engine.intake.start_run(self.spec, body, observations)
 
     async def run(self, body=None):

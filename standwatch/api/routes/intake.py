@@ -2,15 +2,16 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
+from functools import partial
 from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 
 from standwatch.api import shapes
+from standwatch.api.auth import SIGNER
 from standwatch.api.requests import bodies_of, caller_of, documented, service_of, spec_of
-from standwatch.intake import formats
-from standwatch.spec.spec import Spec
+from standwatch.intake import receiving
 from standwatch.store.database import StoreUnavailable
 
 T = TypeVar("T")
@@ -30,17 +31,25 @@ _SIGNALS = {"anyOf": [_SIGNAL, {"type": "array", "items": _SIGNAL}]}
 )
 async def submit_signals(request: Request) -> Response:
     """Webhooks and batches, recognised by their shape and deduplicated. Without `agent`, every agent gets them."""
-    engine, name, by = service_of(request).engine, request.query_params.get("agent"), caller_of(request).name
-    wanted = list(engine.agents.values()) if name is None else [spec_of(request, name)]
-    async with bodies_of(request).signals(request, formats.parse) as (body, delivery):
-        specs = _allowing(wanted, delivery, body, request)
+    engine, name, caller = service_of(request).engine, request.query_params.get("agent"), caller_of(request)
+    if name is None or caller is SIGNER:  # who is not known yet, and must not learn the agents' names
+        wanted = [spec for spec in engine.agents.values() if name in (None, spec.name)]
+    else:
+        wanted = [spec_of(request, name)]
+    receive = receiving.by_signature if caller is SIGNER else receiving.webhook
+    async with bodies_of(request).signals(request, partial(receive, wanted, engine.store.clock())) as taken:
         storing = (
             engine.intake.deliver(
-                spec, delivery.payload, delivery.observations, by=by, truncated=delivery.truncated
+                spec,
+                each.payload,
+                each.observations,
+                by=signer or caller.name,
+                truncated=each.truncated,
+                notices=each.notices,
             )
-            for spec in specs
+            for spec, each, signer in taken
         )
-        several = len(specs) > 1
+        several = len(taken) > 1
         results = await _in_time(asyncio.gather(*storing)) if several else [await _in_time(next(storing))]
     total = {
         "accepted": sum(each.accepted for each in results),
@@ -55,32 +64,14 @@ async def start_run(request: Request) -> shapes.Started:
     """A whole cycle, as a run of its own. The body, if there is one, is its signal."""
     spec = spec_of(request, request.query_params.get("agent"))
     key, by = request.headers.get("idempotency-key") or None, caller_of(request).name
-    intake = service_of(request).engine.intake
-    async with bodies_of(request).signals(request, formats.parse_run) as (body, delivery):
-        _allowing([spec], delivery, body, request)
-        started = intake.start_run(spec, delivery.payload, delivery.observations, by=by, idempotency_key=key)
+    engine = service_of(request).engine
+    async with bodies_of(request).signals(
+        request, partial(receiving.run, spec, engine.store.clock())
+    ) as found:
+        started = engine.intake.start_run(
+            spec, found.payload, found.observations, by=by, idempotency_key=key, notices=found.notices
+        )
         return shapes.Started(run_id=await _in_time(started))
-
-
-def _allowing(specs: Sequence[Spec], delivery: formats.Delivery, body: bytes, request: Request) -> list[Spec]:
-    """The agents whose signing secrets allow the body. Raises BadSignal if none does."""
-    allowed, refusals = [], []
-    for spec in specs:
-        block = spec.document.signals
-        try:
-            formats.check_signature(
-                delivery,
-                body,
-                request.headers,
-                pagerduty_secret=block.pagerduty_secret,
-                grafana_secret=block.grafana_secret,
-            )
-            allowed.append(spec)
-        except formats.BadSignal as refusal:
-            refusals.append(refusal)
-    if not allowed:
-        raise refusals[0]
-    return allowed
 
 
 async def _in_time(storing: Awaitable[T]) -> T:

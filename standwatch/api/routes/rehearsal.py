@@ -2,15 +2,15 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from standwatch.api.requests import AgentName, bodies_of, documented, service_of, spec_of
-from standwatch.intake import formats
 from standwatch.model import SIGNAL, Json
 from standwatch.people.approvals import Conflict, NotFound
-from standwatch.rehearsal import cases, export
+from standwatch.rehearsal import cases, export, samples
 from standwatch.rehearsal.explanation import Explanation, explain
 from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError, suggest
@@ -66,13 +66,13 @@ async def explain_sample(
     spec = spec_of(request, agent)
     if source not in (known := [SIGNAL, *spec.sources]):
         raise NotFound(f'{spec.name} has no source "{source[:100]}".{suggest(source[:100], known)}')
-    async with bodies_of(request).signals(request, formats.parse_run) as (_, sample):
-        if len(seen := sample.observations) > _LARGEST_SAMPLE:
+    store = service_of(request).engine.store
+    async with bodies_of(request).signals(
+        request, partial(samples.read, spec, source, store.clock())
+    ) as sample:
+        if len(sample.observations) > _LARGEST_SAMPLE:
             raise HTTPException(413, f"a sample holds at most {_LARGEST_SAMPLE:,} signals")
-        store = service_of(request).engine.store
-        return _reply(
-            asdict(await store.read(lambda tx: explain(cases.of_sample(spec, source, seen, tx.now, tx))))
-        )
+        return _reply(asdict(await store.read(lambda tx: sample.explain(tx.now, tx))))
 
 
 @router.get("/agent/export/{run_id}")

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from standwatch.intake.formats import keys
-from standwatch.intake.formats.errors import BadSignal, check_signal_count, excerpt, wrong
+from standwatch.intake.formats.errors import check_signal_count, excerpt, wrong
 from standwatch.model import Json, Observation, digest
+from standwatch.plugin import BadSignal
 from standwatch.spec import limits
 from standwatch.spec.jsonvalues import as_instant, as_text
 
@@ -16,7 +17,7 @@ def matches(body: Mapping[str, Json]) -> bool:
     return "alerts" in body and "signal" not in body and "name" not in body
 
 
-def read(body: Mapping[str, Json]) -> list[Observation]:
+def read(body: Mapping[str, Json], now: float | None = None) -> list[Observation]:
     alerts = [] if body["alerts"] is None else body["alerts"]  # Go encodes an empty list as null
     if not isinstance(alerts, list):
         raise wrong("alerts", "an array", alerts)
@@ -24,7 +25,7 @@ def read(body: Mapping[str, Json]) -> list[Observation]:
     group, observations = _shared(body), []
     for number, alert in enumerate(alerts, 1):
         try:
-            observations.append(_alert(alert, group))
+            observations.append(_alert(alert, group, now))
         except BadSignal as error:
             raise error.at(f"alert {number}") from None
     return observations
@@ -45,7 +46,7 @@ def _shared(body: Mapping[str, Json]) -> dict[str, Json]:
     return shared
 
 
-def _alert(alert: Json, group: Mapping[str, Json]) -> Observation:
+def _alert(alert: Json, group: Mapping[str, Json], now: float | None) -> Observation:
     if not isinstance(alert, dict):
         raise BadSignal(f"it must be an object, not {excerpt(alert)}")
     labels = keys.strings(alert, "labels")
@@ -55,6 +56,8 @@ def _alert(alert: Json, group: Mapping[str, Json]) -> Observation:
         keys.instant(alert, "startsAt"),
         keys.status(alert if alert.get("status") else group, "status"),
     )
+    if not group.get("status") and keys.has_ended(alert, now):
+        status = "resolved"
     return Observation(
         name=labels.get("alertname", ""),
         labels=labels,

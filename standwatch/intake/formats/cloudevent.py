@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from standwatch.intake.formats import decoding, keys
-from standwatch.intake.formats.errors import BadSignal, wrong
+from standwatch.intake.formats.errors import wrong
 from standwatch.model import Json, Observation, digest
+from standwatch.plugin import BadSignal
 from standwatch.spec import jsonvalues
 
 _NOT_LABELS = {"specversion", "id", "type", "time", "datacontenttype", "dataschema", "data", "data_base64"}

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 
 from bs4 import UnicodeDammit
 
-from standwatch.intake.formats.errors import BadSignal, check_signal_count, too_large
+from standwatch.intake.formats.errors import check_signal_count, too_large
 from standwatch.model import Json
+from standwatch.plugin import BadSignal
 from standwatch.spec import jsonvalues, limits
 
 # Between documents: joined files bring their BOMs, RFC 7464 its separator, and DOS its end-of-file mark.

@@ -1,19 +1,9 @@
-"""The one error of signal intake."""
+"""The refusals that several formats share."""
 
 from standwatch.model import Json
+from standwatch.plugin import BadSignal
 from standwatch.spec import limits
 from standwatch.spec.jsonvalues import as_text
-
-
-class BadSignal(Exception):
-    """A delivery that is refused. The message names the cause, and `status` is the HTTP status."""
-
-    def __init__(self, message: str, status: int = 422) -> None:
-        super().__init__(message)
-        self.status = status
-
-    def at(self, place: str) -> "BadSignal":
-        return BadSignal(f"{place}: {self}", self.status)
 
 
 def wrong(key: str, expected: str, found: Json) -> BadSignal:

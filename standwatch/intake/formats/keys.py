@@ -1,5 +1,6 @@
 """Reads the kinds of key that several shapes share. Each raises BadSignal for a value it cannot use."""
 
+import time
 from collections.abc import Mapping
 from typing import Literal
 
@@ -44,6 +45,27 @@ def instant(body: Mapping[str, Json], key: str) -> float | None:
     if seconds is None:
         raise wrong(key, "a time like 2026-01-31T09:30:00Z", body[key])
     return seconds if seconds >= 0 else None
+
+
+def has_ended(alert: Mapping[str, Json], now: float | None) -> bool:
+    """Prometheus gives an alert no `status`: it has resolved once its `endsAt` has passed."""
+    end = None if alert.get("status") else as_instant(alert.get("endsAt"))
+    return end is not None and 0 < end <= (now or time.time())
+
+
+def part(parent: Mapping[str, Json], *path: str) -> dict[str, Json]:
+    """The object at this path, or an empty one."""
+    value: Json = parent
+    for key in path:
+        if not isinstance(value := value.get(key), dict):
+            return {}
+    return dict(value)
+
+
+def objects(parent: Mapping[str, Json], key: str) -> list[dict[str, Json]]:
+    """The objects in the array under this key."""
+    value = parent.get(key)
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def bounded(identifier: str) -> str:

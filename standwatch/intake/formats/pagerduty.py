@@ -17,7 +17,7 @@ def matches(body: Mapping[str, Json]) -> bool:
 def read(body: Mapping[str, Json]) -> list[Observation]:
     event = body["event"]
     name, event_id = keys.text(event, "event_type"), keys.text(event, "id")
-    data = _part(event, "data")
+    data = keys.part(event, "data")
     # `resource_type` is "incident" for a note, a task or a role too. Only `data.type` says what the data is.
     is_incident = event["resource_type"] == data.get("type", "incident") == "incident"
     incident = _named_incident(data) or (data if is_incident else {})
@@ -27,9 +27,9 @@ def read(body: Mapping[str, Json]) -> list[Observation]:
         "incident": incident.get("id"),
         "status": incident.get("status"),
         "urgency": incident.get("urgency"),
-        "priority": _part(incident, "priority").get("summary"),
-        "service": _part(incident, "service").get("summary"),
-        "service_id": _part(incident, "service").get("id"),
+        "priority": keys.part(incident, "priority").get("summary"),
+        "service": keys.part(incident, "service").get("summary"),
+        "service_id": keys.part(incident, "service").get("id"),
     }
     annotations = {
         "summary": incident.get("title") or incident.get("summary"),
@@ -53,9 +53,4 @@ def _named_incident(data: Mapping[str, Json]) -> dict[str, Json]:
     """The incident that a note, a responder or a role belongs to."""
     roles = data.get("incident_role_assignments")
     holder = roles[0] if isinstance(roles, list) and roles and isinstance(roles[0], dict) else data
-    return _part(holder, "incident")
-
-
-def _part(parent: Mapping[str, Json], key: str) -> dict[str, Json]:
-    value = parent.get(key)
-    return value if isinstance(value, dict) else {}
+    return keys.part(holder, "incident")

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from standwatch.intake.formats import keys
-from standwatch.intake.formats.errors import BadSignal, wrong
+from standwatch.intake.formats.errors import wrong
 from standwatch.model import Json, Observation, digest
+from standwatch.plugin import BadSignal
 from standwatch.spec.jsonvalues import as_number
 
 
@@ -26,7 +27,7 @@ _KEYS: tuple[tuple[str, str, Callable[[Mapping[str, Json], str], Any]], ...] = (
 )
 
 
-def read(body: Mapping[str, Json], *, lenient: bool = False) -> Observation:
+def read(body: Mapping[str, Json], *, lenient: bool = False, now: float | None = None) -> Observation:
     """If `lenient`, a known key whose value cannot be used stays in `data` and is not refused."""
     rest, known = dict(body), {}
     for key, field, convert in _KEYS:
@@ -40,9 +41,17 @@ def read(body: Mapping[str, Json], *, lenient: bool = False) -> Observation:
                     continue
                 raise BadSignal(f'{error}. Anything else can go under "data"') from None
         del rest[key]
+    if "endsAt" in rest and "alertname" in known.get("labels", ()) and keys.has_ended(body, now):
+        known["status"] = "resolved"
     # The identity is the default key and target, which people are shown.
     identity = f"{known.get('name', 'signal')[:100]}#{digest(body)[:16]}"
     return Observation(**known, data=_data(rest), identity=identity)
+
+
+def hidden_keys(body: Mapping[str, Json]) -> list[str]:
+    """The body's keys that no rule can read, because its `data` has the same with another value."""
+    inner, known = keys.part(body, "data"), {"data", *(key for key, _, _ in _KEYS)}
+    return [key for key in body if key in inner and key not in known and inner[key] != body[key]]
 
 
 def _data(rest: dict[str, Json]) -> Json:

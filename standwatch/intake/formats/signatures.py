@@ -1,13 +1,14 @@
-"""The HMAC signatures of PagerDuty and Grafana."""
+"""The HMAC signatures of PagerDuty and Grafana, and those that a format of the spec asks for."""
 
 import hmac
 import itertools
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from standwatch.intake.formats import decoding
-from standwatch.intake.formats.delivery import Delivery
-from standwatch.intake.formats.errors import BadSignal
+from standwatch.intake.formats.delivery import Delivery, Formats
+from standwatch.plugin import BadSignal, Format
 from standwatch.spec.jsonvalues import as_number
 
 _PAGERDUTY = "x-pagerduty-signature"
@@ -48,6 +49,23 @@ def check_signature(
             raise BadSignal(f"the signature's timestamp is more than {_SKEW} s from this server's clock", 401)
 
 
+def check_formats(delivery: Delivery, body: bytes, headers: Mapping[str, str], formats: Formats) -> None:
+    """Each format that has read a part of the body, and has a secret, must find the body signed."""
+    for name, each in formats.items():
+        if name in delivery.shapes and (header := each.signature_header):
+            _require(header, headers)
+            if not any(is_signed(each, signed, headers) for signed in _as_signed(body, headers)):
+                raise _mismatch(header)
+
+
+def is_signed(by: Format[Any], body: bytes, headers: Mapping[str, str]) -> bool:
+    header = by.signature_header
+    try:
+        return header is not None and header.lower() in headers and by.is_signed(body, headers) is True
+    except Exception:  # a stranger chooses the header, and a plug-in may not expect what is in it
+        return False
+
+
 def _verify(
     header: str,
     signatures: Sequence[str],
@@ -56,11 +74,22 @@ def _verify(
     body: bytes,
     headers: Mapping[str, str],
 ) -> None:
-    if header.lower() not in headers:
-        raise BadSignal(f"the header {header} is missing, and a signing secret is configured", 401)
-    bodies = {body, decoding.inflate(body, headers)}  # a relay may have compressed it after signing
-    for secret, signed in itertools.product(secrets, bodies):
+    _require(header, headers)
+    for secret, signed in itertools.product(secrets, _as_signed(body, headers)):
         expected = hmac.new(secret.encode(), prefix + signed, "sha256").hexdigest().encode()
         if any(hmac.compare_digest(expected, s.strip().lower().encode(errors="replace")) for s in signatures):
             return
-    raise BadSignal(f"the header {header} does not match the body. Check the signing secret", 401)
+    raise _mismatch(header)
+
+
+def _as_signed(body: bytes, headers: Mapping[str, str]) -> set[bytes]:
+    return {body, decoding.inflate(body, headers)}  # a relay may have compressed it after signing
+
+
+def _require(header: str, headers: Mapping[str, str]) -> None:
+    if header.lower() not in headers:
+        raise BadSignal(f"the header {header} is missing, and a signing secret is configured", 401)
+
+
+def _mismatch(header: str) -> BadSignal:
+    return BadSignal(f"the header {header} does not match the body. Check the signing secret", 401)
