@@ -70,8 +70,8 @@ def backtest(
             settings = Settings.read(loaded.folder)
             url = settings.database_url or f"sqlite:///{settings.home}/standwatch.db"
             report = replays.from_store(loaded, url, start, watch)
-    if unset:
-        report.note(f"Stand-ins are used for what is not set: {', '.join(unset)}.")
+    for note in offline.notes(loaded, unset):
+        report.note(note)
     output.show_json(secrets.mask(report.to_json())) if json else _show(report)
     if html:
         write(html, page.render(report, plots).encode(errors="replace"))

@@ -92,8 +92,7 @@ def _offline(path: Path, source: str, given: str) -> Json:
         raise CommandError(f'{spec.name} has no source "{source}".{suggest(source, known)}')
     now = time.time()
     found = _sample(given, partial(samples.read, spec, source, now)).explain(now, None)
-    if unset:
-        found.notes.append(f"Stand-ins are used for what is not set: {', '.join(unset)}.")
+    found.notes.extend(offline.notes(spec, unset))
     return secrets.mask(asdict(found))
 
 

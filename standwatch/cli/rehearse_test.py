@@ -73,6 +73,8 @@ def _show(suite: "Suite") -> None:
     say((suite.file, "bold"))
     for fault in suite.faults:
         say((fault, "red"))
+    for warning in suite.warnings:
+        say((f"  {warning}", "yellow"))
     if suite.unset:
         say((f"  Stand-ins are used for what is not set: {', '.join(suite.unset)}", "dim"))
     for result in suite.results:

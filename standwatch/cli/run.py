@@ -31,9 +31,11 @@ def run(spec: Path = DEFAULT_SPEC, /, *, signal: FileOrStdin = None, json: bool 
     from standwatch.intake import formats
     from standwatch.runtime import logs, wiring
     from standwatch.runtime.service import Service, settings_for
-    from standwatch.spec import secrets
+    from standwatch.spec import secrets, warnings
 
     loaded = wiring.load_specs([spec])
+    for unread in warnings.about_variables(loaded[0]):
+        print(warnings.line(unread), file=sys.stderr)
     try:
         body = (
             b"" if signal is None else sys.stdin.buffer.read() if str(signal) == "-" else signal.read_bytes()

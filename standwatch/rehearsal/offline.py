@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from standwatch.spec import loader
+from standwatch.spec import loader, warnings
 from standwatch.spec.faults import Fault, SpecError
 from standwatch.spec.spec import Spec
 
@@ -40,6 +40,12 @@ def load(path: Path, given: Mapping[str, str] | None = None) -> tuple[Spec, list
         hint = f" (not set: {', '.join(unset)})" if unset else ""
         raise SpecError(replace(fault, message=fault.message + hint) for fault in found)
     return found, unset
+
+
+def notes(spec: Spec, unset: list[str]) -> list[str]:
+    """What a person should know about the variables with which it was loaded."""
+    stood_in = [f"Stand-ins are used for what is not set: {', '.join(unset)}."] if unset else []
+    return [*stood_in, *map(warnings.line, warnings.about_variables(spec))]
 
 
 def _missing(faults: list[Fault]) -> list[str]:

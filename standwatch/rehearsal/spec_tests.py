@@ -13,7 +13,7 @@ from standwatch.model import SIGNAL, ActionState
 from standwatch.rehearsal import offline
 from standwatch.rehearsal.runner import Failure, ScriptRunner
 from standwatch.rehearsal.script import Script, ScriptFile, ScriptStep
-from standwatch.spec import yaml_file
+from standwatch.spec import warnings, yaml_file
 from standwatch.spec.annotations import Place
 from standwatch.spec.faults import Fault, Faults, SpecError, suggest
 from standwatch.spec.spec import Spec
@@ -37,6 +37,7 @@ class Suite:
     """Variables that were stood in for."""
     faults: list[Fault] = field(default_factory=list)
     """Why none of its tests could run."""
+    warnings: list[Fault] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -64,7 +65,8 @@ def run_file(path: Path) -> Suite:
             place, problem = (*place, *failure.place), str(failure)
         line, _ = faults.position(place, at_key=True)
         results.append(Result(script.name, str(path), line, problem, time.perf_counter() - began))
-    return Suite(str(path), results, sorted({name for _, unset in loaded for name in unset}))
+    unread = warnings.about_variables(loaded[0][0], document.env | document.tests[0].env) if loaded else []
+    return Suite(str(path), results, sorted({name for _, unset in loaded for name in unset}), warnings=unread)
 
 
 def junit(suites: list[Suite]) -> bytes:

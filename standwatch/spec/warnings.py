@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from standwatch.plugin import PluginError
@@ -54,9 +54,9 @@ def of(spec: Spec) -> list[Fault]:
     return _located(spec, (each for check in checks for each in check(spec)))
 
 
-def about_variables(spec: Spec) -> list[Fault]:
-    """Those that change what any command does with the spec."""
-    return _located(spec, _unread(spec))
+def about_variables(spec: Spec, given: Collection[str] = ()) -> list[Fault]:
+    """Those that change what any command does with the spec. `given` are set besides the environment."""
+    return _located(spec, _unread(spec, given))
 
 
 def line(fault: Fault) -> str:
@@ -160,8 +160,8 @@ def _in_schedule(place: Place, schedule: Schedule) -> Found:
         yield (*place, "cron"), "this runs every minute of those hours. For once an hour, start it with 0"
 
 
-def _unread(spec: Spec) -> Found:
-    beside = env_files.names_beside(spec.folder)
+def _unread(spec: Spec, given: Collection[str] = ()) -> Found:
+    beside = env_files.names_beside(spec.folder).difference(given)
     for name, place in variables.names_in(spec.written).items():
         if name in beside and not (os.environ.get(name) or os.environ.get(f"{name}_FILE")):
             yield (
