@@ -39,6 +39,8 @@ class Observation:
     """When a resolved alert stopped firing."""
     no_data: bool = False
     """Its sender could not measure, so its status says nothing about the problem."""
+    once: bool = field(default=False, compare=False)
+    """Its identity fires only once, so after a resolution this message is late. It is not stored."""
     format: str = ""
     """The entry of `signals.formats` that read it. Intake sets this."""
 

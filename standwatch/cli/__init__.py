@@ -36,21 +36,20 @@ def build() -> App:
         *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
         env_file: Annotated[tuple[Path, ...], Parameter(help=_ENV_FILE, show_default=False)] = (),
     ) -> Any:
-        _read(env_file)
+        if env_file:
+            _read(env_file)
         return app(tokens, exit_on_error=False)
 
     return app
 
 
 def _read(paths: tuple[Path, ...]) -> None:
-    for path in reversed(paths):
-        from standwatch.spec import env_files
+    from standwatch.spec import env_files
 
-        try:
-            found = env_files.read(path)
-        except ValueError as error:
-            raise CommandError(str(error)) from None
-        os.environ.update({name: value for name, value in found.items() if not os.environ.get(name)})
+    try:
+        os.environ.update(env_files.read(paths, os.environ))
+    except ValueError as error:
+        raise CommandError(str(error)) from None
 
 
 def main() -> None:

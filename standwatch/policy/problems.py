@@ -39,6 +39,8 @@ def after(known: Alert | None, message: Observation) -> tuple[Alert, bool]:
     status, started = "no_data" if message.no_data else message.status, message.started
     if known is None:
         return Alert(status, started, message.ended, message.status == "firing"), True
+    if message.once and status == "firing" and known.status != "firing":
+        return known, False
     changes = known.changes + (status != known.status)
     if (
         status == "firing"

@@ -3,26 +3,39 @@
 import contextlib
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import dotenv
 from dotenv.parser import parse_stream
+from dotenv.variables import Variable, parse_variables
 
 from standwatch.spec import limits
 
 
-def read(path: Path) -> dict[str, str]:
-    """Raises ValueError, with a sentence that names the file and none of its values."""
-    text = _text(path)
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.error or "\0" in binding.original.string:
-            blank = len(binding.original.string) - len(binding.original.string.lstrip("\n"))
-            raise ValueError(
-                f"{path}, line {binding.original.line + blank}: write NAME=value, and close any quote"
-            )
-    values = dotenv.dotenv_values(stream=io.StringIO(text))
-    return {name: value for name, value in values.items() if value is not None}
+def read(paths: Sequence[Path], environment: Mapping[str, str]) -> dict[str, str]:
+    """What they add to the environment. Raises ValueError, with a sentence that names a file and none of its values."""
+    found, given = dict[str, str](), {name: value for name, value in environment.items() if value}
+    for path in paths:
+        for binding in parse_stream(io.StringIO(_text(path))):
+            written = binding.original.string
+            where = f"{path}, line {binding.original.line + len(written) - len(written.lstrip(chr(10)))}"
+            if binding.error or "\0" in written:
+                raise ValueError(f"{where}: write NAME=value, and close any quote")
+            if binding.key and binding.value is not None and binding.key not in given:
+                literal = written.partition("=")[2].lstrip().startswith("'")
+                found[binding.key] = (
+                    binding.value if literal else _expanded(binding.value, found | given, where)
+                )
+    return found
+
+
+def _expanded(value: str, known: Mapping[str, str], where: str) -> str:
+    parts = list(parse_variables(value))
+    if any(isinstance(each, Variable) and each.default is None and each.name not in known for each in parts):
+        raise ValueError(
+            f"{where}: its ${{…}} is not set. For that text itself, put the value in single quotes"
+        )
+    return "".join(each.resolve(known) for each in parts)
 
 
 def names_beside(folder: Path) -> set[str]:

@@ -6,6 +6,7 @@ to the number 200 without a word. A check is added only where the tree alone can
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from typing import Literal
 
@@ -37,6 +38,7 @@ _POSITIONS = {
     "indexOf": slice(1, 2),
     "lastIndexOf": slice(1, 2),
 }
+_VERB = re.compile(r"%(?:\.\d+)?(.)")
 _OF_DECIMALS = ("round", "floor", "ceil", "trunc", "isNaN", "isInf", "isFinite")
 
 
@@ -102,8 +104,12 @@ def _convert_arguments(node: Expr, kinds: list[Kind | None]) -> None:
     elif function in _OF_DECIMALS and may_be_number:
         args[0].CopyFrom(call(ARITHMETIC["_*_"], args[0], constant(1.0)))
     elif function == "format" and args:
-        for item in args[0].list.elements:
-            item.CopyFrom(_if_decimal(item, _whole_if_it_is))
+        verbs = [verb for verb in _VERB.findall(text_of(node.call.target) or "") if verb != "%"]
+        for item, verb in zip(args[0].list.elements, verbs, strict=False):
+            if verb in "dxXob":
+                item.CopyFrom(_if_decimal(item, lambda each: call("int", each)))
+            elif verb == "s":
+                item.CopyFrom(_if_decimal(item, lambda each: call(DIGITS, each)))
 
 
 def _arithmetic(function: str, left: Expr, right: Expr, kinds: list[Kind | None]) -> Expr:
@@ -179,15 +185,6 @@ def _divides(node: Expr) -> bool:
 
 def _if_decimal(value: Expr, convert: Callable[[Expr], Expr]) -> Expr:
     return _named([value], lambda each: call("_?_:_", _is_a(each, "double"), convert(each), each))
-
-
-def _whole_if_it_is(number: Expr) -> Expr:
-    whole = call("int", number)
-    return call("_?_:_", call("_&&_", _fits(number), call("_==_", whole, number)), whole, number)
-
-
-def _fits(number: Expr) -> Expr:
-    return call("_&&_", call("_<_", number, constant(2.0**53)), call("_>_", number, constant(-(2.0**53))))
 
 
 def _named(values: list[Expr], use: Callable[..., Expr]) -> Expr:

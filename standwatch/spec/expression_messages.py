@@ -10,6 +10,11 @@ STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _PATH = r"[\w.]+(?:\[[^\]]*\])*"
 _TEXT = r'"_*"'
 _FOREIGN_NAMES = (
+    (r"\.(some|any|every|find)\(", "write a loop as data.items.exists(x, x > 1), or with all or filter"),
+    (
+        r"(?<![\w.])(?:signal|alert|event|payload)\.((?:value|name|labels|annotations|data)\b)",
+        "write {1} by itself",
+    ),
     (
         r"\.(exists|all|filter|map)\((?!\s*\w+\s*,)",
         "a loop names its item first, as in data.items.{1}(x, x > 1)",
@@ -37,8 +42,8 @@ _HABITS = (
     *_FOREIGN_NAMES,
     (r"[=!]~|~=?", 'match a pattern with labels.pod.matches("^web-")'),
     (
-        r"\bis\s+(not\s+)?(defined|undefined|None|none|null|NULL)\b",
-        "test a field with has(labels.team), and null with == null",
+        r"(?i)\bis\s+(not\s+)?(defined|undefined|none|null)\b",
+        "test a field with has(labels.team), and null with == null or != null",
     ),
     (rf"({_PATH}|{_TEXT})\s+(?i:not\s+in)\s+(.+?)(?=\s*(?:&&|\|\||$))", "write !({1} in {2})"),
     (r"\bif\b.*\belse\b|\bthen\b", "write a choice as condition ? a : b"),
@@ -94,7 +99,7 @@ _FUNCTIONS = {
     "match search regex test re": 'x.matches("^a")',
     "get default": 'labels.?team.orValue("none")',
     "exists defined has_key hasKey": "has(labels.team)",
-    "any some all": "data.items.exists(x, x > 1) or data.items.all(x, x > 1)",
+    "any all": "data.items.exists(x, x > 1) or data.items.all(x, x > 1)",
     "abs": "math.abs(x)",
     "round": "math.round(x)",
     "floor": "math.floor(x)",
@@ -152,7 +157,8 @@ def at_load(text: str, cause: str, place: int, variables: Sequence[str]) -> str:
     if found := re.match(r"undeclared reference to '([^']+)'", cause):
         return _habit(text, blanked, _FOREIGN_NAMES) or _unknown(found[1], text, blanked, place, variables)
     if found := re.search(r"overload for '(.+?)' applied to '(.*)'", cause):
-        return _wrong_types(found[1], found[2])
+        dashed = found[1] in ("_-_", "_/_") and _key_in_brackets(blanked, place)
+        return dashed or _wrong_types(found[1], found[2])
     if "does not support field selection" in cause:
         return (not blanked.startswith(".length", place) and _key_in_brackets(blanked, place)) or _NOT_A_MAP
     if "has()" in cause or "has" in cause.split():
@@ -261,7 +267,7 @@ def _wrong_types(function: str, types: str) -> str:
             'values, !(x == "a") for the opposite, and has(labels.x) for presence'
         )
     if "null" in have:
-        return f"{function} got null. Test for a missing field with has(…), or give a default with .?x.orValue(…)"
+        return f"{function} got null. Test a field of data with data.x != null && …, and a label with has(labels.x)"
     if have & {"a time", "a duration"}:
         fix = 'Make a time with timestamp(data.at), and a duration with duration("1h")'
     elif function == "in" and given[-1:] in (["text"], []):
@@ -271,7 +277,7 @@ def _wrong_types(function: str, types: str) -> str:
     elif compares and have == {"text", "true or false"}:
         return 'it compares text with true or false. Labels are text: write "true" in quotes'
     elif compares and "true or false" in have:
-        return "it compares true or false with something else. Write a range as 1 < value && value < 5"
+        return "it compares true or false with something else. Write a range as 1 < x && x < 5, and a negation as !(…)"
     elif have == {"text", "a number"}:
         fix = "Convert text with double(…), or a number with string(…)"
     else:

@@ -67,6 +67,8 @@ class Faults:
     found: list[Fault] = field(default_factory=list)
     spellings: dict[Place, str] = field(default_factory=dict)
     """Of the numbers and booleans that JSON would spell in another way."""
+    accepted: set[int] = field(default_factory=set)
+    """The lines whose comment says that they need no warning."""
     _places: set[Place] = field(default_factory=set)
 
     def add(self, place: Place, message: str, *, at_key: bool = False) -> None:

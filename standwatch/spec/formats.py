@@ -35,6 +35,8 @@ class MappingConfig(Config):
     """One that the body lacks is left out."""
     annotations: dict[str, _Expression] = Field(default_factory=dict)
     value: _Expression | None = None
+    time: _Expression | None = None
+    """When it entered this state. With it, a message that another has overtaken is ignored."""
     resolved: _Condition | None = None
     """Whether this message is a recovery. Without it, each message is an event, which has no end."""
 

@@ -14,6 +14,7 @@ from standwatch.spec.expressions import ACTION_VARIABLES, Expression, Expression
 
 OPEN = "${{"
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[{}]""")
+_IN_A_NAME = re.compile(r"\w[-.]?\0|\0[-_.]\w")
 _HOST_IS_FIXED = re.compile(r"https?://[^/?#]+[/?#]", re.IGNORECASE)
 
 
@@ -88,7 +89,8 @@ def _takes_null(parts: list[str | Expression], place: Place, marks: frozenset[Ma
         return False
     if len(parts) == 1:
         return not changes or len(place) > 1 or place == ("target",)
-    return not changes or any(isinstance(part, str) and " " in part for part in parts)
+    shape = "".join(part if isinstance(part, str) else "\0" for part in parts)
+    return not changes or ((" " in shape or '":' in shape) and not _IN_A_NAME.search(shape))
 
 
 def _closing(text: str) -> int:

@@ -12,6 +12,7 @@ from standwatch.spec.faults import Faults
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _REQUIRED = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*):?\?([^}]*)\}")
+_EXPRESSION_KEYS = ("condition", "key", "when", "each", "items", "resolved")
 _SENSITIVE = re.compile(r"auth|token|secret|passw|credential|cookie|signature|webhook|(^|[-_]|api)key$", re.I)
 _TOKEN = re.compile(r"[\w+=-]{16,}")
 _QUERY = re.compile(r"[?&]([\w-]+)=([^&#\s$]+)")
@@ -54,7 +55,15 @@ def names_in(data: Any) -> dict[str, Place]:
 def plain(place: Place, text: str) -> str:
     """With `${VAR:?…}` as `${VAR}`, unless it may be part of a script and meant for its shell."""
     short = _REQUIRED.sub(r"${\1}", text) if "?" in text else text
-    return text if "argv" in place or " " in _SCHEME.sub("", short) else short
+    return text if may_be_a_script(place, short) else short
+
+
+def may_be_a_script(place: Place, text: str) -> bool:
+    return "argv" in place or (" " in _SCHEME.sub("", text) and not is_expression(place))
+
+
+def is_expression(place: Place) -> bool:
+    return bool(place) and place[-1] in _EXPRESSION_KEYS and "json" not in place
 
 
 def with_files(data: Any, environment: Mapping[str, str], faults: Faults) -> Mapping[str, str]:

@@ -16,14 +16,16 @@ from standwatch.spec.references import ACTIONS, RUNBOOKS, SOURCES
 from standwatch.spec.spec import Spec
 
 Found = Iterator[tuple[Place, str]]
-_EXPRESSION_KEYS = ("condition", "key", "when", "each", "items", "resolved")
-_OURS = r"(?:labels|annotations|data|params|steps)\.[\w.]+|value\b|name\b"
+_FIELD = r"(?:labels|annotations|data|params|steps)\.[\w.]+"
+_OURS = rf"{_FIELD}|(?<![.\w])(?:value|name)\b"
 _FOREIGN = re.compile(
-    rf"(?<!\$)\{{\{{.*?\}}\}}|\{{%.*?%\}}|<%.*?%>|\$\{{\s*(?:{_OURS})\s*\}}|\$(?:labels|annotations)\.\w+|(?<![$\w{{])\{{(?:labels|data)\.\w+\}}"
+    rf"(?<!\$)(\{{\{{.*?\}}\}}|\{{%.*?%\}}|<%.*?%>|\$\{{\s*(?:{_FIELD})\s*\}}|\$(?:labels|annotations)\.\w+"
+    r"|(?<![\w{])\{(?:labels|data)\.\w+\})"
 )
 _SHELL_FORM = re.compile(r"(?<!\$)\$\{[A-Za-z_]\w*(?!:-)[-:=+?%#/^,][^}]*\}")
-_BARE_VARIABLE = re.compile(r"(?:Bearer )?\$([A-Z][A-Z0-9_]+)(?:/.*)?")
+_BARE_VARIABLE = re.compile(r"(?:^(?:\w+ )?|[=/:])\$([A-Z][A-Z0-9_]+)(?=$|[/&:@])")
 _SHELL_WORD = re.compile(r"\|\|?|&&|2?>>?|2>&1|\$\(.+\)")
+_CONFIGURING = ("act", "observe", "safety", "signals", "decide")
 _NO_SUMMER_TIME = {"EST": "America/New_York", "MST": "America/Denver", "GMT": "Europe/London"}
 
 
@@ -51,7 +53,8 @@ def of(spec: Spec) -> list[Fault]:
         _in_times,
         _unread,
     )
-    return _located(spec, (each for check in checks for each in check(spec)))
+    found = _located(spec, (each for check in checks for each in check(spec)))
+    return [each for each in found if each.line not in spec.file.accepted]
 
 
 def about_variables(spec: Spec, given: Collection[str] = ()) -> list[Fault]:
@@ -72,7 +75,7 @@ def _expressions(spec: Spec) -> Iterator[tuple[Place, Expression]]:
         with contextlib.suppress(ExpressionError):
             if templates.OPEN in text:
                 yield from ((place, each) for each in templates.parse(text).expressions)
-            elif place[-1] in _EXPRESSION_KEYS and "json" not in place:
+            elif variables.is_expression(place):
                 yield place, compiled(text)
 
 
@@ -82,53 +85,55 @@ def _in_expressions(spec: Spec) -> Found:
 
 def _in_texts(spec: Spec) -> Found:
     for place, text, _ in strings(spec.written, Any):
-        if place[-1] in ("description", *_EXPRESSION_KEYS) or place[0] not in (
-            "act",
-            "observe",
-            "safety",
-            "signals",
-        ):
-            continue
-        literal = re.sub(r"\$\{\{.*?\}\}", "", text)
-        in_script = "argv" in place and " " in literal
-        if place[0] == "act" and (found := _FOREIGN.search(literal)):
-            meant = re.search(_OURS, found[0].lower()) or ["labels.pod"]
-            yield (
-                place,
-                f"{found[0][:60]} is sent as it stands. To fill in a value, write ${{{{ {meant[0]} }}}}",
-            )
-        elif not in_script and (found := _SHELL_FORM.search(variables.plain(place, literal))):
-            yield (
-                place,
-                f"{found[0][:60]} stays as it stands. Write ${{VAR}}, ${{VAR:-default}} or ${{VAR:?}}",
-            )
-        elif found := _BARE_VARIABLE.fullmatch(text):
-            yield place, f"${found[1]} stays as it stands. To read the environment, write ${{{found[1]}}}"
-        elif "json" in place and (typed := spec.file.spellings.get(place, "")).startswith("+"):
-            yield place, f"{typed} is a number, and is sent without its +. Put it in quotes"
+        is_prose = (place[-1] == "description" and "json" not in place) or ("llm" in place and " " in text)
+        if place[0] in _CONFIGURING and not is_prose and (told := _in_text(spec, place, text)):
+            yield place, told
+
+
+def _in_text(spec: Spec, place: Place, text: str) -> str | None:
+    literal = variables.plain(place, re.sub(r"\$\{\{.*?\}\}", "", text))
+    in_script = "argv" in place and " " in literal
+    if place[0] == "act" and not variables.is_expression(place) and (found := _FOREIGN.search(literal)):
+        meant = re.search(_OURS, found[0].lower())
+        fix = (
+            f"write ${{{{ {meant[0]} }}}}"
+            if meant
+            else "use ${{ … }}. If it is the target's own, say `# as intended`"
+        )
+        return f"{found[0][:60]} is sent as it stands. To fill in a value, {fix}"
+    if not in_script and (found := _SHELL_FORM.search(literal)):
+        return f"{found[0][:60]} stays as it stands here. Write ${{VAR}} or ${{VAR:-default}}"
+    if not in_script and (found := _BARE_VARIABLE.search(literal)):
+        return f"${found[1]} stays as it stands. To read the environment, write ${{{found[1]}}}"
+    if "json" in place and (typed := spec.file.spellings.get(place, "")).startswith("+"):
+        return f"{typed} is a number, and is sent without its +. Put it in quotes"
+    return None
 
 
 def _in_commands(spec: Spec) -> Found:
     for place, action in references.blocks(spec.shown, ACTIONS):
-        argv = action.get("argv") if action.get("type") == "command" else None
-        for index, word in enumerate(argv) if isinstance(argv, list) else ():
-            if _SHELL_WORD.fullmatch(str(word)):
+        given = action.get("argv") if action.get("type") == "command" else None
+        argv = list(map(str, given)) if isinstance(given, list) else []
+        for index, word in enumerate(argv) if "ssh" not in argv else ():  # ssh joins them for a shell
+            if _SHELL_WORD.fullmatch(word) and not re.fullmatch("-[dFt]", argv[index - 1]):
                 yield (
                     (*place, "argv", index),
                     f"no shell reads `{word}`. For one, write [sh, -c, 'the script']",
                 )
-            elif index == 0 and " " in str(word) and "/" not in str(word).split()[0]:
+            elif index == 0 and " " in word and "/" not in word.split()[0]:
                 yield (*place, "argv", 0), "this is taken for one program's name. Make each argument an item"
 
 
 def _in_times(spec: Spec) -> Found:
     for place, zone, _ in strings(spec.shown, Any):
-        if place[-1] == "timezone" and zone in _NO_SUMMER_TIME:
+        if place[-1] != "timezone" or "json" in place:
+            continue
+        if zone in _NO_SUMMER_TIME:
             yield (
                 place,
                 f"{zone} has no summer time. For the local time all year, use {_NO_SUMMER_TIME[zone]}",
             )
-        elif place[-1] == "timezone" and (found := re.fullmatch(r"Etc/GMT([-+])([1-9]\d?)", zone)):
+        elif found := re.fullmatch(r"Etc/GMT([-+])([1-9]\d?)", zone):
             offset = f"{'-' if found[1] == '+' else '+'}{found[2]}"
             yield place, f"{zone} is UTC{offset}: the sign is reversed. A name like Europe/Madrid is clearer"
     for (place, keys), freeze in zip(

@@ -18,6 +18,7 @@ from standwatch.spec.faults import Fault, Faults, SpecError
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _PASTED = re.compile(r"(?m)^`(?=``)|^ *(-|(- )?[\w-]+:)?\u00a0")  # what copying from a web page brings along
 _SPECIAL_START = re.compile(r"""\s*(?:- +)*(?:[\w.-]+: +|(?<=- ))([*&%@`|>,\[{]|(["']).*?\2(?=\s*[^\s#:]))""")
+_ACCEPTED = re.compile(r"\s# *as intended\b")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9]+[eE][-+][0-9]{1,2})")
 
@@ -48,6 +49,9 @@ class _Composer(yaml.BaseLoader):
         if self.depth > limits.NESTING:
             problem = f"nested more than {limits.NESTING} levels deep"
             raise _Refused(problem=problem, problem_mark=self.peek_event().start_mark)  # type: ignore[no-untyped-call]
+        if getattr(event := self.peek_event(), "tag", None) == "!":  # type: ignore[no-untyped-call]
+            problem = "YAML would drop this !. Put a value that starts with ! in quotes"
+            raise _Refused(problem=problem, problem_mark=event.start_mark)
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -77,6 +81,9 @@ def parse(text: str, file: str) -> Faults:
         what = "a Markdown fence. Remove it" if pasted[0] == "`" else "a no-break space. Type an ordinary one"
         raise SpecError([Fault(file, line, column, f"this is {what}")])
     builder = _Builder(file)
+    builder.faults.accepted = {
+        number for number, line in enumerate(text.split("\n"), 1) if _ACCEPTED.search(line)
+    }
     try:
         root = yaml.compose(text, Loader=_Composer)
         builder.faults.data = None if root is None else builder.build(root, ())

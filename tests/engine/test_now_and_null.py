@@ -62,6 +62,7 @@ def test_a_spec_test_passes_its_own_clock(target, tmp_path):
         {"url": "/fix/${{ data.node }}"},
         {"url": "/fix?node=${{ data.node }}"},
         {"json": {"name": "drain-${{ data.node }}"}},
+        {"json": {"sql": "DROP TABLE of_${{ data.node }}"}},
         {"json": "${{ data.node }}"},
     ],
 )

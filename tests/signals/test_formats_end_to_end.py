@@ -108,3 +108,22 @@ async def test_a_backtest_reads_what_was_stored_by_the_formats_of_the_spec_that_
     assert proposed(MAPPING) == [1, 0, 0]
     assert proposed(MAPPING, "azure", "aws-sns") == [1, 2, 0]
     assert proposed(MAPPING | {"name": '"Idle"'}, "azure") == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("format", "fired", "recovered"),
+    [
+        ("zabbix", {"event_id": "7", "event_value": "1", "host": "a"}, {"event_id": "7", "event_value": "0"}),
+        (
+            {"when": "true", "name": "'down'", "time": "data.at", "resolved": "data.up"},
+            {"up": False, "at": "2026-12-25T11:00:00Z"},
+            {"up": True, "at": "2026-12-25T11:05:00Z"},
+        ),
+    ],
+    ids=["zabbix", "mapping"],
+)
+async def test_a_firing_that_its_recovery_has_overtaken_starts_nothing(rig, target, format, fired, recovered):
+    await rig.serve(listening(target, format))
+    for body in (recovered, fired, fired):
+        await send(rig, body)
+    assert await states(rig) == []

@@ -19,7 +19,7 @@ CALL = (
 def test_an_env_file_reads_the_same_however_it_was_saved(encoding, tmp_path):
     text = '# a comment\r\n\r\nexport A=1\r\nB = "caf\u00e9 #2"\r\nC=x$y # why\r\nD\r\n'
     (path := tmp_path / ".env").write_bytes(text.encode(encoding))
-    assert env_files.read(path) == {"A": "1", "B": "caf\u00e9 #2", "C": "x$y"}
+    assert env_files.read([path], {}) == {"A": "1", "B": "caf\u00e9 #2", "C": "x$y"}
 
 
 @pytest.mark.parametrize(
@@ -29,8 +29,29 @@ def test_an_env_file_reads_the_same_however_it_was_saved(encoding, tmp_path):
 def test_one_that_cannot_be_read_says_why_and_shows_no_value(content, told, tmp_path):
     (path := tmp_path / ".env").write_bytes(content)
     with pytest.raises(ValueError, match=told) as raised:
-        env_files.read(path)
+        env_files.read([path], {})
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_value_may_name_an_earlier_variable_unless_it_is_in_single_quotes(tmp_path):
+    (one := tmp_path / "one").write_text("HOST=file\nPORT=1")
+    (two := tmp_path / "two").write_text("URL=${HOST}:${PORT}/${PATH:-x}\nPASS='a${b}c'")
+    assert env_files.read([one, two], {"HOST": "shell"}) == {
+        "PORT": "1",
+        "URL": "shell:1/x",
+        "PASS": "a${b}c",
+    }
+    two.write_text("PASS=a${b}c")
+    with pytest.raises(ValueError, match="single quotes"):
+        env_files.read([two], {})
+
+
+def test_a_required_variable_is_read_in_a_condition():
+    text = (
+        CALL % "x"
+        + """\ndecide: {rules: [{name: a, action: fix, condition: 'labels.env == "${STAGE:?}"'}]}"""
+    )
+    assert loader.loads(text, environment={"STAGE": "live"}).rules["a"].condition == 'labels.env == "live"'
 
 
 def test_the_environment_wins_and_then_the_later_file(tmp_path):

@@ -56,6 +56,7 @@ def _storable(name: str, seen: Observation, body: dict[str, Json]) -> Observatio
         started=_time(seen.started),
         ended=_time(seen.ended),
         no_data=bool(seen.no_data),
+        once=bool(seen.once),
         format=name,
     )
 

@@ -77,4 +77,8 @@ def _tags(listed: Json) -> list[str]:
 
 
 def _labels(tags: Sequence[str]) -> dict[str, str]:
-    return {key: value for key, _, value in (tag.partition(":") for tag in tags) if value}
+    """A key that has several values gets them all, sorted and joined by commas."""
+    found: dict[str, set[str]] = {}
+    for key, _, value in (tag.partition(":") for tag in tags):
+        found.setdefault(key, set()).update(filter(None, [value]))
+    return {key: ",".join(sorted(values)) for key, values in found.items() if values}

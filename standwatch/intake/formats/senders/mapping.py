@@ -33,6 +33,7 @@ class Mapped(Format[MappingConfig]):
         value = _optional(config.value, scope)
         if value not in (None, "") and as_number(value) is None:
             raise wrong("value", "a number like 95.5", value)
+        at = keys.instant({"time": _optional(config.time, scope)}, "time") if config.resolved else None
         seen = Observation(
             name=name,
             labels=as_labels({key: _optional(text, scope) for key, text in config.labels.items()}),
@@ -40,7 +41,10 @@ class Mapped(Format[MappingConfig]):
             value=as_number(value),
             status="resolved" if resolved else "firing",
             identity=identity,
+            episode="" if at is None else f"{at:.6f}",
             alert=config.resolved is not None,
+            started=at,
+            ended=at if resolved else None,
         )
         return [seen]
 

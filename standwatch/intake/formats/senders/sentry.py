@@ -91,6 +91,7 @@ def _issue(action: str, issue: Mapping[str, Json]) -> Observation:
         },
         annotations={"summary": issue.get("title"), "url": issue.get("web_url") or issue.get("permalink")},
         value=issue.get("count"),
+        once=action == "created",
     )
 
 

@@ -29,6 +29,7 @@ def alert(
     value: Json = None,
     at: float | None = None,
     episode: str = "",
+    once: bool = False,
 ) -> Observation:
     """`at` is when it entered this state. A message with an earlier time than the last is late, and is ignored."""
     return Observation(
@@ -43,6 +44,7 @@ def alert(
         started=at,
         ended=at if state == "resolved" else None,
         no_data=state == "no_data",
+        once=once,
     )
 
 

@@ -65,6 +65,7 @@ class Zabbix(Format[Config]):
             labels=_tags(_first(given, "eventtags", "eventtagsjson", "tags")) | states.filled(own),
             annotations={"description": _first(given, "eventopdata", "message")},
             value=str(_first(given, "itemvalue", "value")).partition(" ")[0],  # its unit follows
+            once=True,
         )
         return [seen]
 
