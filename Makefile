@@ -16,7 +16,7 @@ run: .venv/.core $(CONSOLE)  ## Serve agentspec.yaml. ARGS="--port 9000" passes 
 # The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile the package again.
 test: .venv/.all $(CONSOLE)  ## ARGS="tests/engine -k budget" narrows it.
 	@$(BIN)/python -m compileall -q standwatch
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.all $(if $(HAS_NODE),frontend/node_modules/.package-lock.json)
 	$(BIN)/ruff check .

@@ -120,7 +120,7 @@ async def test_a_runbook_that_has_only_read_leaves_the_queue_and_goes_stale_with
     target.readings["/read"] = 1
     await rig.serve(book(target, ESCALATION, mode="manual", on_failure="page"))
     run = await resolve(rig, await fire(rig))
-    assert await rig.store.read(lambda tx: proposals.queue(tx, None, 10)) == ([], 0)
+    assert await rig.store.read(lambda tx: proposals.queue(tx, None, None, 10)) == ([], 0)
     run = await rig.decide(run)
     assert (path(run)["2a"], run["status"], calls(target)) == ("stale", "completed", [])
 
@@ -133,7 +133,7 @@ async def test_a_second_request_stays_in_the_queue_once_a_change_has_solved_the_
     run = await rig.decide(await fire(rig))
     await rig.submit(alert("a", status="resolved"))
     await rig.wait(2)
-    assert (await rig.store.read(lambda tx: proposals.queue(tx, None, 10)))[1] == 1
+    assert (await rig.store.read(lambda tx: proposals.queue(tx, None, None, 10)))[1] == 1
     assert (await rig.decide(run))["status"] == "completed"
 
 
