@@ -54,7 +54,7 @@ def main():
             )
     growth = sizes[-1] / sizes[STRETCHES // 2 - 1] - 1
     report.target("growth over the soak's second half", f"{growth:.1%}", "under 2%", growth < 0.02)
-    report.target("idle after the soak", f"{sizes[-1]:.0f} MB", "under 450 MB", sizes[-1] < 450)
+    report.target("idle after the soak", f"{sizes[-1]:.0f} MB", "at most 420 MB", sizes[-1] <= 420)
     peak = peak_with_large_signals()
     report.target("peak with 150 signals of 3 MB", f"{peak:.0f} MB", "under 1 GiB", peak * 1e6 < capped.GIB)
     return report.missed
