@@ -37,8 +37,8 @@ clean:
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Standwatch needs Python 3.11 or later. Try: make PYTHON=python3.13")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing Standwatch into .venv …"
@@ -51,8 +51,9 @@ $(BIN)/uv:
 	@touch $@ .venv/.core
 
 frontend/node_modules/.package-lock.json: frontend/package-lock.json
-	-cd frontend && npm ci --silent --no-audit --no-fund
+	@cd frontend && npm ci --silent --no-audit --no-fund || echo "The console's packages could not be installed. To see why: cd frontend && npm ci"
 
 # If this fails, everything but the console still works, and its page says what is missing.
 standwatch/api/console/index.html: frontend/node_modules/.package-lock.json $(CONSOLE_SOURCES)
-	-cd frontend && npm run --silent build
+	@echo "Building the console …"
+	@cd frontend && npm run --silent build -- --logLevel error || echo "The console could not be built."

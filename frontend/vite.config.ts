@@ -13,7 +13,6 @@ export default defineConfig({
     outDir: "../standwatch/api/console",
     emptyOutDir: true,
     assetsInlineLimit: 0, // the content security policy allows no data: URL
-    chunkSizeWarningLimit: 700,
     license: { fileName: "assets/licenses.txt" },
   },
   server: { proxy: { "/agent": api, "/auth": api, "/health": api, "/ws": api } },

@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.console import hostile
+from tests.console.pages import check_page
 from tests.harness.specs import agent, alert
 from tests.providers.script import call
 
@@ -64,6 +65,7 @@ def test_an_approval_from_a_phone_scales_a_real_deployment(console, serve, targe
     for name in ("Approvals", "Agents", "Runs"):
         go(console, name)
         expect(console.locator("main .card")).to_be_visible()
+        check_page(console, name)
         expect(console.locator("main button")).to_have_count(0)
         assert console.evaluate("document.documentElement.scrollWidth") <= 360
     expect(console.get_by_role("link", name="Chat")).to_have_count(0)

@@ -9,6 +9,7 @@ import { Failure } from "../ui/states";
 import { Banners } from "./Banners";
 import { Brand } from "./Brand";
 import { useCaller, useMayAct, useMayOpenPrefect } from "./caller";
+import { useScrollMemory } from "./scroll";
 import { ThemeButton } from "./Theme";
 
 export function Shell() {
@@ -20,8 +21,8 @@ export function Shell() {
   useEffect(() => {
     if (before.current !== place) main.current?.focus({ preventScroll: true });
     before.current = place;
-    window.scrollTo(0, 0);
   }, [place]);
+  useScrollMemory(place);
   return (
     <div className="shell">
       <button type="button" className="skip" onClick={() => main.current?.focus()}>

@@ -1,13 +1,8 @@
 import { Compass, TriangleAlert } from "lucide-react";
+import { type ComponentType, lazy, Suspense } from "react";
 import { Link, Navigate, type RouteObject, useRouteError } from "react-router";
-import { AgentsPage } from "../agents/AgentsPage";
 import { Live } from "../api/live";
-import { ApprovalsPage } from "../approvals/ApprovalsPage";
-import { ChatPage } from "../chat/ChatPage";
-import { ExplainPage } from "../explain/ExplainPage";
-import { RunPage } from "../runs/RunPage";
-import { RunsPage } from "../runs/RunsPage";
-import { Empty } from "../ui/states";
+import { Empty, Loading } from "../ui/states";
 import { Gate } from "./Gate";
 import { Shell } from "./Shell";
 
@@ -20,14 +15,24 @@ function Crashed() {
   );
 }
 
+/** A page whose code is loaded when it is first opened. */
+function page<Name extends string>(name: Name, load: () => Promise<NoInfer<Record<Name, ComponentType>>>) {
+  const Page = lazy<ComponentType>(async () => ({ default: (await load())[name] }));
+  return (
+    <Suspense key={name} fallback={<Loading what="the page" />}>
+      <Page />
+    </Suspense>
+  );
+}
+
 const pages: RouteObject[] = [
-  { index: true, element: <ApprovalsPage /> },
+  { index: true, element: page("ApprovalsPage", () => import("../approvals/ApprovalsPage")) },
   { path: "approvals", element: <Navigate to="/" replace /> },
-  { path: "runs", element: <RunsPage /> },
-  { path: "runs/:id", element: <RunPage /> },
-  { path: "agents", element: <AgentsPage /> },
-  { path: "explain", element: <ExplainPage /> },
-  { path: "chat/:id?", element: <ChatPage /> },
+  { path: "runs", element: page("RunsPage", () => import("../runs/RunsPage")) },
+  { path: "runs/:id", element: page("RunPage", () => import("../runs/RunPage")) },
+  { path: "agents", element: page("AgentsPage", () => import("../agents/AgentsPage")) },
+  { path: "explain", element: page("ExplainPage", () => import("../explain/ExplainPage")) },
+  { path: "chat/:id?", element: page("ChatPage", () => import("../chat/ChatPage")) },
   {
     path: "*",
     element: (
