@@ -12,6 +12,8 @@ import "./styles/controls.css";
 import "./styles/parts.css";
 import "./styles/shell.css";
 import "./styles/pages.css";
+import "./styles/now.css";
+import "./styles/incident.css";
 import "./styles/steps.css";
 import "./styles/charts.css";
 import "./styles/chat.css";

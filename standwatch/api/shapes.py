@@ -49,6 +49,7 @@ class Action(Shape):
     state: PublicState
     code: Code | None
     left_in_place: bool
+    kept_by: str | None
     reason: str | None
     why: str
     before: Any

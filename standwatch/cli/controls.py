@@ -80,6 +80,17 @@ def rollback(action: str, /, *, reason: str | None = None) -> None:
     output.show_run(client.outcome(run, patience=True))
 
 
+def keep(action: str, /, *, reason: str | None = None) -> None:
+    """Accept a change that was left in place, so that it needs nobody any more.
+
+    Args:
+        action: Its id or its run's, or the start of either.
+    """
+    action_id = client.action_id(action, lambda each: each["left_in_place"] and not each["kept_by"])
+    client.call("POST", f"/agent/keep/{action_id}", {"reason": reason})
+    print("The change stays in place.")
+
+
 def retry(action: str, /, *, reason: str | None = None) -> None:
     """Propose a failed runbook again, from the step that failed. It is planned and approved anew.
 
@@ -159,4 +170,4 @@ def _cell(value: Json) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-COMMANDS = (halt, settle, rollback, retry, reset, revoke, reload, audit)
+COMMANDS = (halt, settle, rollback, keep, retry, reset, revoke, reload, audit)

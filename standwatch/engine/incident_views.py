@@ -24,13 +24,13 @@ def actions(tx: Tx, incident_id: str) -> list[dict[str, Json]]:
     return [view for each in _proposals(tx, incident_id, LISTED) for view in views.action_views(each)]
 
 
-def listed(tx: Tx, found: Stored) -> dict[str, Json]:
-    return _view(found, summary(tx, found.incident.id, LISTED), _proposals(tx, found.incident.id, LISTED))
+def listed(tx: Tx, found: Stored, limit: int = LISTED) -> dict[str, Json]:
+    return _view(found, summary(tx, found.incident.id, limit), _proposals(tx, found.incident.id, limit))
 
 
-def whole(tx: Tx, found: Stored) -> dict[str, Json]:
+def whole(tx: Tx, found: Stored, limit: int = SHOWN) -> dict[str, Json]:
     incident = found.incident
-    told, proposals = summary(tx, incident.id, SHOWN), _proposals(tx, incident.id, SHOWN)
+    told, proposals = summary(tx, incident.id, limit), _proposals(tx, incident.id, limit)
     audit = journal.audit_of_runs(
         tx, {incident.id, *proposal_rows.runs_of(tx, [each.id for each in proposals])}
     )

@@ -92,6 +92,7 @@ def _action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "amount": plan.amount,
         "can_undo": plan.undo is not None,
         "left_in_place": step.left_in_place,
+        "kept_by": step.kept_by,
         "plan_hash": step.plan_hash,
         "approvals": proposal.approvals(step),
         "approvers": proposal.terms_of(step).people,
@@ -100,7 +101,7 @@ def _action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "receipt": step.receipt,
         "output": (step.receipt or {}).get("output"),
         "verification": step.verification,
-        "runbook": _place_view(step),
+        "runbook": _place_view(proposal, step),
         "retry_of": proposal.retry_of,
         "retried_in": proposal.retried_in,
         "ts": proposal.created,
@@ -108,11 +109,12 @@ def _action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
     }
 
 
-def _place_view(step: Step) -> dict[str, Json] | None:
+def _place_view(proposal: Proposal, step: Step) -> dict[str, Json] | None:
     if (place := step.place) is None:
         return None
     return {
         "name": place.runbook,
+        "title": naming.title(proposal),
         "number": place.number,
         "role": place.role,
         "item": place.item,

@@ -16,6 +16,7 @@ _EVENTS: dict[str, tuple[Kind, str]] = {
     "rejected": ("decision", "Rejected"),
     "cancelled": ("decision", "Cancelled"),
     "retried": ("decision", "Asked to try again"),
+    "kept": ("decision", "Kept the change of"),
     "expired": ("decision", "Nobody approved"),
     "blocked": ("decision", "Blocked"),
     "stale": ("decision", "Dropped"),
@@ -115,7 +116,8 @@ def _of_step(proposal: Proposal, step: Step, event: str, reason: str | None) -> 
         what = naming.heading(proposal, next((each for each in proposal.steps if each.changes), step))
         return "proposal", f"Proposed {what}" + _because(reason)
     if event == "blocked" and step.code is Code.SYMPTOM:
-        return "decision", f"Held {name}, as a symptom"
+        is_main = step.id == naming.main_step(proposal).id
+        return ("decision", f"Held {naming.title(proposal)}, as a symptom") if is_main else None
     if event == "applied" and not step.changes:
         found = display.finding(step, 300)
         return ("evidence", f"{name} found: {found}") if found else None

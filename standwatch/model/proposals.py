@@ -136,6 +136,8 @@ class Step(_Copyable):
     """Its rollback began because a later step went badly, and not because of its own verification."""
     left_in_place: bool = False
     """Its change stands, although its rollback failed or its proposal ended early."""
+    kept_by: str | None = None
+    """The person who has accepted that, so that it needs nobody any more."""
     updated: float = 0
     check_at: float | None = None
     """When its verification next looks at the evidence, or its wait ends."""

@@ -90,7 +90,9 @@ def record_one(
         return NotFound(f"there is no proposal {proposal_id}")
     if not proposal.waiting:
         found = ", ".join(dict.fromkeys(step.state.public for step in proposal.steps))
-        return Conflict(f"the proposal is not waiting for approval: it is {found}")
+        last = next(reversed(proposal.decisions), None)
+        by = f". {last['by']} has {'approved' if last['approve'] else 'rejected'} it" if last else ""
+        return Conflict(f"the proposal is not waiting for approval: it is {found}{by}")
     if plan_hash not in (None, views.plan_hash(proposal)):
         return Conflict("plan_hash does not match what now waits. Look at the proposal again")
     return _decide(tx, engine, [proposal], decision)
@@ -181,7 +183,8 @@ def _reason_to_refuse(
         whom = f"{needed} different people" if needed > 1 else f"someone in {' or '.join(named or ())}"
         return Conflict(
             f"this needs {whom}, each known by a token or a sign-in, and {decision.by} is not. "
-            "Approve in the console, or with `standwatch approve`. Tokens come from STANDWATCH_TOKENS or an access file"
+            "Give each a token, in STANDWATCH_TOKENS or an access file, to use in the console "
+            "or with `standwatch approve`"
         )
     for proposal in chosen:
         if not any(own.admit(*who) for own in terms[proposal.id].values()):

@@ -1,4 +1,4 @@
-"""What a person can do besides approving: halt, cancel, settle, roll back, retry, reset and revoke."""
+"""What a person can do besides approving: halt, cancel, settle, roll back, keep, retry, reset and revoke."""
 
 import contextlib
 from collections.abc import Collection
@@ -97,8 +97,9 @@ async def settle(engine: Engine, action_id: str, *, landed: bool, by: str, reaso
 
     def write(tx: Tx) -> str:
         proposal = _with_step(tx, action_id)
-        if (state := proposal.step(action_id).state) not in states.UNSETTLED:
-            raise Conflict(f"only an unknown action can be settled; this one is {state.public}")
+        if (step := proposal.step(action_id)).state not in states.UNSETTLED:
+            how = f" ({step.reason})" if step.reason else ""
+            raise Conflict(f"only an unknown action can be settled; this one is {step.state.public}{how}")
         return _go_on(tx, send(tx, proposal, events.Settled(action_id, landed, by, reason, spec))[0])
 
     return await engine.store.write(Commit.CONTROL, write)
@@ -109,11 +110,7 @@ async def roll_back(engine: Engine, action_id: str, *, by: str, reason: str | No
 
     def write(tx: Tx) -> str:
         proposal = _with_step(tx, action_id)
-        if not (step := proposal.step(action_id)).left_in_place:
-            retried = f", and the run {proposal.retried_in} has taken it over" * bool(proposal.retried_in)
-            raise Conflict(
-                f"only a change that was left in place can be rolled back; this one is {step.state.public}{retried}"
-            )
+        step = _left_in_place(proposal, action_id, "rolled back")
         if step.plan is None or step.plan.undo is None:
             raise Conflict(f"{step.name} has no undo")
         if later := actions.later_change(tx, *proposals.origin(tx, proposal, step)):
@@ -123,6 +120,20 @@ async def roll_back(engine: Engine, action_id: str, *, by: str, reason: str | No
         if halt := StoredLedger(tx, proposal.agent).halt():
             raise Conflict(f"halted by {halt.by}, so nothing can be rolled back. Lift the halt first")
         return _go_on(tx, send(tx, proposal, events.RollbackAsked(action_id, by, reason))[0])
+
+    return await engine.store.write(Commit.CONTROL, write)
+
+
+async def keep(engine: Engine, action_id: str, *, by: str, reason: str | None = None) -> str:
+    """Accept a change that was left in place. It can still be taken back. Gives the id of its run."""
+
+    def write(tx: Tx) -> str:
+        proposal = _with_step(tx, action_id)
+        if earlier := _left_in_place(proposal, action_id, "kept").kept_by:
+            raise Conflict(f"{earlier} has already kept this change")
+        send(tx, proposal, events.Kept(action_id, by, reason))
+        tx.emit(proposal.agent, proposal.run_id, "kept", {"id": action_id, "by": by, "reason": reason})
+        return proposal.run_id
 
     return await engine.store.write(Commit.CONTROL, write)
 
@@ -213,6 +224,15 @@ def _with_step(tx: Tx, action_id: str) -> Proposal:
     if (proposal := proposals.with_step(tx, action_id)) is None:
         raise NotFound(f"there is no action {action_id}")
     return proposal
+
+
+def _left_in_place(proposal: Proposal, action_id: str, to_be: str) -> Step:
+    if not (step := proposal.step(action_id)).left_in_place:
+        retried = f", and the run {proposal.retried_in} has taken it over" * bool(proposal.retried_in)
+        raise Conflict(
+            f"only a change that was left in place can be {to_be}; this one is {step.state.public}{retried}"
+        )
+    return step
 
 
 def _go_on(tx: Tx, proposal: Proposal) -> str:

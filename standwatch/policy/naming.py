@@ -52,24 +52,38 @@ def observed(observation: Observation) -> str:
 
 
 def target(proposal: Proposal, step: Step) -> str:
-    """An action that names no target has its problem's key, which may be a fingerprint or JSON."""
-    if step.target != proposal.key:
-        return clip(step.target, 120)
-    if step.target == proposal.observation.identity:
+    """An action that names no target has its problem's key."""
+    return _key(proposal) if step.target == proposal.key else clip(step.target, 120)
+
+
+def _key(proposal: Proposal) -> str:
+    """The key itself may be a fingerprint or JSON."""
+    if proposal.key == proposal.observation.identity:
         return observed(proposal.observation) or f"a signal for {proposal.rule}"
     try:
-        parts = json.loads(step.target)
+        parts = json.loads(proposal.key)
     except ValueError:
         parts = None
     if isinstance(parts, dict):
         return clip(
             ", ".join(f"{name}={as_text(value)}" for name, value in parts.items()) or proposal.agent, 120
         )
-    return clip("/".join(map(as_text, parts)) if isinstance(parts, list) else step.target, 120)
+    return clip("/".join(map(as_text, parts)) if isinstance(parts, list) else proposal.key, 120)
 
 
 def heading(proposal: Proposal, step: Step) -> str:
     return step.name if step.type == "wait" else f"{step.name} on {target(proposal, step)}"
+
+
+def title(proposal: Proposal) -> str:
+    """Of a whole proposal. It names the target of its changes or, if they have several, its problem."""
+    changes = [step for step in proposal.steps if step.changes and not step.on_failure] or [proposal.steps[0]]
+    is_one = len({step.target for step in changes}) == 1 and changes[0].target
+    subject = target(proposal, changes[0]) if is_one else _key(proposal)
+    if place := next((step.place for step in proposal.steps if step.place), None):
+        return f"{place.runbook} for {subject}" if subject else place.runbook
+    name = changes[0].name if len(changes) == 1 else f"{len(changes)} steps"
+    return f"{name} on {subject}" if subject else name
 
 
 def without_fingerprint(proposal: Proposal, text: str) -> str:

@@ -85,7 +85,7 @@ def _progress(proposal: Proposal, terms: Mapping[str, Terms]) -> str:
 
 def has_ended(proposal: Proposal) -> bool:
     """Its problem has gone, and it has left nothing for a person. If no end will be told, its outcome decides."""
-    if any(step.state in states.UNSETTLED or step.left_in_place for step in proposal.steps):
+    if any(map(states.needs_a_look, proposal.steps)):
         return False
     if proposal.problem_status == "unknown":
         return proposal.outcome in (*states.SUCCEEDED, S.REJECTED, S.CANCELLED)

@@ -20,6 +20,11 @@ FAILS_RUN = WENT_BADLY | UNSETTLED
 FINISHED_RUN = frozenset({RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED})
 
 
+def needs_a_look(step: Step) -> bool:
+    """It has left something for a person to settle, or to keep or take back."""
+    return step.state in UNSETTLED or (step.left_in_place and step.kept_by is None)
+
+
 def fails_its_run(step: Step) -> bool:
     return (step.state in FAILS_RUN or step.left_in_place) and not step.excused
 

@@ -254,6 +254,7 @@ class StoredAction(Row):
     carried: str | None = text()
     taken_back: bool = False
     left_in_place: bool = False
+    kept_by: str | None = text()
     updated: float = 0
     check_at: float | None = None
     busy_until: float | None = None
@@ -273,6 +274,7 @@ class Actions(StoredAction, table=True):
         index("actions", "agent", "target", "spent_at", "simulated", where="spent_at IS NOT NULL"),
         index("actions", "agent", "created"),
         index("actions", "state", "seq"),
+        index("actions", "kept_by", where="left_in_place"),
         index("actions", "check_at", where="check_at IS NOT NULL"),
         index("actions", "target", "busy_until", where="busy_until IS NOT NULL"),
         NEVER_REUSE_NUMBERS,

@@ -85,7 +85,7 @@ async def test_no_reply_or_event_tells_of_another_teams_agent(rig, target, model
         }
         lists = {
             f"/agent/{each}"
-            for each in ("logs", "actions", "approvals", "agents", "audit", "halt", "incidents")
+            for each in ("logs", "actions", "approvals", "agents", "audit", "halt", "incidents", "attention")
         }
         assert telling >= {*lists, "/health", "/metrics"}
         for name, (method, path) in itertools.product((None, "nobody", "hook", "watcher", "payer"), asked):
@@ -148,6 +148,8 @@ async def test_pages_and_totals_count_only_the_teams_own(rig, target, model_serv
         assert await paged("/agent/actions", "actions") == ["pay-elsewhere", "pay-api", "pay-api"]
         own = [each.agent for each in await rig.audit() if (each.agent or "").startswith("pay-")]
         assert await paged("/agent/audit", "entries") == own
+        assert (await read("/agent/attention/count")).json()["needed"] == 3
+        assert (await read("/agent/proposals", id=planted.ids)).json()["proposals"] == []
         waiting = (await read("/agent/approvals", limit=1)).json()
         assert (len(waiting["waiting"]), waiting["waiting_total"], waiting["unknown_total"]) == (1, 3, 0)
         assert [each["agent"] for each in (await read("/agent/chats", limit=1)).json()["chats"]] == [

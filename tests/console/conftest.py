@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from standwatch.api.routes.console import BUNDLE
+from tests.console.site import run_site
 
 
 @pytest.fixture
@@ -20,3 +21,11 @@ def console(page):
     page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
     yield page
     assert faults == []
+
+
+@pytest.fixture
+def site(request, sqlite_template, tmp_path):
+    """The console on a rig, which starts in a fraction of the real process's time. Its parameter is its tokens."""
+    shutil.copyfile(sqlite_template, tmp_path / "site.db")
+    with run_site(f"sqlite:///{tmp_path / 'site.db'}", tmp_path, getattr(request, "param", "")) as made:
+        yield made

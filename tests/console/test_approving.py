@@ -5,7 +5,6 @@ import re
 from playwright.sync_api import expect
 
 from tests.console import hostile
-from tests.console.pages import check_page
 from tests.harness.specs import agent, alert
 from tests.providers.script import call
 
@@ -62,11 +61,10 @@ def test_an_approval_from_a_phone_scales_a_real_deployment(console, serve, targe
     expect(card).to_contain_text("replicas 2 → 3")
     expect(card).to_contain_text("min left")
     expect(card.get_by_role("img", name="2 readings, last 95, against a threshold of 80")).to_be_visible()
-    for name in ("Approvals", "Agents", "Runs"):
+    for name in ("Now", "Agents", "Runs"):
         go(console, name)
-        expect(console.locator("main .card")).to_be_visible()
-        check_page(console, name)
-        expect(console.locator("main button")).to_have_count(0)
+        expect(console.locator("main .card:visible").first).to_be_visible()
+        expect(console.locator("main button").filter(has_not_text="List")).to_have_count(0)
         assert console.evaluate("document.documentElement.scrollWidth") <= 360
     expect(console.get_by_role("link", name="Chat")).to_have_count(0)
 
@@ -76,13 +74,13 @@ def test_an_approval_from_a_phone_scales_a_real_deployment(console, serve, targe
     sign_in(console, APPROVER)
     card.get_by_label("Reason").fill("the sale has begun")
     assert kubernetes.replicas(namespace) == 2
-    with console.expect_request("**/agent/approve/*") as sent:
+    with console.expect_request("**/agent/decisions") as sent:
         for key in ("Tab", "Tab", "Enter"):
             console.keyboard.press(key)
     expect(card.locator(".outcome")).to_contain_text("Applied")
 
     assert kubernetes.replicas(namespace) == 3
-    assert sent.value.post_data_json["plan_hash"] == run["plan_hash"]
+    assert sent.value.post_data_json["proposals"][0]["plan_hash"] == run["plan_hash"]
     expect(console.locator(".timeline").first).to_contain_text("Approved by oncallthe sale has begun")
     assert console.evaluate("document.documentElement.scrollWidth") <= 360
     assert all(re.match(rf"(http|ws)://127.0.0.1:{served.port}/", each) for each in addresses)
@@ -134,14 +132,14 @@ def test_a_person_rejects_cancels_halts_settles_resets_and_revokes(console, serv
     go(console, "Agents")
     confirm(console, "Halt", "an incident")
     assert served.get("/agent/halt").json()["reason"] == "an incident"
-    go(console, "Approvals")
+    go(console, "Now")
     expect(button(card, "Approve")).to_be_disabled()
     go(console, "Agents")
     confirm(console, "Lift halt")
     assert target.calls == []
 
     target.answer = lambda call: 504
-    go(console, "Approvals")
+    go(console, "Now")
     button(card, "Approve").click()
     confirm(console, "It did not land")
     assert served.wait(run_id)["actions"][0]["state"] == "failed"

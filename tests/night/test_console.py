@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.console.conftest import console  # noqa: F401
+from tests.console.conftest import console, site  # noqa: F401
 from tests.console.test_approving import APPROVER, TOKENS, button, confirm, go, sign_in
 from tests.harness.specs import agent, alert
 from tests.servers.process import wait_until
@@ -15,6 +15,17 @@ CLICK_ONCE_MOVED = """element => {
     const look = () => {
         if (top() === before) return requestAnimationFrame(look);
         element.dispatchEvent(new MouseEvent("click", {bubbles: true, detail: 1}));
+        window.clicked = true;
+    };
+    look();
+}"""
+
+# Clicks Approve in the first frame in which there is one.
+CLICK_ONCE_SHOWN = """() => {
+    const look = () => {
+        const button = document.querySelector("button.primary");
+        if (!button) return requestAnimationFrame(look);
+        button.dispatchEvent(new MouseEvent("click", {bubbles: true, detail: 1}));
         window.clicked = true;
     };
     look();
@@ -41,7 +52,7 @@ def centre(part):
 
 def approvals_sent(page):
     sent = []
-    page.on("request", lambda request: "/agent/approve/" in request.url and sent.append(request.url))
+    page.on("request", lambda request: "/agent/decisions" in request.url and sent.append(request.url))
     return sent
 
 
@@ -49,32 +60,21 @@ def fixed(target):
     return [call.body["pod"] for call in target.to("/fix")]
 
 
-def test_a_double_click_on_dismiss_does_not_approve_the_card_that_slides_up(console, serve, target):
-    served = serve(agent(target, mode="manual"))
-    served.post(f"/agent/reject/{ask(served, 'earlier')}")  # so that the record keeps its height from here on
-    runs = [ask(served, pod) for pod in ("pod-a", "pod-b", "pod-c")]
+def test_a_double_click_on_next_does_not_decide_the_card_that_it_opens(console, site, target):
+    site.do(site.rig.serve(agent(target, mode="manual")))
+    site.do(site.rig.run(alert("pod-a", "pod-b")))
     sent = approvals_sent(console)
-    console.set_viewport_size({"width": 1280, "height": 1800})
-    console.goto(served.url)
-    expect(console.get_by_text("nothing to plot")).to_have_count(3)
-    x, y = centre(button(card_of(console, "pod-a"), "Approve"))
-    button(card_of(console, "pod-a"), "Reject").click()
-    dismiss = button(console, "Dismiss")
-    expect(card_of(console, "pod-a")).to_contain_text("Rejected")
-    dismiss.click(trial=True)
-    box = dismiss.bounding_box()
-    x, y = centre(dismiss)[0], min(y, box["y"] + box["height"] - 2)
-
-    console.mouse.dblclick(x, y)
-    expect(card_of(console, "pod-a")).to_have_count(0)
-    assert card_of(console, "pod-b").evaluate(
-        "(card, at) => card.querySelector('.primary') === document.elementFromPoint(...at)", [x, y]
-    )
-
-    button(card_of(console, "pod-c"), "Approve").click()
-    served.wait(runs[2])
-    assert (fixed(target), len(sent)) == (["pod-c"], 1)
-    assert served.status(runs[1])["status"] == "awaiting_approval"
+    console.goto(site.url)
+    console.locator("a.opens").first.click()
+    button(console, "Approve").click()
+    next_one = console.get_by_role("link", name="Next: fix on pod-b")
+    expect(next_one).to_be_visible()
+    console.evaluate(CLICK_ONCE_SHOWN)
+    next_one.click()
+    wait_until(lambda: console.evaluate("window.clicked"), "the click")
+    button(card_of(console, "pod-b"), "Approve").click(trial=True)
+    target.wait_for(1)
+    assert (fixed(target), len(sent)) == (["pod-a"], 1)
 
 
 def test_a_button_that_a_banner_has_pushed_takes_no_click_but_takes_a_key(console, serve, target):
@@ -247,8 +247,8 @@ def test_a_proposal_leaves_the_queue_with_its_problem_and_returns_with_it(consol
 
     console.get_by_role("link", name="View run").click()
     served.signal(alert("pod-a", status="resolved"))
-    expect(card).to_have_count(0)
-    expect(console.get_by_text("The problem has gone.")).to_be_visible()
+    expect(card.get_by_text("The problem has gone.")).to_be_visible()
+    expect(button(card, "Approve")).to_have_count(0)
     expect(console.locator("main")).not_to_contain_text("waits for approval")
     assert target.calls == []
 

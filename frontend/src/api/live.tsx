@@ -1,16 +1,19 @@
 /** Follows /ws/agent, and has the pages read again whatever its events touch. */
 
-import { type QueryClient, useQueryClient } from "@tanstack/react-query";
+import { useQueryClient } from "@tanstack/react-query";
 import { createContext, type ReactNode, use, useEffect, useState } from "react";
 import { withQuery } from "./http";
+import { refresherOf } from "./refresh";
 import { type Link, Socket } from "./socket";
 import type { ToolCall } from "./types";
 
 type Step = ({ type: "tool" } & ToolCall) | { type: "analysis"; text: string };
-type LiveEvent = { seq: number | null; run_id: string | null } & (Step | { type: "run" | "action" | "pong" });
+type LiveEvent = { seq: number | null; run_id: string | null } & (
+  | Step
+  | { type: "run" | "action" | "incident" | "pong" }
+);
 export type Thought = Step & { seq: number | null; run_id: string | null };
 
-const PAUSE_MS = 600;
 const CATCH_UP_MS = 300_000;
 const THOUGHTS_KEPT = 200;
 const LinkContext = createContext<Link>("connecting");
@@ -27,7 +30,7 @@ export function Live({ children }: { children: ReactNode }) {
   const [thoughts, setThoughts] = useState<Thought[]>([]);
 
   useEffect(() => {
-    const refresh = refresher(client);
+    const refresh = refresherOf(client);
     let after: number | null = null;
     let heardAt = 0;
     const socket = new Socket<LiveEvent>({
@@ -45,7 +48,8 @@ export function Live({ children }: { children: ReactNode }) {
         if (event.type === "tool" || event.type === "analysis") {
           setThoughts((kept) => [...kept.slice(-THOUGHTS_KEPT), event]);
         } else {
-          refresh("approvals", "runs", "agents", `run/${event.run_id}`);
+          refresh("attention", "proposal", "incident", "runs", "agents", `run/${event.run_id}`);
+          if (event.run_id === null && event.type !== "incident") refresh("agent list");
           if (event.type === "action") refresh("outcomes");
         }
       },
@@ -62,29 +66,4 @@ export function Live({ children }: { children: ReactNode }) {
       <ThoughtsContext value={thoughts}>{children}</ThoughtsContext>
     </LinkContext>
   );
-}
-
-/** One round of reads at a time, however many events come, and always one after the last event. */
-export function refresher(client: QueryClient): (...topics: string[]) => void {
-  let stale = new Set<string>();
-  let running = false;
-
-  async function run() {
-    running = true;
-    while (stale.size) {
-      const topics = stale;
-      const predicate = ({ queryKey: [kind, id] }: { queryKey: readonly unknown[] }) =>
-        topics.has("*") || topics.has(`${kind}`) || topics.has(`${kind}/${id}`);
-      // A read that is already under way may predate the event, so it needs another round.
-      stale = new Set(client.isFetching({ predicate }) ? topics : []);
-      await client.invalidateQueries({ predicate }, { cancelRefetch: false });
-      await new Promise((resume) => setTimeout(resume, PAUSE_MS));
-    }
-    running = false;
-  }
-
-  return (...topics) => {
-    for (const topic of topics) stale.add(topic);
-    if (!running) void run();
-  };
 }

@@ -1,7 +1,6 @@
 /** What the pages read. The live stream says when to read again; see `live.tsx`. */
 
 import {
-  keepPreviousData,
   MutationCache,
   QueryCache,
   QueryClient,
@@ -9,9 +8,9 @@ import {
   useQuery,
   useQueryClient,
 } from "@tanstack/react-query";
-import { setServerTime } from "../ui/clock";
 import { ApiError, get, path } from "./http";
-import type { Agents, Approvals, AuditEntry, Run } from "./types";
+import { refresherOf } from "./refresh";
+import type { Agents, AuditEntry, Run } from "./types";
 
 export function makeClient(): QueryClient {
   const onError = (error: Error, key?: unknown) => {
@@ -35,17 +34,9 @@ export function useAgents() {
   return useQuery({ queryKey: ["agents"], queryFn: () => get<Agents>("/agent/agents") });
 }
 
-export function useApprovals(limit: number, runId?: string) {
-  return useQuery({
-    queryKey: runId ? ["run", runId, "approvals", limit] : ["approvals", limit],
-    placeholderData: keepPreviousData,
-    gcTime: 0, // a page that is opened again must not first offer what was decided meanwhile
-    queryFn: async () => {
-      const found = await get<Approvals>("/agent/approvals", { limit, run_id: runId });
-      setServerTime(found.now);
-      return found;
-    },
-  });
+/** For their names and halts. Unlike `useAgents`, it is not read again for each thing that a run does. */
+export function useAgentList() {
+  return useQuery({ queryKey: ["agent list"], queryFn: () => get<Agents>("/agent/agents") });
 }
 
 export function useRun(id: string, { enabled = true } = {}) {
@@ -71,8 +62,11 @@ export function useHistory(runId: string) {
   });
 }
 
-/** A change. Whether it is taken or refused, all that is on the screen is read again. */
-export function useCommand<Input = void, Output = unknown>(send: (input: Input) => Promise<Output>) {
+/** A change. Whether it is taken or refused, `topics` are read again: by default, all that is on the screen. */
+export function useCommand<Input = void, Output = unknown>(
+  send: (input: Input) => Promise<Output>,
+  topics = ["*"],
+) {
   const client = useQueryClient();
-  return useMutation({ mutationFn: send, onSettled: () => void client.invalidateQueries() });
+  return useMutation({ mutationFn: send, onSettled: () => refresherOf(client)(...topics) });
 }

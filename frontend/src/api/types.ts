@@ -23,6 +23,8 @@ export interface Caller {
 /** Where an action stands in its runbook. */
 export interface RunbookStep {
   name: string;
+  /** Of the whole proposal. */
+  title: string;
   /** As in `2`, `2b` for a fallback, `3.1` for an item, and `F1` in `on_failure`. */
   number: string;
   role: "step" | "fallback" | "on_failure";
@@ -62,6 +64,8 @@ export interface Action {
   amount: number | null;
   can_undo: boolean;
   left_in_place: boolean;
+  /** Who has accepted that. */
+  kept_by: string | null;
   approvals: { by: string; at: number; reason: string | null }[];
   approvers: number;
   /** Groups and names. Empty if any approver of the agent will do. */
@@ -173,25 +177,20 @@ export interface Halt {
   reason: string | null;
 }
 
-export interface Approval {
+export interface Proposal {
   id: string;
   run_id: string;
+  incident_id: string | null;
   agent: string;
+  title: string;
+  /** Of the steps that wait. */
   plan_hash: string | null;
-  /** Those that wait. */
-  steps: [Action, ...Action[]];
-  /** Of a runbook, every step. */
-  runbook: Action[] | null;
+  actions: [Action, ...Action[]];
+  decisions: { by: string; at: number; approve: boolean; reason: string | null }[];
+  /** Its actions whose outcome is not known. With `undoing`, it is the outcome of the rollback. */
+  unknown: { id: string; undoing: boolean; sent_at: number | null }[];
   rule: Rule;
   halt: Omit<Halt, "agent"> | null;
-}
-
-export interface Approvals {
-  now: number;
-  waiting: Approval[];
-  waiting_total: number;
-  unknown: (Action & { undoing: boolean })[];
-  unknown_total: number;
 }
 
 export interface Series {

@@ -1,46 +1,47 @@
-import { Clock } from "lucide-react";
-import { useEffect } from "react";
+import type { ReactNode } from "react";
 import { Link } from "react-router";
 import { path } from "../api/http";
-import { useRun } from "../api/queries";
-import type { Action, Approval } from "../api/types";
-import { runbookTitle, titleOf } from "../runbooks/names";
+import type { Action, Proposal } from "../api/types";
+import { titleOf } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
 import { RetryLinks } from "../runs/Retry";
-import { ActionBadge, ActionNotice, waitsInVain } from "../runs/standing";
+import { ActionBadge, ActionNotice, hasStarted, waitsInVain } from "../runs/standing";
 import { Badge } from "../ui/Badge";
-import { useNow } from "../ui/clock";
-import { duration } from "../ui/format";
+import { sentence } from "../ui/format";
 import { Section } from "../ui/Page";
-import { SteadyButton } from "../ui/SteadyButton";
 import { Loaded } from "../ui/states";
 import { Time } from "../ui/Time";
 import { Change, Why } from "./Change";
 import { EvidenceView } from "./Evidence";
+import { useProposal, waitingIn } from "./proposals";
 import { RuleRecord } from "./RuleRecord";
+import { Settle } from "./Settle";
+import { TimeLeft } from "./TimeLeft";
 import { Verdict } from "./Verdict";
 
 interface Props {
-  approval: Approval;
-  /** It has left the queue. The card stays and shows what became of it, unless its problem has gone. */
-  gone: boolean;
-  onDismiss(): void;
+  id: string;
+  /** Shown once the proposal waits for no approval: where to go from here. */
+  afterwards?: ReactNode;
 }
 
-export function ApprovalCard({ approval, gone, onDismiss }: Props) {
-  const { steps, rule, runbook } = approval;
-  const [first] = steps;
-  const run = useRun(approval.run_id, { enabled: gone });
-  const latest = (gone && run.data?.actions.filter((each) => each.proposal_id === approval.id)) || [];
-  const needless = !run.isFetching && latest.some(waitsInVain); // a cached run may predate the problem's return
-  useEffect(() => {
-    if (needless) onDismiss();
-  }, [needless, onDismiss]);
-  const name = steps.length > 1 ? `${steps.length} steps` : first.name;
-  const title = runbookTitle(runbook ?? []) ?? `${name} on ${first.target_name}`;
+/** One proposal as it now stands, with all that a person can do about it. */
+export function ApprovalCard({ id, afterwards }: Props) {
+  return (
+    <Loaded query={useProposal(id)} what="the proposal">
+      {(proposal) => <Card key={id} proposal={proposal} afterwards={afterwards} />}
+    </Loaded>
+  );
+}
+
+function Card({ proposal, afterwards }: { proposal: Proposal; afterwards: ReactNode }) {
+  const { actions, rule, title } = proposal;
+  const [asking] = waitingIn(proposal);
+  const main = actions.find((each) => each.runbook?.changes ?? true) ?? actions[0];
+  const isRunbook = actions.some((each) => each.runbook);
   const grounds = (
     <>
-      <Why action={first} />
+      <Why action={main} />
       <Section title={`Record of ${rule.name}`}>
         <RuleRecord rule={rule} />
       </Section>
@@ -52,101 +53,98 @@ export function ApprovalCard({ approval, gone, onDismiss }: Props) {
         <div>
           <h2>{title}</h2>
           <p className="muted small">
-            {approval.agent} · proposed <Time at={first.ts} /> ·{" "}
-            <Link to={path`/runs/${approval.run_id}`}>View run</Link>
+            {proposal.agent} · proposed <Time at={main.ts} /> ·{" "}
+            {proposal.incident_id && (
+              <>
+                <Link to={path`/incidents/${proposal.incident_id}`}>View incident</Link> ·{" "}
+              </>
+            )}
+            <Link to={path`/runs/${proposal.run_id}`}>View run</Link>
           </p>
-          <RetryLinks action={first} />
+          <RetryLinks action={main} />
         </div>
-        {gone ? <Badge tone="quiet">Closed</Badge> : <TimeLeft until={first.expires_at} />}
+        {asking && <TimeLeft until={asking.expires_at} />}
+        {proposal.unknown.length > 0 && <Badge tone="bad">Outcome unknown</Badge>}
+        {actions.some((each) => each.left_in_place) && <Badge tone="bad">Left in place</Badge>}
       </header>
-      {runbook ? (
+      {isRunbook ? (
         <div className="columns wide-first">
           <Section title="Steps">
-            <Steps steps={latest.length ? latest : runbook}>{(step) => <Progress step={step} />}</Steps>
+            <Plans steps={actions} />
           </Section>
           <div className="stack">
             {grounds}
-            <EvidenceView actionId={first.id} />
+            <EvidenceView actionId={main.id} />
           </div>
         </div>
       ) : (
         <div className="columns">
           <div className="stack">
             <Section title="What changes">
-              {steps.map((step, index) => (
-                <div key={step.id} className="stack tight">
-                  {steps.length > 1 && (
-                    <strong>
-                      {index + 1}. {titleOf(step)}
-                    </strong>
-                  )}
-                  <Change action={latest.find(({ id }) => id === step.id) ?? step} />
-                </div>
-              ))}
+              <Plans steps={actions} />
             </Section>
             {grounds}
           </div>
-          <EvidenceView actionId={first.id} />
+          <EvidenceView actionId={main.id} />
         </div>
       )}
-      <footer className="card-foot">
-        {gone ? (
-          <div className="outcome">
-            <div className="stack tight grow" role="status">
-              <Loaded query={run} what="the outcome">
-                {() =>
-                  runbook ? (
-                    <RunbookOutcome asked={first} latest={latest} />
-                  ) : (
-                    <Outcome asked={steps} latest={latest} />
-                  )
-                }
-              </Loaded>
-            </div>
-            <SteadyButton onClick={onDismiss}>Dismiss</SteadyButton>
-          </div>
-        ) : (
-          <Verdict approval={approval} />
-        )}
+      <footer className="card-foot stack tight">
+        <div className="stack tight outcome" role="status">
+          {!asking && <Decisions proposal={proposal} />}
+          {!isRunbook && <Outcomes actions={actions} />}
+        </div>
+        {noticed(actions).map((action) => (
+          <ActionNotice key={action.id} action={action} named={actions.length > 1} />
+        ))}
+        {actions.map((action) => (
+          <Settle
+            key={action.id}
+            action={action}
+            unknown={proposal.unknown.find(({ id }) => id === action.id)}
+          />
+        ))}
+        <Verdict proposal={proposal} />
+        {!asking && afterwards}
       </footer>
     </article>
   );
 }
 
-function TimeLeft({ until }: { until: number | null }) {
-  const left = (until ?? 0) - useNow();
-  if (until === null) return null;
-  return (
-    <Badge tone={left < 300 ? "bad" : "waiting"}>
-      <Clock size={14} aria-hidden /> {left > 0 ? `${duration(left)} left` : "Expired"}
-    </Badge>
-  );
-}
+/** That the problem has gone is said once, and not for each step that waits. */
+const noticed = (actions: Action[]) =>
+  actions.filter((each) => !waitsInVain(each) || each === actions.find(waitsInVain));
 
-/** What became of the steps that asked, and any other step of the proposal whose change was left in place. */
-function Outcome({ asked, latest }: { asked: Action[]; latest: Action[] }) {
-  const shown = latest.filter((action) => action.left_in_place || asked.some(({ id }) => id === action.id));
-  return shown.map((action) => (
-    <div key={action.id} className="stack tight">
-      <p>
-        <ActionBadge action={action} /> {shown.length > 1 && <strong>{action.name} </strong>}
-        {action.approvals.length > 0 && `Approved by ${action.approvals.map((a) => a.by).join(", ")}. `}
-        <span className="muted">{action.reason}</span>
-      </p>
-      <ActionNotice action={action} />
+/** What each step of a proposal would do, or has done. */
+export function Plans({ steps, compact }: { steps: Action[]; compact?: boolean }) {
+  if (steps.some((each) => each.runbook))
+    return <Steps steps={steps}>{(step) => <Progress step={step} />}</Steps>;
+  return steps.map((step, index) => (
+    <div key={step.id} className="stack tight">
+      {steps.length > 1 && (
+        <strong>
+          {index + 1}. {titleOf(step)}
+        </strong>
+      )}
+      <Change action={step} compact={compact} />
     </div>
   ));
 }
 
-/** The steps above show how each stands, so this adds only who approved, and what needs a person. */
-function RunbookOutcome({ asked, latest }: { asked: Action; latest: Action[] }) {
-  const names = latest.find(({ id }) => id === asked.id)?.approvals.map((each) => each.by) ?? [];
-  return (
-    <>
-      {names.length > 0 && <p>Approved by {names.join(", ")}.</p>}
-      {latest.map((action) => (
-        <ActionNotice key={action.id} action={action} named />
-      ))}
-    </>
-  );
+function Decisions({ proposal }: { proposal: Proposal }) {
+  return proposal.decisions.map(({ by, at, approve, reason }) => (
+    <p key={`${by} ${at} ${approve}`} className="prose">
+      {approve ? "Approved" : "Rejected"} by <strong>{by}</strong> <Time at={at} />
+      {reason && `: ${reason}`}
+    </p>
+  ));
+}
+
+/** A runbook's steps show this themselves. A rejection's reason stands with who gave it. */
+function Outcomes({ actions }: { actions: Action[] }) {
+  return actions.filter(hasStarted).map((action) => (
+    <p key={action.id}>
+      <ActionBadge action={action} /> {actions.length > 1 && <strong>{action.name} </strong>}
+      {action.state !== "rejected" && <span className="muted">{sentence(action.reason ?? "")}</span>}
+    </p>
+  ));
 }

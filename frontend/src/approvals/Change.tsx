@@ -1,9 +1,12 @@
+import { lazy, Suspense } from "react";
 import type { Action } from "../api/types";
 import { Facts } from "../ui/data";
 import { isEmpty } from "../ui/format";
-import { Markdown } from "../ui/Markdown";
 import { Section } from "../ui/Page";
 import { differences } from "./diff";
+
+// The parser is large, and only a model's proposal needs it.
+const Markdown = lazy(async () => ({ default: (await import("../ui/Markdown")).Markdown }));
 
 /** In these a rollback may have been tried, so the plan's promise of one no longer tells. */
 const AFTER_ROLLBACK = ["ineffective", "rolled_back", "unknown"];
@@ -51,7 +54,7 @@ export function Change({ action, compact }: { action: Action; compact?: boolean 
 }
 
 export function Sender({ action: { sender } }: { action: Action }) {
-  return sender && <p className="muted small">Sent by {sender}</p>;
+  return sender && sender !== "standwatch" && <p className="muted small">Sent by {sender}</p>;
 }
 
 export function Why({ action }: { action: Action }) {
@@ -65,7 +68,9 @@ export function Why({ action }: { action: Action }) {
   }
   return (
     <Section title="Why, in the model’s words">
-      <Markdown text={action.why || "It gave no reason."} />
+      <Suspense fallback={<p className="prose">{action.why}</p>}>
+        <Markdown text={action.why || "It gave no reason."} />
+      </Suspense>
       {!isEmpty(action.params) && <Facts of={action.params} />}
       <Sender action={action} />
     </Section>

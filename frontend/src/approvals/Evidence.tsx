@@ -45,7 +45,7 @@ function Shown({ observation, series, proposed_at, applied_at }: Evidence) {
       {observation && (
         <>
           {!series.length && <strong>{observation.name}</strong>}
-          {!isEmpty(observation.annotations) && <Facts of={observation.annotations} />}
+          {!isEmpty(observation.annotations) && <Facts of={observation.annotations} links />}
           {!series.length && !isEmpty(observation.labels) && <Facts of={observation.labels} />}
           {!isEmpty(observation.data) && (
             <Disclosure className="small" summary="Data">

@@ -32,7 +32,14 @@ function useWidth() {
   return [box, width] as const;
 }
 
-export function Plot({ series, marks }: { series: Series; marks: { at: number; label: string }[] }) {
+interface Props {
+  series: Series;
+  marks: { at: number; label: string }[];
+  /** What the series' `threshold` stands for. */
+  levelName?: string;
+}
+
+export function Plot({ series, marks, levelName = "threshold" }: Props) {
   const [box, width] = useWidth();
   const [pointed, setPointed] = useState<number | null>(null);
   const known = series.points.filter((point): point is [number, number] => point[1] !== null);
@@ -69,7 +76,7 @@ export function Plot({ series, marks }: { series: Series; marks: { at: number; l
       : known.reduce((a, b) => (Math.abs(x(b[0]) - pointed) < Math.abs(x(a[0]) - pointed) ? b : a));
   const point = (event: PointerEvent) =>
     setPointed(event.clientX - event.currentTarget.getBoundingClientRect().left);
-  const limit = threshold === null ? "" : `, against a threshold of ${quantity(threshold)}`;
+  const limit = threshold === null ? "" : `, against a ${levelName} of ${quantity(threshold)}`;
 
   return (
     <figure className="plot" ref={box}>
@@ -105,7 +112,7 @@ export function Plot({ series, marks }: { series: Series; marks: { at: number; l
           <g className="threshold" transform={`translate(0 ${y(threshold)})`}>
             <line x1={left} x2={right} />
             <text x={left + 4} dy={-5}>
-              threshold {quantity(threshold)}
+              {levelName} {quantity(threshold)}
             </text>
           </g>
         )}

@@ -1,50 +1,41 @@
-import { type ReactNode, useState } from "react";
-import { useApprovals } from "../api/queries";
-import type { Approvals } from "../api/types";
-import { Loaded } from "../ui/states";
+import { useState } from "react";
+import { Link } from "react-router";
+import { withQuery } from "../api/http";
+import { type Attention, rowsOf, useAttention } from "../now/attention";
+import { Loaded, Notice } from "../ui/states";
 import { ApprovalCard } from "./ApprovalCard";
-import { UnknownCard } from "./UnknownCard";
-import { useSteady } from "./useSteady";
 
-const PAGE = 10;
-const MOST = 1000;
+const CARDS = 3;
 
-/** All that needs a person, or all that does in one run. */
-export function Waiting({ runId, empty }: { runId?: string; empty?: ReactNode }) {
-  const [limit, setLimit] = useState(PAGE);
+/** What needs a person in one run or incident: the first few as cards, and a link to the rest. */
+export function Waiting({ runId, incident }: { runId?: string; incident?: string }) {
+  const filter = { run_id: runId, incident };
   return (
-    <Loaded query={useApprovals(limit, runId)} what="approvals">
-      {(found) => {
-        const hidden =
-          found.waiting_total + found.unknown_total - found.waiting.length - found.unknown.length;
-        return (
-          <>
-            <Cards found={found} empty={empty} inRun={!!runId} />
-            {hidden > 0 && limit < MOST && (
-              <button type="button" onClick={() => setLimit(Math.min(MOST, limit * 2))}>
-                Show more ({hidden} not shown)
-              </button>
-            )}
-          </>
-        );
-      }}
+    <Loaded query={useAttention(filter, CARDS)} what="what needs a person">
+      {(found) => <Cards found={found} rest={withQuery("/", filter)} />}
     </Loaded>
   );
 }
 
-function Cards({ found, empty, inRun }: { found: Approvals; empty: ReactNode; inRun: boolean }) {
-  const [all, dismiss] = useSteady(found.waiting);
-  // A run's page shows a runbook's path itself, so a closed card would repeat it.
-  const placed = all.filter(({ item, gone }) => !(inRun && gone && item.runbook));
-  if (!placed.length && !found.unknown.length) return empty;
+function Cards({ found, rest }: { found: Attention; rest: string }) {
+  // A card stays once it is decided, to show the outcome, and so that no other slides under a finger.
+  const [placed, setPlaced] = useState<string[]>([]);
+  const open = rowsOf(found).map((row) => row.id);
+  const all = [...new Set([...placed, ...open])].slice(0, CARDS);
+  if (all.length > placed.length) setPlaced(all);
+  const hidden = found.unsettled_total + found.questions_total - open.filter((id) => all.includes(id)).length;
   return (
     <>
-      {found.unknown.map((action) => (
-        <UnknownCard key={action.id} action={action} />
+      {all.map((id) => (
+        <ApprovalCard key={id} id={id} />
       ))}
-      {placed.map(({ item, gone }) => (
-        <ApprovalCard key={item.id} approval={item} gone={gone} onDismiss={() => dismiss(item.id)} />
-      ))}
+      {hidden > 0 && (
+        <Notice tone="waiting">
+          <Link to={rest}>
+            {hidden.toLocaleString()} more {hidden === 1 ? "needs" : "need"} a person
+          </Link>
+        </Notice>
+      )}
     </>
   );
 }

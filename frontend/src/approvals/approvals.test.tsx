@@ -3,40 +3,39 @@ import { render, screen, waitFor } from "@testing-library/react";
 import { userEvent } from "@testing-library/user-event";
 import { afterEach, expect, test, vi } from "vitest";
 import { makeClient } from "../api/queries";
-import type { Approval } from "../api/types";
+import type { Proposal } from "../api/types";
 import { CallerContext } from "../shell/caller";
 import { differences } from "./diff";
 import { line } from "./Plot";
-import { place } from "./useSteady";
 import { Verdict } from "./Verdict";
 
 afterEach(() => onlineManager.setOnline(true));
 
-function show(role: "viewer" | "approver", step: object = {}, agents = ["*"]) {
-  const steps = [{ id: "a1", approvals: [], approvers: 1, approve_by: [], ...step }];
-  const approval = {
+function show(role: "viewer" | "approver", step: object = {}, agents = ["*"], authenticated = true) {
+  const actions = [
+    { id: "a1", state: "awaiting_approval", approvals: [], approvers: 1, approve_by: [], ...step },
+  ];
+  const proposal = {
+    id: "p1",
     agent: "pay-api",
-    run_id: "r1",
     plan_hash: "h1",
-    steps,
+    actions,
     halt: null,
-  } as unknown as Approval;
+  } as unknown as Proposal;
+  const caller = { name: "oncall", role, authenticated, groups: ["payments"], grants: [{ role, agents }] };
   render(
     <QueryClientProvider client={makeClient()}>
-      <CallerContext
-        value={{
-          name: "oncall",
-          role,
-          authenticated: true,
-          groups: ["payments"],
-          grants: [{ role, agents }],
-        }}
-      >
-        <Verdict approval={approval} />
+      <CallerContext value={caller}>
+        <Verdict proposal={proposal} />
       </CallerContext>
     </QueryClientProvider>,
   );
 }
+
+const enabled = () =>
+  screen
+    .queryAllByRole<HTMLButtonElement>("button")
+    .flatMap((each) => (each.disabled ? [] : each.textContent));
 
 async function approve() {
   const button = screen.getByText("Approve");
@@ -48,19 +47,20 @@ const alert = async () => (await screen.findByRole("alert", {}, { timeout: 20_00
 
 test("an approval names the plan that was shown, and a refusal is told", async () => {
   const fetch = vi.fn(async (_: string, __: RequestInit) =>
-    Response.json({ detail: "plan_hash does not match" }, { status: 409 }),
+    Response.json({ results: [{ id: "p1", status: "refused", detail: "the plan has changed" }] }),
   );
   vi.stubGlobal("fetch", fetch);
   show("approver");
   await userEvent.type(screen.getByLabelText("Reason"), "ok{Enter}");
   expect(fetch).not.toHaveBeenCalled();
   await approve();
-  expect(await alert()).toBe("plan_hash does not match");
+  expect(await alert()).toBe("The plan has changed");
   expect(JSON.parse(`${fetch.mock.calls[0]?.[1].body}`)).toEqual({
+    decision: "approve",
     reason: "ok",
-    only: ["a1"],
-    plan_hash: "h1",
+    proposals: [{ id: "p1", plan_hash: "h1" }],
   });
+  expect(screen.getByLabelText<HTMLInputElement>("Reason").value).toBe("ok");
 });
 
 test("an approval given offline fails at once, and is not kept for later", async () => {
@@ -95,22 +95,19 @@ test.each([
 ])("the card says that %j may approve, and offers %j", (by, buttons) => {
   show("approver", { approve_by: by });
   expect(screen.getByText(/needs approval by dba/)).toBeTruthy();
-  expect(screen.getAllByRole("button").map((each) => each.textContent)).toEqual(buttons);
+  expect(enabled()).toEqual(buttons);
 });
 
 test("the first of two approvers cannot approve again", () => {
   show("approver", { approvers: 2, approvals: [{ by: "oncall" }] });
-  expect(screen.getByText<HTMLButtonElement>("You approved").disabled).toBe(true);
+  expect(enabled()).toEqual(["Reject"]);
   expect(screen.getByText(/1 of 2 approvals/)).toBeTruthy();
 });
 
-test("a card keeps its place when it closes, and when a more urgent one comes", () => {
-  const placed = place(place([], [{ id: "a" }, { id: "b" }]), [{ id: "c" }, { id: "b" }]);
-  expect(placed.map(({ item, gone }) => [item.id, gone])).toEqual([
-    ["a", true],
-    ["b", false],
-    ["c", false],
-  ]);
+test("with two approvers and no tokens, it says what to set", () => {
+  show("approver", { approvers: 2 }, ["*"], false);
+  expect(enabled()).toEqual(["Reject"]);
+  expect(screen.getByText(/Set STANDWATCH_TOKENS/)).toBeTruthy();
 });
 
 test("a plan is compared field by field, with what changes first", () => {

@@ -1,7 +1,9 @@
+import { useState } from "react";
 import { Link } from "react-router";
 import { path } from "../api/http";
-import { useApprovals, useRun } from "../api/queries";
+import { useRun } from "../api/queries";
 import { Change } from "../approvals/Change";
+import { useProposal } from "../approvals/proposals";
 import { Verdict } from "../approvals/Verdict";
 import { runbookTitle } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
@@ -12,6 +14,10 @@ import { Loaded } from "../ui/states";
 /** What the model proposed in a chat, as its run now stands. */
 export function Proposal({ runId, action: name }: { runId: string; action: string }) {
   const query = useRun(runId);
+  // The buttons outlast the wait, to tell whoever answers too late.
+  const [asked, setAsked] = useState<string>();
+  const asking = query.data?.actions.find(needsApproval)?.proposal_id;
+  if (asking && asking !== asked) setAsked(asking);
   return (
     <article className="card stack tight" aria-label={`Proposal: ${name}`}>
       <div className="row between">
@@ -52,15 +58,15 @@ export function Proposal({ runId, action: name }: { runId: string; action: strin
           )
         }
       </Loaded>
-      {query.data?.actions.some(needsApproval) && <Buttons runId={runId} />}
+      {asked && <Buttons id={asked} />}
     </article>
   );
 }
 
-function Buttons({ runId }: { runId: string }) {
+function Buttons({ id }: { id: string }) {
   return (
-    <Loaded query={useApprovals(10, runId)} what="the approval">
-      {({ waiting }) => waiting.map((approval) => <Verdict key={approval.id} approval={approval} />)}
+    <Loaded query={useProposal(id)} what="the approval">
+      {(proposal) => <Verdict proposal={proposal} />}
     </Loaded>
   );
 }

@@ -1,9 +1,8 @@
 /** How an action or a run stands, where its state alone would mislead. A cause comes from `code`, never from text. */
 
-import { path, request } from "../api/http";
 import type { Action, Run } from "../api/types";
+import { LeftInPlace } from "../approvals/LeftInPlace";
 import { Badge, StateBadge } from "../ui/Badge";
-import { Confirm } from "../ui/Confirm";
 import { Notice } from "../ui/states";
 
 /** It still waits, but needs nobody unless its problem comes back. */
@@ -52,26 +51,5 @@ export function ActionNotice({ action, named }: { action: Action; named?: boolea
     );
   }
   if (hasRecurred(action)) return <Notice tone="bad">The problem came back after this was verified.</Notice>;
-  if (!action.left_in_place) return null;
-  const tried = action.code === "rollback_failed";
-  const rollBack = (reason: string | null) =>
-    request("POST", path`/agent/rollback/${action.id}`, { body: { reason } });
-  return (
-    <Notice tone="bad">
-      <span>
-        <strong>The change {named && `of ${action.name} `}is still in place.</strong>{" "}
-        {tried ? "It was not rolled back." : "Its proposal ended early."}
-      </span>
-      {action.can_undo && (
-        <Confirm
-          agent={action.agent}
-          label={tried ? "Try the rollback again" : "Take it back"}
-          title={`Roll back ${action.name}?`}
-          send={rollBack}
-        >
-          Standwatch tries to undo the change to {action.target_name}.
-        </Confirm>
-      )}
-    </Notice>
-  );
+  return <LeftInPlace action={action} named={named} />;
 }

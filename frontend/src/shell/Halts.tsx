@@ -1,5 +1,5 @@
 import { request } from "../api/http";
-import { useAgents } from "../api/queries";
+import { useAgentList } from "../api/queries";
 import type { Halt } from "../api/types";
 import { Confirm } from "../ui/Confirm";
 import { Notice } from "../ui/states";
@@ -9,7 +9,7 @@ const whom = (halt: Halt) => halt.agent ?? "every agent";
 
 /** A banner for each halt that is on. */
 export function Halts() {
-  const listed = useAgents().data?.agents.flatMap((agent) => agent.halts) ?? [];
+  const listed = useAgentList().data?.agents.flatMap((agent) => agent.halts) ?? [];
   const halts = [...new Map(listed.map((halt) => [halt.agent, halt])).values()];
   return halts.map((halt) => (
     // A new halt is a new banner, so a question that is open about the old one closes.

@@ -1,9 +1,10 @@
-import { Bot, CircleHelp, ExternalLink, Inbox, List, LogOut, MessageSquare } from "lucide-react";
+import { Bot, CircleHelp, ExternalLink, Inbox, List, LogOut, MessageSquare, Siren } from "lucide-react";
 import { useEffect, useRef } from "react";
 import { NavLink, Outlet, useLocation } from "react-router";
 import { useLink } from "../api/live";
-import { useAgents, useApprovals } from "../api/queries";
+import { useAgentList } from "../api/queries";
 import { useSignOut } from "../api/session";
+import { useNeeded } from "../now/attention";
 import { SteadyButton } from "../ui/SteadyButton";
 import { Failure } from "../ui/states";
 import { Banners } from "./Banners";
@@ -44,11 +45,11 @@ export function Shell() {
 }
 
 function Navigation() {
-  const approvals = useApprovals(1).data;
-  const prefect = useAgents().data?.prefect_ui_url;
-  const needed = approvals ? approvals.waiting_total + approvals.unknown_total : 0;
+  const needed = useNeeded();
+  const prefect = useAgentList().data?.prefect_ui_url;
   const pages = [
-    { to: "/", label: "Approvals", icon: Inbox },
+    { to: "/", label: "Now", icon: Inbox },
+    { to: "/incidents", label: "Incidents", icon: Siren, className: "wide-only" },
     { to: "/runs", label: "Runs", icon: List },
     { to: "/agents", label: "Agents", icon: Bot },
     { to: "/explain", label: "Explain", icon: CircleHelp },
@@ -57,7 +58,7 @@ function Navigation() {
   return (
     <nav aria-label="Main">
       {pages.map((page) => (
-        <NavLink key={page.to} to={page.to} end={page.to === "/"}>
+        <NavLink key={page.to} to={page.to} end={page.to === "/"} className={page.className}>
           <page.icon size={18} aria-hidden />
           {page.label}
           {page.to === "/" && needed > 0 && <span className="count">{needed}</span>}

@@ -26,7 +26,9 @@ function page<Name extends string>(name: Name, load: () => Promise<NoInfer<Recor
 }
 
 const pages: RouteObject[] = [
-  { index: true, element: page("ApprovalsPage", () => import("../approvals/ApprovalsPage")) },
+  { index: true, element: page("NowPage", () => import("../now/NowPage")) },
+  { path: "incidents", element: page("IncidentsPage", () => import("../incidents/IncidentsPage")) },
+  { path: "incidents/:id", element: page("IncidentPage", () => import("../incidents/IncidentPage")) },
   { path: "approvals", element: <Navigate to="/" replace /> },
   { path: "runs", element: page("RunsPage", () => import("../runs/RunsPage")) },
   { path: "runs/:id", element: page("RunPage", () => import("../runs/RunPage")) },
@@ -37,7 +39,7 @@ const pages: RouteObject[] = [
     path: "*",
     element: (
       <Empty icon={Compass} title="There is no such page">
-        <Link to="/">Go to approvals</Link>
+        <Link to="/">Go to the first page</Link>
       </Empty>
     ),
   },

@@ -26,7 +26,9 @@ export function useScrollMemory(place: string): void {
     const remember = () => restoring.signal.aborted && keep("sessionStorage", entry, `${window.scrollY}`);
     remember();
     window.addEventListener("scroll", remember, { passive: true });
+    restoring.signal.addEventListener("abort", remember);
     return () => {
+      restoring.signal.removeEventListener("abort", remember);
       window.removeEventListener("scroll", remember);
       restoring.abort();
     };

@@ -1,4 +1,4 @@
-import { useAgents } from "../api/queries";
+import { useAgentList } from "../api/queries";
 
 interface Props {
   value: string;
@@ -11,7 +11,7 @@ interface Props {
 
 /** Nothing, where there is only one agent. */
 export function AgentPicker({ value, any, only, onChange }: Props) {
-  const agents = useAgents().data?.agents.filter(({ name }) => only?.(name) ?? true) ?? [];
+  const agents = useAgentList().data?.agents.filter(({ name }) => only?.(name) ?? true) ?? [];
   if (agents.length < 2) return null;
   return (
     <select aria-label="Agent" value={value} onChange={(event) => onChange(event.target.value)}>

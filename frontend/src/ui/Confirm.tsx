@@ -2,7 +2,7 @@ import { type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { useCommand } from "../api/queries";
 import { useMayAct } from "../shell/caller";
 import { SteadyButton } from "./SteadyButton";
-import { Failure } from "./states";
+import { Failure, Notice } from "./states";
 
 interface Props {
   /** Whose it is: null for every agent's, and undefined for the caller's own. */
@@ -11,6 +11,8 @@ interface Props {
   title: string;
   children: ReactNode;
   danger?: boolean;
+  /** Someone else has been quicker. The button goes, but an open question stays, with this and the typed reason. */
+  overtaken?: string;
   /** For what the audit trail does not record. */
   withoutReason?: boolean;
   send(reason: string | null): Promise<unknown>;
@@ -22,9 +24,11 @@ export function Confirm(props: Props) {
   if (!useMayAct(props.agent)) return null;
   return (
     <>
-      <SteadyButton className={props.danger ? "danger" : undefined} onClick={() => setAsking(true)}>
-        {props.label}
-      </SteadyButton>
+      {!props.overtaken && (
+        <SteadyButton className={props.danger ? "danger" : undefined} onClick={() => setAsking(true)}>
+          {props.label}
+        </SteadyButton>
+      )}
       {asking && <Question {...props} onClose={() => setAsking(false)} />}
     </>
   );
@@ -35,6 +39,7 @@ function Question({
   title,
   children,
   danger,
+  overtaken,
   withoutReason,
   send,
   onClose,
@@ -62,7 +67,11 @@ function Question({
             <input value={reason} maxLength={2000} onChange={(event) => setReason(event.target.value)} />
           </label>
         )}
-        <Failure error={command.error} />
+        {overtaken && !command.isPending && !command.isSuccess ? (
+          <Notice tone="bad">{overtaken}</Notice>
+        ) : (
+          <Failure error={command.error} />
+        )}
         <div className="row end">
           <button type="button" onClick={close}>
             Go back
@@ -70,7 +79,7 @@ function Question({
           <SteadyButton
             type="submit"
             className={danger ? "danger solid" : "primary"}
-            disabled={command.isPending}
+            disabled={command.isPending || !!overtaken}
           >
             {label}
           </SteadyButton>

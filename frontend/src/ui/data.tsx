@@ -9,13 +9,25 @@ export function Code({ value }: { value: unknown }) {
   return <pre>{asText(value, 2)}</pre>;
 }
 
-export function Facts({ of }: { of: Record<string, unknown> }) {
+const NAMES_A_LINK = /url|link|runbook|dashboard/i;
+const ADDRESS = /^https?:\/\/[!-~]+$/;
+
+/** With `links`, a fact such as `runbook_url` is a link. Its label is its whole address. */
+export function Facts({ of, links }: { of: Record<string, unknown>; links?: boolean }) {
   return (
     <dl className="facts">
       {Object.entries(of).map(([name, value]) => (
         <div key={name}>
           <dt>{name}</dt>
-          <dd>{asText(value)}</dd>
+          <dd>
+            {links && NAMES_A_LINK.test(name) && ADDRESS.test(asText(value)) ? (
+              <a href={asText(value)} target="_blank" rel="noreferrer">
+                {asText(value)}
+              </a>
+            ) : (
+              asText(value)
+            )}
+          </dd>
         </div>
       ))}
     </dl>

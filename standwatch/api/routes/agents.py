@@ -1,4 +1,4 @@
-"""What the console shows besides runs: the caller, the agents, what needs a person, and an action's evidence."""
+"""What the console shows besides runs: the caller, the agents, and an action's evidence."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -9,16 +9,13 @@ from standwatch.api import evidence, grants, overview
 from standwatch.api.grants import spec_of
 from standwatch.api.permissions import lacking, needs
 from standwatch.api.requests import AgentName, caller_of, service_of
-from standwatch.engine import views
 from standwatch.engine.engine import Engine
-from standwatch.model import ActionState, Json, Proposal
+from standwatch.model import Json
 from standwatch.people.approvals import NotFound
 from standwatch.spec import secrets
 from standwatch.spec.faults import SpecError
 from standwatch.spec.spec import Spec
 from standwatch.store import actions, proposals, runs
-from standwatch.store.ledger import StoredLedger
-from standwatch.store.transaction import Tx
 
 router = APIRouter(tags=["Agents"])
 
@@ -70,48 +67,6 @@ async def outcomes(
     return {"spans": [{"start": first + step * index, "states": each} for index, each in enumerate(found)]}
 
 
-@router.get("/agent/approvals")
-@needs("read")
-async def approvals(
-    request: Request,
-    agent: AgentName = None,
-    run_id: str | None = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-) -> dict[str, Any]:
-    """What needs a person. Each of `waiting` is one proposal, with the `plan_hash` that approves it.
-
-    Its `steps` are those that wait. For a runbook, `runbook` has every step, with what the earlier ones found.
-    """
-    engine, name = service_of(request).engine, spec_of(request, agent).name if agent else None
-    among = [name] if name else await grants.among(request)
-
-    def read(tx: Tx) -> dict[str, Json]:
-        waiting, total = proposals.queue(tx, None, run_id, limit, among)
-        if run_id is None:
-            found = proposals.among(tx, actions.proposals_with(tx, among, ActionState.UNKNOWN, limit))
-        else:
-            found = [
-                each for each in proposals.open_in_run(tx, run_id) if among is None or each.agent in among
-            ]
-        unknown = [
-            views.action_view(each, step) | {"undoing": step.state is ActionState.ROLLBACK_UNKNOWN}
-            for each in found
-            for step in each.steps
-            if step.state.public is ActionState.UNKNOWN
-        ]
-        counts = actions.count_by_agent(tx, ActionState.UNKNOWN)
-        in_all = sum(count for of, count in counts.items() if among is None or of in among)
-        return {
-            "now": tx.now,
-            "waiting": [_approval_view(tx, engine, each) for each in waiting],
-            "waiting_total": total,
-            "unknown": unknown,
-            "unknown_total": len(unknown) if run_id else in_all,
-        }
-
-    return await engine.store.read(read)
-
-
 @router.get("/agent/evidence/{action_id}")
 @needs("read")
 async def action_evidence(request: Request, action_id: str) -> dict[str, Any]:
@@ -129,21 +84,6 @@ async def action_evidence(request: Request, action_id: str) -> dict[str, Any]:
     return await engine.store.read(
         lambda tx: evidence.evidence_view(tx, proposal, proposal.step(action_id), spec)
     )
-
-
-def _approval_view(tx: Tx, engine: Engine, proposal: Proposal) -> dict[str, Json]:
-    agent, steps = proposal.agent, proposal.waiting
-    halt = StoredLedger(tx, agent).halt() if any(each.changes for each in steps) else None
-    return {
-        "id": proposal.id,
-        "run_id": proposal.run_id,
-        "agent": agent,
-        "plan_hash": views.plan_hash(proposal),
-        "steps": [views.action_view(proposal, each) for each in steps],
-        "runbook": views.action_views(proposal) if any(each.place for each in proposal.steps) else None,
-        "rule": secrets.mask(overview.rule_view(tx, agent, engine.agents.get(agent), proposal.rule)),
-        "halt": halt and asdict(halt),
-    }
 
 
 async def _model_view(engine: Engine, spec: Spec) -> dict[str, Json] | None:

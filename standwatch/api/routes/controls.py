@@ -101,6 +101,15 @@ async def roll_back(request: Request, action_id: str) -> Response:
     return await run_status(request, await controls.roll_back(engine, action_id, by=by, reason=body.reason))
 
 
+@router.post("/agent/keep/{action_id}", response_model=shapes.Run, openapi_extra=documented(Reason))
+@needs("control")
+async def keep(request: Request, action_id: str) -> Response:
+    """Accept a change that was left in place, so that it needs nobody any more. It can still be taken back."""
+    body, engine, by = await body_as(request, Reason), service_of(request).engine, caller_of(request).name
+    await grants.check_action(request, action_id)
+    return await run_status(request, await controls.keep(engine, action_id, by=by, reason=body.reason))
+
+
 @router.post("/agent/retry/{action_id}", response_model=shapes.Run, openapi_extra=documented(Reason))
 @needs("control")
 async def retry(request: Request, action_id: str) -> Response:

@@ -40,6 +40,9 @@ async def list_incidents(
     ] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     cursor: Annotated[int | None, Query(ge=0, lt=2**63, description="`next` of the page before.")] = None,
+    each: Annotated[
+        int, Query(ge=1, le=incident_views.LISTED, description="The most alerts, and proposals of each sort.")
+    ] = incident_views.LISTED,
 ) -> Response:
     """Newest first."""
     among = [grants.spec_of(request, agent).name] if agent else await grants.among(request)
@@ -48,7 +51,7 @@ async def list_incidents(
         found = incidents.page(tx, among=among, status=status, q=q, before=cursor, limit=limit + 1)
         shown, entries = list[dict[str, Json]](), 0
         while len(shown) < min(limit, len(found)) and entries < _MOST_ENTRIES:
-            shown.append(view := incident_views.listed(tx, found[len(shown)]))
+            shown.append(view := incident_views.listed(tx, found[len(shown)], each))
             entries += len(view["alerts"]) + len(view["actions"])
         return {
             "incidents": shown,
@@ -60,9 +63,15 @@ async def list_incidents(
 
 @router.get("/agent/incidents/{incident_id}", response_model=shapes.WholeIncident)
 @needs("read")
-async def show_incident(request: Request, incident_id: str) -> Response:
+async def show_incident(
+    request: Request,
+    incident_id: str,
+    limit: Annotated[
+        int, Query(ge=1, le=incident_views.SHOWN, description="The most alerts, and proposals of each sort.")
+    ] = incident_views.SHOWN,
+) -> Response:
     """It takes the start of an id too. One that was merged gives the incident that it went into."""
-    return _reply(await _whole(request, await _find(request, incident_id)))
+    return _reply(await _whole(request, await _find(request, incident_id), limit))
 
 
 @router.get("/agent/incidents/{incident_id}/postmortem")
@@ -100,8 +109,8 @@ async def _find(request: Request, start: str) -> Stored:
     return found
 
 
-async def _whole(request: Request, found: Stored) -> dict[str, Json]:
-    return await service_of(request).engine.store.read(lambda tx: incident_views.whole(tx, found))
+async def _whole(request: Request, found: Stored, limit: int = incident_views.SHOWN) -> dict[str, Json]:
+    return await service_of(request).engine.store.read(lambda tx: incident_views.whole(tx, found, limit))
 
 
 def _reply(value: Json) -> Response:

@@ -57,6 +57,7 @@ STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
     events.RollbackCalled: (after_change.end_rollback,),
     events.Recurred: (after_change.withdraw_verdict,),
     events.RollbackAsked: (interventions.roll_back_on_request,),
+    events.Kept: (interventions.keep,),
     events.Retried: (interventions.note_retry,),
     events.Settled: (interventions.settle,),
     events.Cancelled: (interventions.cancel,),

@@ -154,6 +154,15 @@ class RollbackAsked(StepEvent):
 
 
 @dataclass
+class Kept(StepEvent):
+    """A person accepts that a change which was left in place stays."""
+
+    expects = RollbackAsked.expects
+    by: str
+    reason: str | None = None
+
+
+@dataclass
 class Retried(Event):
     """A person has had it proposed again, from a step on."""
 

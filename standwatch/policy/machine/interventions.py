@@ -97,6 +97,10 @@ def roll_back_on_request(t: Transition, event: events.RollbackAsked) -> None:
         t.move(step, Status(S.ROLLBACK_PENDING, Code.BY_PERSON, reason), event.by, taken_back=taken_back)
 
 
+def keep(t: Transition, event: events.Kept) -> None:
+    t.audit("kept", event.by, t.update(t.step, kept_by=event.by), event.reason)
+
+
 def note_retry(t: Transition, event: events.Retried) -> None:
     t.set(retried_in=event.run_id)
     t.audit("retried", event.by, t.proposal.step(event.step), event.reason)

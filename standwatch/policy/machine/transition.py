@@ -109,6 +109,7 @@ class Transition:
             "check_at": None,
             "busy_until": None,
             "left_in_place": False,
+            "kept_by": None,
             "undecided": step.undecided if to.state in states.NOT_STARTED else "",
         }
         moved = self.update(step, **usual | values)

@@ -1,0 +1,38 @@
+import { Link } from "react-router";
+import { path } from "../api/http";
+import type { Action } from "../api/types";
+import { byProposal, runbookTitle } from "../runbooks/names";
+import { Progress, Steps } from "../runbooks/Steps";
+import { hasStarted } from "../runs/standing";
+import { count } from "../ui/format";
+import { Time } from "../ui/Time";
+import { Part, useFirst } from "./Part";
+
+/** Each proposal that has begun or ended, with the path that its runbook took. What only waits has a card above. */
+export function Responses({ actions }: { actions: Action[] }) {
+  const all = byProposal(actions).filter((steps) => steps.some(hasStarted));
+  const tried = all.filter(
+    (steps) => !steps.every(({ state }) => state === "blocked" || state === "skipped"),
+  );
+  const [shown, more] = useFirst("responses", tried, 5);
+  return (
+    <Part title="What was done">
+      {tried.length === 0 && <p className="muted">Nothing has been changed.</p>}
+      {shown.map((steps) => (
+        <div key={steps[0].proposal_id} className="response">
+          <p className="muted small">
+            {runbookTitle(steps) ?? `Rule ${steps[0].rule}`} · <Time at={steps[0].ts} /> ·{" "}
+            <Link to={path`/runs/${steps[0].run_id}`}>View run</Link>
+          </p>
+          <Steps steps={steps}>{(step) => <Progress step={step} />}</Steps>
+        </div>
+      ))}
+      {more}
+      {all.length > tried.length && (
+        <p className="muted small">
+          Held or blocked: {count(all.length - tried.length, "proposal")}. The timeline says why.
+        </p>
+      )}
+    </Part>
+  );
+}
