@@ -6,7 +6,7 @@ import functools
 import time
 from collections.abc import AsyncIterator, Callable
 
-from standwatch.engine import apply, views
+from standwatch.engine import apply, turns, views
 from standwatch.engine.slots import TargetLock
 from standwatch.engine.transitions import send
 from standwatch.engine.work import Work
@@ -42,13 +42,14 @@ async def until(work: Work, model: asyncio.Task[None] | None, only: Callable[[St
     """Work until nothing can be done. With `model`, until that has answered and the calls under way have ended."""
     store, waiting, changed = work.engine.store, 0, time.monotonic()
     running: dict[str, asyncio.Task[None]] = {}
+    turn = asyncio.Lock()  # it is fair, so they go in the order in which they were stored
     async with _finishing(running):
         while True:
             busy = frozenset(running)
             waits, rules, idle = await store.read(lambda tx, busy=busy: _look(tx, work.run.id, busy))  # type: ignore[misc]
             for proposal in idle:
                 if any(map(only, next_steps(proposal))) and not work.engine.draining:
-                    running[proposal.id] = asyncio.create_task(_advance(work, proposal, only))
+                    running[proposal.id] = asyncio.create_task(_advance(work, proposal, only, turn))
             thinking = [model] if model and not model.done() else []
             if not (running or thinking):
                 break
@@ -64,10 +65,11 @@ async def until(work: Work, model: asyncio.Task[None] | None, only: Callable[[St
             _collect(running)
 
 
-async def _advance(work: Work, proposal: Proposal, only: Callable[[Step], bool]) -> None:
+async def _advance(work: Work, proposal: Proposal, only: Callable[[Step], bool], turn: asyncio.Lock) -> None:
     """Several steps are due at once only in an `each` with `at_once`."""
     if proposal.runbook is None:
-        return await _work_on(work, proposal, proposal.steps[0])
+        async with turn if turns.takes_turns(work.spec, proposal) else contextlib.nullcontext():
+            return await _work_on(work, proposal, proposal.steps[0])
     running: dict[str, asyncio.Task[None]] = {}
     async with _finishing(running):
         while True:

@@ -88,7 +88,8 @@ async def _expand(work: RunReader, step: Step, scope: Scope) -> tuple[Sequence[B
     action = spec.actions[name]
 
     async def earlier_plans() -> Sequence[Plan]:
-        return await store.read(lambda tx: actions.earlier_plans(tx, spec.name, step))
+        others = getattr(action.plugin, "counts_with", ())
+        return await store.read(lambda tx: actions.earlier_plans(tx, spec.name, step, others))
 
     def make(kind: type[plugin.Plugin[Any]], config: Config, timeout: float) -> Any:
         lent = {
@@ -96,6 +97,7 @@ async def _expand(work: RunReader, step: Step, scope: Scope) -> tuple[Sequence[B
             "runbook": runbook,
             "earlier_plans": earlier_plans,
             "this_run": work.describe,
+            "last_plan": step.plan,
         }
         return kind(config, work.engine.context(spec, name, timeout=timeout, sending=SendingHook(), **lent))
 

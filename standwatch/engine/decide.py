@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
-from standwatch.engine import advising, binding, transitions, verify
+from standwatch.engine import advising, binding, transitions, turns, verify
 from standwatch.engine.advice import Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.engine.incidents import TRIGGER, Incidents
@@ -53,6 +53,7 @@ async def decide(work: Work) -> None:
             refusals.append(str(refusal))
     incident = work.run.stages.get(TRIGGER, {}).get("id")
     drafts = [await work.watch(each, _draft(work, each.replace(incident=incident))) for each in wishes]
+    drafts = await turns.in_order(work, drafts)
     contradicted = await verify.contradicted_by(work, drafts)
 
     def store(tx: Tx) -> Run:
@@ -77,6 +78,7 @@ async def _run_rules(
     evaluated = [reading for purpose, reading in observed if purpose in readings.EVALUATED]
     evaluation = await _evaluate(work, evaluated, rules.sources_of(reading for _, reading in observed))
     drafts = [await work.watch(each, _draft(work, each)) for each in evaluation.proposals]
+    drafts = await turns.in_order(work, drafts)
     contradicted = await verify.contradicted_by(work, drafts)
     seen, order = sightings.of_run(spec, evaluated, drafts), {each.id: at for at, each in enumerate(drafts)}
 

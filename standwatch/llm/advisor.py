@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from standwatch.engine.advice import Advice, ModelProposal
 from standwatch.engine.engine import Engine
@@ -16,7 +16,7 @@ from standwatch.llm.text import clean, cut
 from standwatch.llm.tools.toolset import open_tools
 from standwatch.llm.tools.workbench import Call, GuardedWorkbench, Offer
 from standwatch.model import Json, Reading
-from standwatch.plugin import Permanent
+from standwatch.plugin import Action, Permanent
 from standwatch.spec.llm import Llm
 from standwatch.spec.runbooks import WAIT
 from standwatch.spec.spec import Spec
@@ -50,8 +50,9 @@ class ModelAdvisor:
         async def propose(action: str, params: dict[str, Json]) -> str:
             if (action, params) in wishes:
                 return "You have already proposed this."
+            caveat = _kind(spec, action).caveat(params, [each for name, each in wishes if name == action])
             wishes.append((action, params))
-            return "Proposed. It has not run, and its outcome will not be known during this run."
+            return caveat or "Proposed. It has not run, and its outcome will not be known during this run."
 
         async def on_call(call: Call) -> None:
             model_use.count_call(spec.name, run_id, call)
@@ -72,10 +73,11 @@ class ModelAdvisor:
         finally:
             model_use.count_budget(spec.name, run_id, budget)
         report = _report(findings, budget, workbench.calls, toolset.errors) | recalled
-        why = cut(findings.text, _WHY)
-        return Advice(
-            report, [ModelProposal(action, params, why) for action, params in wishes], findings.error
-        )
+        proposals = [
+            ModelProposal(action, params, cut(_kind(spec, action).reason_for(params, findings.text), _WHY))
+            for action, params in wishes
+        ]
+        return Advice(report, proposals, findings.error)
 
     async def remember(self, spec: Spec, run: Mapping[str, Json]) -> None:
         if _llm(spec).memory.enabled:
@@ -83,7 +85,7 @@ class ModelAdvisor:
 
 
 def offers(spec: Spec) -> list[Offer]:
-    """Each entry of `may_propose` under its name, and under its type's `tool_name` if no other has that."""
+    """Each entry of `may_propose` under its type's `tool_name` if no other has that, or else under its name."""
     offered, aliases = [], []
     for name in dict.fromkeys(_llm(spec).may_propose):
         if (action := spec.actions.get(name)) is None:
@@ -96,7 +98,14 @@ def offers(spec: Spec) -> list[Offer]:
         if alias := getattr(action.plugin, "tool_name", None):
             aliases.append(dataclasses.replace(offered[-1], name=alias))
     uses = Counter(offer.name for offer in (*offered, *aliases))
-    return offered + [alias for alias in aliases if uses[alias.name] == 1]
+    renamed = {alias.action: alias for alias in aliases if uses[alias.name] == 1}
+    return [renamed.get(offer.action, offer) for offer in offered]
+
+
+def _kind(spec: Spec, action: str) -> type[Action[Any]]:
+    """A runbook or a workflow has the defaults."""
+    kind = spec.actions[action].plugin if action in spec.actions else Action
+    return kind if issubclass(kind, Action) else Action  # type: ignore[type-abstract]
 
 
 def _llm(spec: Spec) -> Llm:

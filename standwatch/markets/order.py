@@ -1,16 +1,9 @@
 """The action `broker.order`, which a model knows as the tool `place_order`."""
 
-import time
-from collections.abc import Sequence
-from decimal import Decimal
-from typing import Annotated
+from collections.abc import Mapping, Sequence
 
-from pydantic import Field
-
-from standwatch.fields import Duration, Mark
-from standwatch.markets.arguments import parse, schema_of
+from standwatch.markets.arguments import parse
 from standwatch.markets.brokers.account import (
-    Account,
     Amount,
     OrderType,
     Placed,
@@ -20,22 +13,15 @@ from standwatch.markets.brokers.account import (
     money,
     plain,
 )
-from standwatch.markets.brokers.checks import Case, Limits, Waiting, check
-from standwatch.markets.brokers.desk import AccountConfig, Desk, open_desk
-from standwatch.markets.feeds.feed import Quote, Symbol
+from standwatch.markets.brokers.checks import Case, check
+from standwatch.markets.brokers.desk import open_desk
+from standwatch.markets.feeds.feed import Symbol
+from standwatch.markets.trading import LimitsConfig, TradingAction, Turn, params_of
 from standwatch.model import Json, Plan, Receipt
-from standwatch.plugin import Action, Permanent, Refused
+from standwatch.plugin import Permanent, Refused
 
 
-class OrderConfig(AccountConfig):
-    max_position_pct: Annotated[Decimal, Field(gt=0, le=100), Mark.FIXED] = Decimal(10)
-    """The most that one position may be worth after a purchase, in percent of equity."""
-    max_trades_per_day: Annotated[int, Field(ge=0), Mark.FIXED] = 10
-    """Counts every order of the account today, and the pending ones."""
-    max_price_age: Annotated[Duration | None, Mark.FIXED] = None
-    """An older price is stale. Default: 15m; for CSV files 5d, counted on paper from their last day."""
-    symbols: Annotated[list[Symbol] | None, Mark.FIXED] = None
-    """The only symbols that may be traded. Default: any."""
+class OrderConfig(LimitsConfig):
     symbol: Symbol | None = None
     """For a rule. A model gives this and the keys below as arguments; one that is set here stands."""
     side: Side | None = None
@@ -49,50 +35,61 @@ class OrderConfig(AccountConfig):
     stop_price: Amount | None = None
     """For stop and stop_limit."""
     time_in_force: TimeInForce | None = None
-    """Default: day."""
+    """Default: day, or gtc where the broker has no day."""
+    stop_loss: Amount | None = None
+    """For a purchase: the price of a stop that protects it once it has filled."""
 
 
-class Order(Action[OrderConfig]):
+class Order(TradingAction[OrderConfig]):
     """Buy or sell, on paper or through Alpaca, within limits of size, cash and trades a day."""
 
-    params = schema_of(Ticket)
+    params = params_of(Ticket)
     tool_name = "place_order"
 
+    @classmethod
+    def caveat(cls, params: Mapping[str, Json], earlier: Sequence[Mapping[str, Json]]) -> str | None:
+        symbol, target = _symbol(params), _target(params)
+        if any(_target(each) == target for each in earlier):
+            return (
+                f"This will be blocked: one run takes one order and one stop for {symbol}. The first stands."
+            )
+        resting = [e for e in earlier if e.get("side") == "buy" and e.get("order_type", "market") != "market"]
+        if _is_stop(params) and symbol in map(_symbol, resting):
+            return (
+                f"Proposed, but it will be blocked unless {symbol} is held by then: your purchase may not fill "
+                "at once. A purchase that has its own stop_loss is protected whenever it fills."
+            )
+        return None
+
+    @property
+    def turn(self) -> int:
+        terms = self._asked() | self._fixed()
+        return Turn.STOP if _is_stop(terms) else Turn.SALE if terms.get("side") == "sell" else Turn.PURCHASE
+
     def target(self) -> str | None:
-        return self.config.symbol or str(self.context.params.get("symbol", "")).strip().upper() or None
+        return _target(self._asked() | self._fixed()) or None
 
     async def plan(self) -> Plan:
-        ticket, name = self._ticket(), self.config.account_name
         desk = await open_desk(self.config, self.context)
-        # In this order, so that an order which lands between the two reads is seen by one of them.
-        earlier = [plan for plan in await self.context.earlier_plans() if plan.change["account"] == name]
-        account = await desk.broker.account()
+        ticket = self.allowed(desk, self._ticket())
+        account, waiting = await self.outlook(desk)
         quote = await desk.feed.quote(ticket.symbol)
-        limits, now = await self._limits(desk)
-        case = Case(ticket, quote, now, account, limits, _still_waiting(earlier, account))
+        limits, now = await self.limits(desk)
+        case = Case(ticket, quote, now, account, limits, waiting, planning=True)
         check(case)
-        # Pending orders are counted in, so that the plan stays the same when they fill.
-        before = account.held(ticket.symbol) + case.pending("buy") - case.pending("sell")
-        after = before + ticket.signed_qty
+        before, after = plain(case.position), plain(case.position + ticket.signed_qty)
         return Plan(
-            summary=f"{ticket} on {name}: position {plain(before)} → {plain(after)}, "
-            f"about {money(case.value)} ({_priced(quote)})",
-            before={"position": plain(before)},
-            after={"position": plain(after)},
-            change={"account": name, "order": ticket.to_json()},
+            summary=f"{ticket} on {self.config.account_name}: position {before} → {after}, "
+            f"about {money(case.value)} (last price {money(quote.price)}, of {quote.as_of})",
+            before={"position": before},
+            after={"position": after},
+            change=self.change(order=ticket.to_json()),
             amount=float(case.value),
         )
 
     async def apply(self, change: Json, key: str) -> Receipt:
-        ticket = parse(Ticket, change["order"])
         desk = await open_desk(self.config, self.context)
-        placed = await desk.broker.find(key)
-        if placed is None:
-            quote = await desk.feed.quote(ticket.symbol)
-            limits, now = await self._limits(desk)
-            placed = await desk.broker.place(
-                ticket, key, quote.price, lambda account: check(Case(ticket, quote, now, account, limits))
-            )
+        placed = await self.send(desk, parse(Ticket, change["order"]), key)
         if not (placed.open or placed.filled_qty):
             raise Permanent(f"{placed}, and nothing was filled")
         return _receipt(placed)
@@ -102,44 +99,31 @@ class Order(Action[OrderConfig]):
         # For an order that ended unfilled, `apply` sends nothing and gives the reason.
         return _receipt(placed) if placed and (placed.open or placed.filled_qty) else False
 
+    def _asked(self) -> dict[str, Json]:
+        return {key: value for key, value in self.context.params.items() if key in Ticket.model_fields}
+
+    def _fixed(self) -> dict[str, Json]:
+        return {key: value for key, value in self.config if key in Ticket.model_fields and value is not None}
+
     def _ticket(self) -> Ticket:
-        asked = {key: value for key, value in self.context.params.items() if key in Ticket.model_fields}
-        fixed = {key: value for key, value in self.config if key in Ticket.model_fields and value is not None}
+        asked, fixed = self._asked(), self._fixed()
         for key in fixed.keys() & asked.keys() & {"symbol", "side"}:
             if str(asked[key]).strip().lower() != fixed[key].lower():
                 raise Refused(f"this action's {key} is {fixed[key]}, and {asked[key]} was asked for")
-        ticket = parse(Ticket, asked | fixed)
-        if self.config.symbols is not None and ticket.symbol not in self.config.symbols:
-            raise Refused(f"{ticket}: only {', '.join(self.config.symbols)} may be traded (symbols)")
-        return ticket
-
-    async def _limits(self, desk: Desk) -> tuple[Limits, float]:
-        """The quote, and the time against which its age is measured."""
-        config, now, age = self.config, time.time(), self.config.max_price_age
-        if age is None:
-            age = desk.feed.fresh_for
-            if config.broker == "paper":  # on a recording, paper trading happens on its last day
-                now = min(now, await desk.feed.recorded_until() or now)
-        return Limits(config.max_position_pct, config.max_trades_per_day, age), now
+        return parse(Ticket, asked | fixed)
 
 
-def _still_waiting(plans: Sequence[Plan], account: Account) -> list[Waiting]:
-    """The pending orders, without those that the broker already has but whose receipts are not yet stored."""
-    latest = {order.symbol: order for order in account.orders}
-    waiting = []
-    for plan in plans:
-        ticket = parse(Ticket, plan.change["order"])
-        last = latest.get(ticket.symbol)
-        same_terms = last and (last.side, last.qty) == (ticket.side, ticket.qty)
-        if same_terms and account.expected(ticket.symbol) == Decimal(plan.after["position"]):
-            del latest[ticket.symbol]  # one order at the broker accounts for one plan
-        else:
-            waiting.append(Waiting(ticket, Decimal(str(plan.amount or 0))))
-    return waiting
+def _symbol(terms: Mapping[str, Json]) -> str:
+    return str(terms.get("symbol", "")).strip().upper()
 
 
-def _priced(quote: Quote) -> str:
-    return f"last price {money(quote.price)}, of {quote.as_of}"
+def _is_stop(terms: Mapping[str, Json]) -> bool:
+    return terms.get("side") == "sell" and terms.get("stop_price") is not None
+
+
+def _target(terms: Mapping[str, Json]) -> str:
+    """A stop has its own, or the guards would take it for a repeat of the purchase that it protects."""
+    return f"{_symbol(terms)} stop" if _is_stop(terms) else _symbol(terms)
 
 
 def _receipt(placed: Placed) -> Receipt:

@@ -28,6 +28,7 @@ class PortfolioSource(Source[AccountConfig]):
                 "cash": _float(account.cash),
                 "equity": _float(account.equity),
                 "orders_today": account.orders_today,
+                "notes": list(account.notes),
             },
         )
         positions = [_position(symbol, held, account.equity) for symbol, held in account.positions.items()]

@@ -17,7 +17,11 @@ class Action(Plugin[C], ABC):
     params: ClassVar[Mapping[str, Json] | None] = None
     """JSON Schema of the arguments that a model fills in, where they are built in."""
     tool_name: ClassVar[str | None] = None
-    """A further name under which a model is offered this action."""
+    """The name under which a model is offered this action, unless it is offered another of this type."""
+    takes_turns: ClassVar[bool] = False
+    """True if a run's proposals of such actions depend on each other. They go one at a time, by `turn`."""
+    counts_with: ClassVar[Sequence[str]] = ()
+    """Other types whose plans `context.earlier_plans` gives too."""
     announces_sending: ClassVar[bool] = False
     """True if `apply` awaits `context.sending()` just before the change leaves, as after connecting, and calls
     its result once the change has left. The intent is stored then, so an earlier crash leaves no doubt."""
@@ -36,6 +40,21 @@ class Action(Plugin[C], ABC):
     def meaning(cls, config: C) -> Json:
         """Equal for two configs that make the same change, such as for two pods of one workload."""
         return config
+
+    @classmethod
+    def reason_for(cls, params: Mapping[str, Json], report: str) -> str:
+        """What stands beside a model's proposal, given its arguments and the model's whole report."""
+        return report
+
+    @classmethod
+    def caveat(cls, params: Mapping[str, Json], earlier: Sequence[Mapping[str, Json]]) -> str | None:
+        """What a model is told when it proposes this after the `earlier` ones, in one run. It does no I/O."""
+        return None
+
+    @property
+    def turn(self) -> int:
+        """With `takes_turns`: lower goes first."""
+        return 0
 
     @property
     def idempotent(self) -> bool:

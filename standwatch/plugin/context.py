@@ -95,7 +95,9 @@ class Context:
     state: State = field(default_factory=MemoryState)
     clients: Clients = field(default_factory=Clients)
     earlier_plans: Callable[[], Awaitable[Sequence[Plan]]] = _no_plans
-    """In an action: plans of the same type, proposed before it, that still wait or are being applied."""
+    """In an action: plans of the same type, proposed before it, that still wait or are being applied.
+
+    Another agent's is among them only if its `change` has `shared: true`."""
     past_runs: Callable[[int, str | None], Awaitable[Sequence[Json]]] = _no_runs
     """Given a limit and a status or None: the agent's runs, newest first, as the API shows them."""
     past_signals: Callable[[float, int], Awaitable[Sequence[Reading]]] = _no_signals
@@ -106,6 +108,10 @@ class Context:
     """See `Action.announces_sending`."""
     runbook: str | None = None
     """In an action: the runbook that has it among its `steps`."""
+    last_plan: Plan | None = None
+    """In an action: its own plan as it was last shown, for one that keeps figures which a drift would change."""
+    shared_state: State = field(default_factory=MemoryState)
+    """Like `state`, but one for all the agents in the database."""
 
 
 class Plugin(Generic[C]):

@@ -197,15 +197,20 @@ def later_change(tx: Tx, proposal: Proposal, step: Step) -> str | None:
     return tx.execute(query.limit(1)).scalar()
 
 
-def earlier_plans(tx: Tx, agent: str, step: Step) -> list[Plan]:
-    """Of the agent's earlier actions of the same type that may yet land."""
+def earlier_plans(tx: Tx, agent: str, step: Step, other_types: Collection[str] = ()) -> list[Plan]:
+    """Of earlier actions of the same type that may yet land: the agent's, and others' on a shared target."""
     own = ACTIONS.alias()
     earlier = ACTIONS.c.seq < sa.select(own.c.seq).where(own.c.id == step.id).scalar_subquery()
     may_land = ACTIONS.c.state.in_([S.PENDING, S.AWAITING_APPROVAL, S.APPLYING, *shown_as(S.UNKNOWN)])
-    query = sa.select(ACTIONS.c.plan).where(
-        may_land, ACTIONS.c.agent + "" == agent, ACTIONS.c.type == step.type, earlier
+    query = sa.select(ACTIONS.c.agent, ACTIONS.c.plan).where(
+        may_land, ACTIONS.c.type.in_([step.type, *other_types]), earlier
     )
-    return [Plan(**plan) for plan in tx.execute(query.order_by(ACTIONS.c.seq)).scalars() if plan]
+    found = [(whose, Plan(**plan)) for whose, plan in tx.execute(query.order_by(ACTIONS.c.seq)) if plan]
+    return [
+        plan
+        for whose, plan in found
+        if whose == agent or (isinstance(plan.change, dict) and plan.change.get("shared"))
+    ]
 
 
 def _mentions(tx: Tx, text: str) -> sa.ColumnElement[bool]:

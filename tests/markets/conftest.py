@@ -1,6 +1,7 @@
 import pytest
 
 from standwatch.plugin import Context
+from tests.markets.shared import write_prices
 from tests.markets.standins import Alpaca, Edgar, Exchange
 
 
@@ -27,3 +28,10 @@ def exchange():
 def edgar():
     with Edgar() as server:
         yield server
+
+
+@pytest.fixture
+def paper(tmp_path):
+    for symbol in "ABCDEFGH":
+        write_prices(tmp_path, symbol, [100])
+    return {"prices": tmp_path, "cash": 10_000}

@@ -2,11 +2,15 @@
 
 import asyncio
 import contextlib
+import csv
 import dataclasses
+import functools
+import gzip
 from datetime import date, timedelta
+from importlib import resources
 from pathlib import Path
 
-from standwatch.markets.order import Order, OrderConfig
+from standwatch.markets.order import Order
 from standwatch.markets.portfolio import PortfolioSource
 from standwatch.markets.tools import MarketTools, MarketToolsConfig
 from standwatch.watchers.sandbox import Sandbox
@@ -27,23 +31,49 @@ def write_prices(folder, symbol, closes, last=date(2024, 6, 28)):
     (folder / f"{symbol}.csv").write_text("Date,Close\n" + rows)
 
 
+def write_days(folder, symbol, *days):
+    """Each day is its number in June 2024, then open, high, low, close and perhaps the adjusted close."""
+    rows = [",".join(map(str, (f"2024-06-{day:02}", *prices, prices[-1])[:6])) for day, *prices in days]
+    (folder / f"{symbol}.csv").write_text("\n".join(["Date,Open,High,Low,Close,Adj Close", *rows]))
+
+
+@functools.cache
+def real_days(symbol):
+    """Public-domain prices from 2000 to 2013, by date: open, high, low, close and the adjusted close, as text."""
+    with gzip.open(resources.files("bokeh_sampledata") / "_data" / "stocks.csv.gz", "rt") as file:
+        return {
+            day: (*prices, adjusted) for name, day, *prices, _, adjusted in csv.reader(file) if name == symbol
+        }
+
+
+def write_real_days(folder, symbol, first, last):
+    rows = [",".join((day, *prices)) for day, prices in real_days(symbol).items() if first <= day <= last]
+    (folder / f"{symbol}.csv").write_text("\n".join(["Date,Open,High,Low,Close,Adj Close", *rows]))
+
+
 async def call(name, prices=REAL_PRICES, context=None, **arguments):
     tools = await MarketTools(MarketToolsConfig(prices=prices), context).tools()
     return await next(tool for tool in tools if tool.name == name).call(arguments)
 
 
-def order(context, config, earlier=(), **params):
+def action(kind, context, config, earlier=(), last_plan=None, **params):
     async def earlier_plans():
         return earlier
 
-    return Order(
-        OrderConfig(**config), dataclasses.replace(context, params=params, earlier_plans=earlier_plans)
-    )
+    keys = {key: value for key, value in config.items() if key in kind.config_model.model_fields}
+    lent = dataclasses.replace(context, params=params, earlier_plans=earlier_plans, last_plan=last_plan)
+    return kind(kind.config_model(**keys), lent)
+
+
+order = functools.partial(action, Order)
+
+
+async def apply(made, key="key"):
+    return await made.apply((await made.plan()).change, key)
 
 
 async def place(context, config, key, **params):
-    action = order(context, config, **params)
-    return await action.apply((await action.plan()).change, key)
+    return await apply(order(context, config, **params), key)
 
 
 async def portfolio(context, config):

@@ -67,6 +67,8 @@ class Alpaca(StandIn):
         self.fills = True
         self.after_order = None  # may return another answer for an order that was taken
         self.before_order = None
+        self.before_cancel = None
+        self.history = []  # (time, equity)
 
     @property
     def config(self):
@@ -84,6 +86,8 @@ class Alpaca(StandIn):
             web.get("/v2/positions", self._positions),
             web.get("/v2/orders", self._list),
             web.post("/v2/orders", self._submit),
+            web.delete("/v2/orders/{id}", self._cancel),
+            web.get("/v2/account/portfolio/history", self._history),
             web.get("/v2/orders:by_client_order_id", self._by_client_id),
             web.get("/v2/stocks/bars", self._bars),
             web.get("/v1beta3/crypto/us/bars", self._bars),
@@ -116,6 +120,45 @@ class Alpaca(StandIn):
         self.cash -= qty * price
         self.positions[order["symbol"]] = self.positions.get(order["symbol"], 0) + qty
         order.update(status="filled", filled_qty=order["qty"], filled_avg_price=str(price))
+        if not self.positions[order["symbol"]]:
+            del self.positions[order["symbol"]]
+        for leg in order.get("legs") or ():
+            leg["status"] = "new"
+
+    def _open(self, symbol, side):
+        mine = (o for o in self.orders if (o["symbol"], o["side"]) == (symbol, side))
+        return [order for order in mine if order["status"] in ("accepted", "new")]
+
+    def _objection(self, body):
+        """The rules of Alpaca's manual, with the messages that its users have reported."""
+        symbol, qty, tif, simple = (
+            body["symbol"],
+            Decimal(body["qty"]),
+            body["time_in_force"],
+            "stop_loss" not in body,
+        )
+        if "/" in symbol:
+            if tif not in ("gtc", "ioc"):
+                return 422, "invalid crypto time_in_force"
+            if body["type"] == "stop":
+                return 422, "invalid order type for crypto order"
+            if not simple:
+                return 422, "crypto orders not allowed for advanced order_class: oto"
+        elif qty % 1 and (tif != "day" or not simple):
+            return 422, f"fractional orders must be {'simple' if tif == 'day' else 'DAY'} orders"
+        elif any(Decimal(body.get(key, 0)) % Decimal("0.01") for key in ("limit_price", "stop_price")):
+            return 422, "sub-penny increment does not fulfill minimum pricing criteria"
+        opposite = self._open(symbol, "sell" if body["side"] == "buy" else "buy")
+        if simple and any({body["type"], each["type"]} & {"market", "stop"} for each in opposite):
+            return 403, "potential wash trade detected. use complex orders"
+        offered = sum(Decimal(each["qty"]) for each in self._open(symbol, "sell"))
+        if body["side"] == "sell" and qty > self.positions.get(symbol, 0) - offered:
+            return 403, "insufficient qty available for order"
+        if (
+            body["side"] == "buy"
+            and qty * Decimal(str(body.get("limit_price") or self.prices[symbol])) > self.cash
+        ):
+            return 403, "insufficient buying power"
 
     def _value(self, symbol):
         return self.positions[symbol] * Decimal(str(self.prices[symbol]))
@@ -167,6 +210,8 @@ class Alpaca(StandIn):
             "limit_price",
             "stop_price",
             "client_order_id",
+            "order_class",
+            "stop_loss",
         }
         well_formed = {"type", "time_in_force"} <= body.keys() <= known and len(
             body["client_order_id"]
@@ -179,12 +224,43 @@ class Alpaca(StandIn):
             return web.json_response(
                 {"code": 40010001, "message": "client_order_id must be unique"}, status=422
             )
+        if objection := self._objection(body):
+            status, message = objection
+            return web.json_response({"code": status * 100_000 + 10_000, "message": message}, status=status)
+        stop = body.pop("stop_loss", None)
         order = self.take({key: str(value) for key, value in body.items()})
+        if stop and body["order_class"] == "oto":
+            same = {key: order[key] for key in ("symbol", "qty", "time_in_force", "order_class")}
+            order["legs"] = [self.take(same | stop | {"side": "sell", "type": "stop", "status": "held"})]
         accepted = web.json_response(order)
         if self.fills and body["type"] == "market":
             self.fill(order)
         other = self.after_order and self.after_order(order)
         return accepted if other is None else other
+
+    async def _cancel(self, request):
+        order = next(order for order in self.orders if order["id"] == request.match_info["id"])
+        if self.before_cancel:
+            self.before_cancel(order)
+        if order["status"] not in ("accepted", "new", "held"):
+            return web.json_response({"code": 42210000, "message": "order is not cancelable"}, status=422)
+        order["status"] = "pending_cancel"
+        for each in (order, *(order.get("legs") or ())):
+            self.loop.call_later(0.02, each.update, {"status": "canceled"})
+        return web.Response(status=204)
+
+    async def _history(self, request):
+        times, equity = zip(*self.history, strict=True) if self.history else ((), ())
+        zeros = [0] * len(times)
+        return web.json_response(
+            {
+                "timestamp": times,
+                "equity": equity,
+                "profit_loss": zeros,
+                "profit_loss_pct": zeros,
+                "timeframe": "1D",
+            }
+        )
 
     async def _by_client_id(self, request):
         for order in self.orders:
@@ -219,6 +295,7 @@ class Exchange(StandIn):
     def __init__(self):
         self.candles = {"1m": [], "1d": []}  # [start in ms, open, high, low, close, volume]
         self.sockets, self.trades, self.last = [], [], 100.0
+        self.dates_its_ticker = True
 
     @property
     def config(self):
@@ -247,7 +324,8 @@ class Exchange(StandIn):
             asyncio.run_coroutine_threadsafe(socket.close(), self.loop)
 
     def _ticker(self):
-        return {"market": "BTC-EUR", "last": str(self.last), "timestamp": int(time.time() * 1000)}
+        at = {"timestamp": int(time.time() * 1000)} if self.dates_its_ticker else {}
+        return {"market": "BTC-EUR", "last": str(self.last), **at}
 
     async def _send(self, message):
         for socket in self.sockets:

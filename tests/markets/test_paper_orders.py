@@ -12,13 +12,6 @@ BUY = {"symbol": "A", "side": "buy"}
 SELL = {"symbol": "A", "side": "sell"}
 
 
-@pytest.fixture
-def paper(tmp_path):
-    for symbol in "ABCDEFGH":
-        write_prices(tmp_path, symbol, [100])
-    return {"prices": tmp_path, "cash": 10_000}
-
-
 async def test_an_order_fills_once_and_the_books_outlive_the_process(paper, tmp_path):
     action = order(Context(state=FileState(tmp_path / "state")), paper, **BUY, qty=3)
     plan = await action.plan()
@@ -186,3 +179,46 @@ async def test_a_holding_without_a_price_stops_purchases_but_not_sales(paper, co
         await place(context, paper, "3", **BUY, qty=1)
     await place(context, paper, "4", **SELL, qty=1)
     assert (await portfolio(context, paper))["held"] == {"B": "1"}
+
+
+async def test_the_daily_count_holds_back_no_sale(paper, context):
+    config = paper | {"max_trades_per_day": 1}
+    await place(context, config, "1", **BUY, qty=5)
+    await place(context, config, "2", **SELL, qty=5)
+    with pytest.raises(Refused, match="1 trades a day"):
+        await place(context, config, "3", **BUY, qty=1)
+
+
+@pytest.mark.parametrize(
+    ("file", "symbol", "currency"),
+    [("ETH-BTC", "ETH/BTC", "BTC"), ("ETH-BTC", "ETH-BTC", "BTC"), ("ETHBTC", "ETHBTC", "BTC")],
+)
+async def test_a_pair_in_another_currency_is_refused(paper, context, file, symbol, currency):
+    write_prices(paper["prices"], file, [0.05])
+    with pytest.raises(Refused, match=f"priced in {currency}, and the account and its limits are in USD"):
+        await place(context, paper, "1", symbol=symbol, side="buy", qty=30)
+    await place(context, paper | {"currency": "BTC"}, "1", symbol=symbol, side="buy", qty=30)
+
+
+async def test_without_the_key_the_first_order_settles_the_currency(paper, context):
+    for symbol in ("BTC-EUR", "BTC-USD", "BRK-B", "GBTC"):
+        write_prices(paper["prices"], symbol, [100])
+    for side in ("buy", "sell"):
+        await place(context, paper, side, symbol="BTC/EUR", side=side, qty=1)
+    with pytest.raises(Refused, match="priced in USD, and the account and its limits are in EUR"):
+        await place(context, paper, "1", symbol="BTC/USD", side="buy", qty=1)
+    for symbol in ("BRK-B", "GBTC", "BTC/USD"):
+        await place(context, paper | {"account": "other"}, symbol, symbol=symbol, side="buy", qty=1)
+
+
+async def test_a_ticker_without_a_time_is_dated_by_the_last_trade(exchange, context):
+    config = {"prices": {"type": "ccxt", **exchange.config}, "currency": "EUR"}
+    coin = order(context, config, symbol="BTC/EUR", side="buy", qty=1)
+    exchange.dates_its_ticker = False
+    with pytest.raises(Permanent, match="no dated last price"):
+        await coin.plan()
+    exchange.trade(100, time.time() - 7200)
+    with pytest.raises(Refused, match=r"stale price.* 2h"):
+        await coin.plan()
+    exchange.trade(101, time.time())
+    assert (await coin.plan()).amount == 101

@@ -11,7 +11,7 @@ from tests.providers.server import KEY
 from tests.servers.process import wait_until
 
 
-def test_a_kill_just_after_the_order_was_sent_leaves_one_order_whose_state_is_known(serve, alpaca):
+def test_a_kill_just_after_an_order_was_sent_leaves_each_order_once_with_its_state_known(serve, alpaca):
     order = {
         "type": "broker.order",
         **alpaca.config,
@@ -19,11 +19,13 @@ def test_a_kill_just_after_the_order_was_sent_leaves_one_order_whose_state_is_kn
         "side": "buy",
         "qty": 2,
     }
+    rebalance = {"type": "broker.rebalance", **alpaca.config, "weights": {"AAPL": 0, "MSFT": 0.05}}
+    rules = [{"name": name, "condition": f'name == "{name}"', "action": name} for name in ("dip", "even")]
     served = serve(
         {
             "agent": {"name": "trader"},
-            "decide": {"rules": [{"name": "dip", "condition": 'name == "dip"', "action": "buy"}]},
-            "act": {"actions": {"buy": order}},
+            "decide": {"rules": rules},
+            "act": {"actions": {"dip": order, "even": rebalance}},
             "safety": {"mode": "auto"},
         }
     )
@@ -32,15 +34,22 @@ def test_a_kill_just_after_the_order_was_sent_leaves_one_order_whose_state_is_kn
         served.process.kill()
         served.process.wait()
 
-    alpaca.after_order = kill_before_it_hears_back
-    run_id = served.run({"signal": "dip", "labels": {"symbol": "AAPL"}})
-    wait_until(lambda: served.process.poll() is not None, "the order to be sent", timeout=90)
-    alpaca.after_order = None
+    def killed_and_recovered(signal):
+        alpaca.after_order = kill_before_it_hears_back
+        run_id = served.run({"signal": signal, "labels": {"symbol": "AAPL"}})
+        wait_until(lambda: served.process.poll() is not None, "the order to be sent", timeout=90)
+        alpaca.after_order = None
+        (action,) = served.start().wait(run_id)["actions"]
+        return action
 
-    (action,) = served.start().wait(run_id)["actions"]
+    action = killed_and_recovered("dip")
     assert [sent["client_order_id"] for sent in alpaca.orders] == [action["id"]]
     assert sum(method == "POST" for _, method, _ in alpaca.requests) == 1
     assert (action["state"], action["receipt"]["summary"]) == ("applied", "buy 2 AAPL: filled, 2 at 200.00")
+
+    assert killed_and_recovered("even")["state"] == "applied"  # between its sale and its purchase
+    assert [(o["side"], o["qty"]) for o in alpaca.orders[1:]] == [("sell", "2"), ("buy", "100")]
+    assert sum(method == "POST" for _, method, _ in alpaca.requests) == 3
     assert alpaca.KEYS["secret_key"] not in served.log
 
 

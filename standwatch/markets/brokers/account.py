@@ -1,8 +1,9 @@
 """An order, an account, and what a broker does with them. All money is decimal."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
@@ -11,6 +12,7 @@ from pydantic import Field, model_validator
 from standwatch.fields import Config
 from standwatch.markets.feeds.feed import Symbol
 from standwatch.model import Json
+from standwatch.plugin import Permanent
 
 ZERO = Decimal(0)
 Amount = Annotated[Decimal, Field(gt=0, le=10**12, decimal_places=9)]
@@ -44,7 +46,9 @@ class Ticket(Config):
     stop_price: Amount | None = None
     """The price that triggers the order."""
     time_in_force: TimeInForce = "day"
-    """For the day, until cancelled (gtc), or now or never (ioc, fok)."""
+    """For the day, until cancelled (gtc), or now or never (ioc, fok). Default: day, where the broker has it."""
+    stop_loss: Amount | None = None
+    """For a purchase: once it has filled, a stop at this price protects it until it is cancelled."""
 
     @model_validator(mode="after")
     def _prices_fit_the_type(self) -> Self:
@@ -52,7 +56,14 @@ class Ticket(Config):
             if (word in self.order_type) != (price is not None):
                 verb = "takes no" if price else "needs a"
                 raise ValueError(f"a {self.order_type} order {verb} {word}_price")
+        if self.stop_loss and self.side == "sell":
+            raise ValueError("only a purchase takes a stop_loss. To protect what is held, sell with a stop")
         return self
+
+    @property
+    def protects(self) -> bool:
+        """A stop that sells. Unlike other orders, it is not meant to fill."""
+        return self.side == "sell" and self.stop_price is not None
 
     @property
     def signed_qty(self) -> Decimal:
@@ -68,11 +79,14 @@ class Ticket(Config):
         return {key: plain(v) if isinstance(v, Decimal) else v for key, v in self if v is not None}
 
     def __str__(self) -> str:
-        terms = [
-            f"{word} {plain(p)}" for word, p in (("stop", self.stop_price), ("limit", self.limit_price)) if p
-        ]
-        how = ", ".join(terms) or "market"
-        return f"{self.side} {plain(self.qty)} {self.symbol} ({how}, {self.time_in_force})"
+        how = f"{_terms(self)}, {self.time_in_force}"
+        stop = f" with a stop-loss at {plain(self.stop_loss)}" if self.stop_loss else ""
+        return f"{self.side} {plain(self.qty)} {self.symbol} ({how}){stop}"
+
+
+def _terms(order: "Ticket | Placed") -> str:
+    prices = (("stop", order.stop_price), ("limit", order.limit_price))
+    return ", ".join(f"{word} {plain(price)}" for word, price in prices if price) or order.order_type
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +104,20 @@ class Placed:
     filled_price: Decimal | None = None
     reserved: Decimal = ZERO
     """The expected value of what is still to fill."""
+    order_type: str = "market"
+    limit_price: Decimal | None = None
+    stop_price: Decimal | None = None
+    time_in_force: str = "day"
+    attached: bool = False
+    """It came with a purchase, as its stop-loss."""
+
+    @property
+    def protects(self) -> bool:
+        return self.side == "sell" and "stop" in self.order_type
+
+    @property
+    def terms(self) -> str:
+        return f"{self.side} {plain(self.qty)} {self.symbol} ({_terms(self)}, {self.time_in_force})"
 
     def to_json(self) -> dict[str, Json]:
         return {
@@ -100,6 +128,10 @@ class Placed:
             "status": self.status,
             "filled_qty": plain(self.filled_qty),
             "filled_price": self.filled_price and plain(self.filled_price),
+            "order_type": self.order_type,
+            "limit_price": self.limit_price and plain(self.limit_price),
+            "stop_price": self.stop_price and plain(self.stop_price),
+            "time_in_force": self.time_in_force,
         }
 
     def __str__(self) -> str:
@@ -122,23 +154,33 @@ class Account:
     """None if a position's price is not known."""
     positions: Mapping[str, Position]
     orders: Sequence[Placed]
-    """Today's orders and those still open, oldest first."""
+    """Those that are open, or were placed or have ended today. Oldest first."""
     day_began: float
+    currency: str | None = "USD"
+    """None for a new paper account, whose first order decides."""
+    notes: Sequence[str] = ()
+    """What has changed the positions without an order, such as a split."""
 
     @property
     def orders_today(self) -> int:
-        return sum(order.at >= self.day_began for order in self.orders)
+        return sum(order.at >= self.day_began and not order.attached for order in self.orders)
 
     def held(self, symbol: str) -> Decimal:
         return self.positions[symbol].qty if symbol in self.positions else ZERO
 
-    def unfilled(self, symbol: str, side: str) -> Decimal:
-        mine = (o for o in self.orders if o.open and (o.symbol, o.side) == (symbol, side))
-        return sum((order.qty - order.filled_qty for order in mine), ZERO)
+    def working(self, symbol: str | None, side: str) -> list[Placed]:
+        """The open orders, but for a stop-loss that is held until its purchase fills."""
+        found = (o for o in self.orders if o.open and o.side == side and o.status != "held")
+        return [order for order in found if symbol in (None, order.symbol)]
 
     def expected(self, symbol: str) -> Decimal:
-        """The position once the open orders have filled."""
-        return self.held(symbol) + self.unfilled(symbol, "buy") - self.unfilled(symbol, "sell")
+        """The position once the open orders have filled, but for its stops."""
+        sales = (order for order in self.working(symbol, "sell") if not order.protects)
+        return self.held(symbol) + unfilled(self.working(symbol, "buy")) - unfilled(sales)
+
+
+def unfilled(orders: Iterable[Placed]) -> Decimal:
+    return sum((order.qty - order.filled_qty for order in orders), ZERO)
 
 
 class Broker(ABC):
@@ -160,3 +202,15 @@ class Broker(ABC):
 
     async def advance(self) -> None:  # noqa: B027
         """Fill the open orders that a simulated market now allows. A real broker does that by itself."""
+
+    def fit(self, ticket: Ticket) -> Ticket:
+        """The order as this broker takes it. Raises `Refused` if it takes no such order. It does no I/O."""
+        return ticket
+
+    async def cancel(self, key: str) -> None:
+        """Ask for an order to be cancelled. One that has ended stays as it is."""
+        raise Permanent("this broker cannot cancel an order")
+
+    async def curve(self) -> Mapping[date, Decimal]:
+        """Equity by day, oldest first. Only reads."""
+        return {}

@@ -6,13 +6,17 @@ again safe, and means that the first answer has to be fetched by the id.
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import date, datetime
 from decimal import Decimal
+from urllib.parse import quote, urlsplit
+from zoneinfo import ZoneInfo
 
 from standwatch.adapters.http.client import GATEWAY_ERRORS, OutcomeUnknown
 from standwatch.fields import HttpUrl
 from standwatch.markets.alpaca import AlpacaKeys, instant, rfc3339
+from standwatch.markets.brokers import alpaca_rules
 from standwatch.markets.brokers.account import ZERO, Account, Broker, Placed, Position, Ticket
 from standwatch.markets.brokers.sending import Sending
 from standwatch.markets.feeds.feed import Feed
@@ -34,12 +38,22 @@ class AlpacaAccount(AlpacaKeys):
     def address(self) -> str:
         return (self.url or f"https://{'api' if self.live else 'paper-api'}.alpaca.markets").rstrip("/")
 
+    @property
+    def label(self) -> str:
+        """By where the orders go. Behind another address there may be real money, whatever `live` says."""
+        host = (urlsplit(self.address).hostname or "").rstrip(".")
+        if host == "paper-api.alpaca.markets":
+            return "alpaca paper"
+        return (
+            "alpaca LIVE" if self.live or host == "api.alpaca.markets" else f"alpaca at {host} (may be LIVE)"
+        )
+
 
 class AlpacaBroker(Broker):
     def __init__(self, config: AlpacaAccount, context: Context, feed: Feed, day_began: float) -> None:
         self._url = config.address.removesuffix("/v2") + "/v2"
         self._http, self._feed, self._day_began = config.http(context), feed, day_began
-        self._sending = Sending(context.state, digest([self._url, config.key_id]))
+        self._sending = Sending(context.shared_state, digest([self._url, config.key_id]))
 
     async def account(self) -> Account:
         # Orders are read first: one that fills meanwhile is then counted twice, and never missed.
@@ -60,9 +74,35 @@ class AlpacaBroker(Broker):
         )
 
     async def find(self, key: str) -> Placed | None:
+        order = await self._order(key)
+        return _placed(order) if order else None
+
+    def fit(self, ticket: Ticket) -> Ticket:
+        return alpaca_rules.fit(ticket)
+
+    async def cancel(self, key: str) -> None:
+        if (order := await self._order(key)) and order["status"] not in _ENDED:
+            url = f"{self._url}/orders/{quote(order['id'], safe='')}"
+            reply = await self._http.write(url, "DELETE", check=False)
+            if reply.status >= 500:
+                raise OutcomeUnknown(reply.problem())
+            if reply.status != 422:  # it has ended meanwhile, or is being cancelled
+                reply.check_write()
+
+    async def curve(self) -> Mapping[date, Decimal]:
+        history = await self._get("/account/portfolio/history", period="1A", timeframe="1D")
+        days = (
+            datetime.fromtimestamp(at, ZoneInfo("America/New_York")).date() for at in history["timestamp"]
+        )
+        # Before the account was funded, equity is zero or null.
+        return {
+            day: Decimal(str(equity)) for day, equity in zip(days, history["equity"], strict=True) if equity
+        }
+
+    async def _order(self, key: str) -> Json:
         query = {"client_order_id": _client_id(key)}
         reply = await self._http.read(f"{self._url}/orders:by_client_order_id", params=query, check=False)
-        return None if reply.status == 404 else _placed(reply.check_read().json())
+        return None if reply.status == 404 else reply.check_read().json()
 
     async def place(
         self, ticket: Ticket, key: str, price: Decimal, check: Callable[[Account], None]
@@ -87,6 +127,8 @@ class AlpacaBroker(Broker):
         check(replace(account, orders=[*account.orders, *(o for o in ahead if o.key not in arrived)]))
         body = ticket.to_json() | {"client_order_id": _client_id(key)}
         body["type"] = body.pop("order_type")
+        if ticket.stop_loss:
+            body |= {"order_class": "oto", "stop_loss": {"stop_price": body["stop_loss"]}}
         reply = await self._http.write(f"{self._url}/orders", json=body, check=False)
         if reply.status >= 500 and reply.status not in GATEWAY_ERRORS:  # `check_write` sorts those
             raise OutcomeUnknown(reply.problem())
@@ -136,6 +178,11 @@ def _placed(order: Json, price: Decimal = ZERO) -> Placed:
         filled_qty=filled,
         filled_price=_number(order, "filled_avg_price"),
         reserved=(qty - filled) * price,
+        order_type=order.get("type") or "market",
+        limit_price=_number(order, "limit_price"),
+        stop_price=_number(order, "stop_price"),
+        time_in_force=order.get("time_in_force") or "day",
+        attached=order.get("order_class") in ("oto", "bracket") and order["side"] == "sell",
     )
 
 

@@ -1,4 +1,4 @@
-"""The keys that name an account, which `broker.order` and the source `portfolio` share."""
+"""The keys that name an account, which the `broker.…` actions and `portfolio` share."""
 
 import time
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from standwatch.fields import Config, Fixed, Mark
 from standwatch.markets.brokers.account import Broker
 from standwatch.markets.brokers.alpaca import AlpacaAccount, AlpacaBroker
-from standwatch.markets.brokers.paper import PaperBroker
+from standwatch.markets.brokers.paper import PaperAccount, PaperBroker
 from standwatch.markets.feeds.alpaca import AlpacaPrices
 from standwatch.markets.feeds.feed import Feed
 from standwatch.markets.feeds.prices import Prices, open_feed
@@ -29,6 +29,10 @@ class AccountConfig(Config):
     """What a paper account starts with. It counts until the first order."""
     account: Fixed = "default"
     """The paper account's name. A new name is a new account."""
+    shared: Annotated[bool, Mark.FIXED] = False
+    """True makes it one account for every agent that gives this name and `shared: true`."""
+    currency: Annotated[str | None, Field(pattern="^[A-Z]{3,5}$"), Mark.FIXED] = None
+    """A paper account's. Default: USD, or the currency of its first order's pair, as in BTC/EUR."""
     alpaca: Annotated[AlpacaAccount | None, Mark.FIXED] = None
     """The keys, for the broker alpaca."""
     timezone: Annotated[Zone, Mark.FIXED] = "America/New_York"
@@ -40,13 +44,17 @@ class AccountConfig(Config):
             raise ValueError("the broker alpaca needs the key alpaca: {key_id: …, secret_key: …}")
         if self.broker == "paper" and not self.prices:
             raise ValueError("the paper broker needs the key prices: a folder of SYMBOL.csv files, or a feed")
+        if self.broker == "alpaca" and self.currency not in (None, "USD"):
+            raise ValueError("an account at Alpaca is in USD. Leave out the key currency")
         return self
 
     @property
     def account_name(self) -> str:
-        if self.broker == "paper" or not self.alpaca:
-            return "paper" if self.account == "default" else f"paper {self.account}"
-        return "alpaca LIVE" if self.alpaca.live else "alpaca paper"
+        """What an approver reads."""
+        name = self.alpaca.label if self.broker == "alpaca" and self.alpaca else self.broker
+        if self.account != "default" and (self.shared or self.broker != "alpaca"):
+            name += f" {self.account}"
+        return f"{name} (shared)" if self.shared else name
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,4 +73,6 @@ async def open_desk(config: AccountConfig, context: Context) -> Desk:
         return Desk(feed, AlpacaBroker(keys, context, feed, day_began))
     assert config.prices
     feed = await open_feed(config.prices, context)
-    return Desk(feed, PaperBroker(context.state, config.account, config.cash, feed, now, day_began))
+    states = (context.shared_state, context.state) if config.shared else (context.state, None)
+    account = PaperAccount(config.account, config.cash, config.currency, *states)
+    return Desk(feed, PaperBroker(account, feed, now, day_began, today.date()))

@@ -1,168 +1,147 @@
-"""A broker that only keeps books: cash, positions and orders, as one value in the agent's state.
+"""A broker that only keeps books, as one stored value. An order fills whole and without costs.
 
-An order fills whole, at the feed's latest price, without costs. One that cannot fill yet rests until
-the `portfolio` source is read or another order is placed.
+Nothing happens between two looks. Each look reads the days since the last one, and books what they did.
 """
 
+import asyncio
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from decimal import Decimal
 
-from pydantic import BaseModel, Field
-
-from standwatch.markets.brokers.account import ZERO, Account, Broker, Placed, Position, Ticket
-from standwatch.markets.feeds.feed import Feed, NoPrices
+from standwatch.markets.brokers.account import Account, Broker, Placed, Ticket
+from standwatch.markets.brokers.books import Books, Market, Moment
+from standwatch.markets.brokers.paper_order import PaperOrder
+from standwatch.markets.feeds.feed import Bar, Feed, NoPrices, utc_day
 from standwatch.model import Json
-from standwatch.plugin import State
+from standwatch.plugin import Permanent, State
 
-_CLOSED_ORDERS_KEPT = 2000  # far more than can be placed between a crash and its recovery
-Marks = Mapping[str, Decimal]
-
-
-class _Holding(BaseModel):
-    qty: Decimal = ZERO
-    cost: Decimal = ZERO
+_QUIET = Decimal("0.1")  # a smaller move within a day is no split
 
 
-class _Order(BaseModel):
-    key: str
-    ticket: Ticket
-    at: float
-    reserved: Decimal
-    status: str = "new"
-    stopped: bool = False
-    price: Decimal | None = None
-
-    def placed(self) -> Placed:
-        ticket, resting = self.ticket, self.status == "new"
-        filled = ticket.qty if self.price else ZERO
-        return Placed(
-            self.key, ticket.symbol, ticket.side, ticket.qty, self.status, resting, self.at,
-            filled_qty=filled, filled_price=self.price, reserved=self.reserved if resting else ZERO,
-        )  # fmt: skip
-
-
-class _Books(BaseModel):
+@dataclass(frozen=True, slots=True)
+class PaperAccount:
+    name: str
     cash: Decimal
-    positions: dict[str, _Holding] = Field(default_factory=dict)
-    orders: list[_Order] = Field(default_factory=list)
-
-    @property
-    def resting(self) -> list[_Order]:
-        return [order for order in self.orders if order.status == "new"]
-
-    def find(self, key: str) -> Placed | None:
-        return next((order.placed() for order in self.orders if order.key == key), None)
-
-    def account(self, marks: Marks, day_began: float) -> Account:
-        positions = {
-            symbol: Position(held.qty, held.cost, held.qty * marks[symbol] if symbol in marks else None)
-            for symbol, held in self.positions.items()
-        }
-        values = [position.value for position in positions.values()]
-        equity = None if None in values else sum(filter(None, values), self.cash)
-        orders = [order.placed() for order in self.orders if order.status == "new" or order.at >= day_began]
-        return Account(self.cash, equity, positions, orders, day_began)
-
-    def match(self, marks: Marks) -> None:
-        for order in self.resting:
-            ticket, price = order.ticket, marks.get(order.ticket.symbol)
-            if price is None:
-                continue
-            sign = 1 if ticket.side == "buy" else -1
-            order.stopped = order.stopped or not ticket.stop_price or sign * (price - ticket.stop_price) >= 0
-            if order.stopped and (not ticket.limit_price or sign * (ticket.limit_price - price) >= 0):
-                self._fill(order, price)
-            elif ticket.time_in_force in ("ioc", "fok"):
-                order.status = "canceled"
-
-    def _fill(self, order: _Order, price: Decimal) -> None:
-        symbol, qty = order.ticket.symbol, order.ticket.signed_qty
-        if qty * price > self.cash:  # the price jumped past a stop
-            order.status = "rejected"
-            return
-        held = self.positions.setdefault(symbol, _Holding())
-        held.cost += qty * price if qty > 0 else held.cost * qty / held.qty
-        held.qty += qty
-        self.cash -= qty * price
-        order.status, order.price = "filled", price
-        if not held.qty:
-            del self.positions[symbol]
+    currency: str | None
+    state: State
+    earlier_state: State | None = None
+    """For a shared account: the agent's own. If that has books of this name, they are what it starts with."""
 
 
 class PaperBroker(Broker):
-    def __init__(
-        self, state: State, name: str, cash: Decimal, feed: Feed, now: float, day_began: float
-    ) -> None:
-        self._state, self._key, self._opening_cash = state, f"paper-account:{name}", cash
-        self._feed, self._now, self._day_began = feed, now, day_began
+    def __init__(self, account: PaperAccount, feed: Feed, now: float, day_began: float, today: date) -> None:
+        self._account, self._key = account, f"paper-account:{account.name}"
+        self._feed, self._now, self._day_began, self._today = feed, now, day_began, today
 
     async def account(self) -> Account:
-        books = self._open(await self._state.get(self._key))
-        return books.account(await self._marks(books), self._day_began)
+        books = self._open(await self._stored())
+        at = await self._moment(books, books.symbols)
+        books.catch_up(at)
+        return books.account(at)
 
     async def find(self, key: str) -> Placed | None:
-        return self._open(await self._state.get(self._key)).find(key)
+        return self._open(await self._stored()).find(key)
+
+    async def curve(self) -> Mapping[date, Decimal]:
+        curve, equity = self._open(await self._stored()).curve, (await self.account()).equity
+        return curve if equity is None else dict(sorted((curve | {await self._day(): equity}).items()))
 
     async def place(
         self, ticket: Ticket, key: str, price: Decimal, check: Callable[[Account], None]
     ) -> Placed:
-        marks = {ticket.symbol: price}
+        def book(books: Books, at: Moment) -> None:
+            if not books.find(key):
+                check(books.account(at))
+                reserved = ticket.qty * ticket.unit_price(price)
+                books.add(PaperOrder(key=key, ticket=ticket, at=at.now, reserved=reserved), at)
 
-        def book(stored: Json) -> Json:
-            books = self._open(stored)
-            if books.find(key):
-                return stored
-            if books.positions.keys() - marks.keys() - unpriced:
-                raise _BoughtMeanwhile
-            books.match(marks)
-            check(books.account(marks, self._day_began))
-            reserved = ticket.qty * ticket.unit_price(marks[ticket.symbol])
-            books.orders.append(_Order(key=key, ticket=ticket, at=self._now, reserved=reserved))
-            books.match(marks)
-            old = len(books.orders) - _CLOSED_ORDERS_KEPT
-            books.orders = [
-                order
-                for index, order in enumerate(books.orders)
-                if index >= old or order.status == "new" or order.at >= self._day_began
-            ]
-            return books.model_dump(mode="json")
+        placed = (await self.change(book, [ticket.symbol], {ticket.symbol: price})).find(key)
+        assert placed
+        return placed
 
-        while True:
-            before = self._open(await self._state.get(self._key))
-            marks = await self._marks(before) | marks
-            unpriced = before.positions.keys() - marks.keys()
-            with contextlib.suppress(_BoughtMeanwhile):
-                placed = self._open(await self._state.update(self._key, book)).find(key)
-                assert placed
-                return placed
+    async def cancel(self, key: str) -> None:
+        def book(books: Books, at: Moment) -> None:
+            for order in books.resting():
+                if order.key == key:
+                    books.end(order, "canceled", at)
+
+        await self.change(book)
 
     async def advance(self) -> None:
-        books = self._open(await self._state.get(self._key))
-        if not books.resting:
-            return
-        marks = await self._marks(books)
+        if await self._stored():
+            await self.change(lambda books, at: None)
 
-        def fill(stored: Json) -> Json:
-            current = self._open(stored)
-            current.match(marks)
-            return current.model_dump(mode="json")
+    async def change(
+        self,
+        edit: Callable[[Books, Moment], None],
+        symbols: Collection[str] = (),
+        checked: Mapping[str, Decimal] | None = None,
+    ) -> Books:
+        """Bring the books up to date and edit them, in one commit. `checked` has prices that must be used."""
+        day = await self._day()
+        while True:
+            before = await self._stored()
+            asked = self._open(before).symbols | set(symbols)
+            at = await self._moment(self._open(before), asked, checked or {})
 
-        await self._state.update(self._key, fill)
+            def book(stored: Json, before: Json = before, asked: set[str] = asked, at: Moment = at) -> Json:
+                books = self._open(stored or before)
+                if books.symbols - asked:
+                    raise _BoughtMeanwhile
+                books.catch_up(at)
+                books.match(at)
+                edit(books, at)
+                books.close(at, day)
+                return books.model_dump(mode="json")
 
-    def _open(self, stored: Json) -> _Books:
-        books = _Books.model_validate(stored or {"cash": self._opening_cash})
-        for order in books.resting:
-            if order.ticket.time_in_force == "day" and order.at < self._day_began:
-                order.status = "expired"
+            with contextlib.suppress(_BoughtMeanwhile):
+                return self._open(await self._account.state.update(self._key, book))
+
+    async def _stored(self) -> Json:
+        stored, earlier = await self._account.state.get(self._key), self._account.earlier_state
+        return stored or (earlier and await earlier.get(self._key))
+
+    def _open(self, stored: Json) -> Books:
+        books = Books.model_validate(stored or {"cash": self._account.cash})
+        books.currency = self._account.currency or books.currency
         return books
 
-    async def _marks(self, books: _Books) -> dict[str, Decimal]:
-        marks = {}
-        for symbol in {*books.positions, *(order.ticket.symbol for order in books.resting)}:
-            with contextlib.suppress(NoPrices):  # a delisted holding must not stop the sale of another
-                marks[symbol] = (await self._feed.quote(symbol)).price
-        return marks
+    async def _day(self) -> date:
+        """On a recording, today is its last day."""
+        until = await self._feed.recorded_until()
+        return min(utc_day(until), self._today) if until else self._today
+
+    async def _moment(
+        self, books: Books, symbols: Collection[str], checked: Mapping[str, Decimal] | None = None
+    ) -> Moment:
+        async def market(symbol: str) -> dict[str, Market]:
+            try:
+                found = await self._market(books, symbol)
+            except NoPrices:  # a delisted holding must not stop the sale of another
+                if symbol in (checked or {}):
+                    raise
+                return {}
+            return {symbol: replace(found, price=(checked or {}).get(symbol, found.price))}
+
+        found = await asyncio.gather(*map(market, symbols))
+        return Moment(self._now, self._day_began, {key: each[key] for each in found for key in each})
+
+    async def _market(self, books: Books, symbol: str) -> Market:
+        quote, seen = await self._feed.quote(symbol), books.seen.get(symbol)
+        day, price = utc_day(quote.at), quote.price
+        if seen and seen.day == day and abs(price / seen.price - 1) < _QUIET and not books.resting(symbol):
+            return Market(price, day)
+        start = (
+            min([seen.day, *seen.closes]) if seen else day - timedelta(366 if symbol in books.symbols else 0)
+        )
+        bars: list[Bar] = []
+        with contextlib.suppress(Permanent):  # some exchanges keep no daily bars
+            bars = await self._feed.bars(symbol, start - timedelta(days=7), day)
+        if not bars or bars[-1].day < day:  # on the morning of a split, only the earlier days show it
+            bars = [*bars, Bar(day, None, None, None, float(price), float(price), None)]
+        return Market(price, day, bars)
 
 
 class _BoughtMeanwhile(Exception):

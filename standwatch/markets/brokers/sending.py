@@ -1,4 +1,4 @@
-"""The orders that are on their way to an outside broker, kept in the agent's state.
+"""The orders that are on their way to an outside broker, kept in the state that all agents share.
 
 A broker cannot check our limits and take an order in one step. So an order enters this list before it
 reads the account, and leaves it once the broker has answered: of two sent at once, by any workers, the
@@ -39,5 +39,6 @@ class Sending:
 def _as_open_order(entry: Json) -> Placed:
     qty, value = Decimal(entry["qty"]), Decimal(entry["value"])
     return Placed(
-        entry["key"], entry["symbol"], entry["side"], qty, "sending", True, entry["at"], reserved=value
-    )
+        entry["key"], entry["symbol"], entry["side"], qty, "sending", True, entry["at"],
+        reserved=value, order_type=entry["order_type"],
+    )  # fmt: skip

@@ -36,7 +36,10 @@ class ExchangeFeed(Feed):
     async def quote(self, symbol: str) -> Quote:
         with plugin_errors():
             ticker = await self._exchange.fetch_ticker(symbol)
-        if not ticker["last"]:
-            raise NoPrices(f"{self._exchange.id} has no last price for {symbol}")
-        at = ticker["timestamp"] / 1000 if ticker["timestamp"] else time.time()
-        return Quote(Decimal(str(ticker["last"])), at)
+            at, price = ticker["timestamp"], ticker["last"]
+            if price and not at:  # Kraken's ticker has no time, and repeats the last trade however old it is
+                trades = await self._exchange.fetch_trades(symbol)
+                at, price = (trades[-1]["timestamp"], trades[-1]["price"]) if trades else (None, None)
+        if not (price and at):
+            raise NoPrices(f"{self._exchange.id} has no dated last price for {symbol}")
+        return Quote(Decimal(str(price)), at / 1000, ticker["symbol"])

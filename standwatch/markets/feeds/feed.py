@@ -46,6 +46,8 @@ class Bar:
 class Quote:
     price: Decimal
     at: float
+    pair: str | None = None
+    """As BASE/QUOTE, if the feed also knows it by another name."""
 
     @property
     def as_of(self) -> str:
