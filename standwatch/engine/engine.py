@@ -138,8 +138,8 @@ class Engine:
             return found[::-1]
 
         more |= {"past_runs": past_runs, "past_signals": past_signals, "clients": self.clients}
-        states = {"state": StoredState(self.store, spec.name), "shared_state": StoredState(self.store, None)}
-        return Context(spec.name, name, spec.folder, **states | more)
+        more["shared_state"] = StoredState(self.store, None)
+        return Context(spec.name, name, spec.folder, state=StoredState(self.store, spec.name), **more)
 
     async def view(self, run_id: str) -> dict[str, Json] | None:
         """A run as the API shows it."""

@@ -105,7 +105,7 @@ def offers(spec: Spec) -> list[Offer]:
 def _kind(spec: Spec, action: str) -> type[Action[Any]]:
     """A runbook or a workflow has the defaults."""
     kind = spec.actions[action].plugin if action in spec.actions else Action
-    return kind if issubclass(kind, Action) else Action  # type: ignore[type-abstract]
+    return kind if issubclass(kind, Action) else Action
 
 
 def _llm(spec: Spec) -> Llm:

@@ -89,7 +89,7 @@ class Rebalance(TradingAction[RebalanceConfig]):
         )
 
     async def apply(self, change: Json, key: str) -> Receipt:
-        desk, placed = await open_desk(self.config, self.context), []
+        desk, placed = await open_desk(self.config, self.context), list[Placed]()
         for ticket in (parse(Ticket, each) for each in change["orders"]):
             try:
                 order = await self.send(desk, ticket, f"{key}-{ticket.symbol}")
