@@ -27,7 +27,7 @@ SUBPROTOCOL = "standwatch"
 SIGNER = Caller("signer", (Grant("sender"),), authenticated=False)
 """Has a signature and no token. The route admits or refuses it, once it has the body."""
 
-_API = ("/agent/", "/auth/", "/health/", "/api/", "/metrics/")
+_API = ("/agent/", "/auth/", "/health/", "/api/", "/metrics/", "/mcp/")
 _NEEDS_TOKEN = "this needs a valid token, as `Authorization: Bearer TOKEN`"
 _OTHER_WAYS = ". A sender's token may also be the password of HTTP Basic, or `?token=` in the URL"
 

@@ -32,7 +32,7 @@ class Need:
         if self.level == "nothing" or self.level == "identity":
             return None
         if not caller.may_for_some(self.level):
-            return lacking(caller)
+            return _not_a_proposer(caller) if self.level == "propose" else lacking(caller)
         if self.for_all and not caller.may_for_all(self.level):
             return f"this concerns every agent, and {caller.name} may {self.level} only some"
         return None
@@ -56,7 +56,17 @@ def lacking(caller: Caller) -> str:
     return {
         "sender": f"{caller.name} is a sender, who may only submit signals",
         "viewer": f"{caller.name} is a viewer, who may only read",
+        "proposer": f"{caller.name} is a proposer, who may only use /mcp",
     }.get(caller.role or "", f"{caller.name} has no grant. Ask whoever keeps the access file for one")
+
+
+def _not_a_proposer(caller: Caller) -> str:
+    if not caller.authenticated:
+        return (
+            "no tokens are set, so whoever could propose here could also approve. "
+            "Set STANDWATCH_TOKENS=NAME:approver:SECRET,NAME:proposer:SECRET, or write an access file"
+        )
+    return f"this needs a token with the role proposer, which {caller.name} lacks. Give the outside agent its own"
 
 
 class Needs:

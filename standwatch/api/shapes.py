@@ -41,6 +41,7 @@ class Action(Shape):
     proposal_id: str
     incident_id: str | None
     sender: str | None
+    proposer: str | None
     name: str
     rule: str
     target: str

@@ -16,6 +16,8 @@ class ModelProposal:
     action: str
     params: Mapping[str, Json]
     why: str = ""
+    proposer: str | None = None
+    """The outside agent that asks. None for the agent's own model."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,15 @@ class Advisor(Protocol):
 
 def admit(spec: Spec, wish: ModelProposal, observation: Observation | None = None) -> Proposal:
     """Check a model's request against the spec, whatever was checked before. Raises ValueError with the reason."""
-    llm, params = spec.document.decide.llm, dict(wish.params)
-    if llm is None or wish.action not in spec.proposable:
-        raise ValueError(f'the model asked for "{wish.action}", which is not in may_propose')
+    asked, params = f'{wish.proposer or "the model"} asked for "{wish.action}"', dict(wish.params)
+    if wish.action not in (spec.offered if wish.proposer else spec.proposable):
+        raise ValueError(f"{asked}, which is not in may_propose")
     schema = spec.params_schema(wish.action)
     if error := jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema).iter_errors(params)):
-        raise ValueError(f'the model asked for "{wish.action}" with bad arguments: {error.message}')
+        raise ValueError(f"{asked} with bad arguments: {error.message}")
     params = {
         key: each["default"] for key, each in schema["properties"].items() if "default" in each
     } | params
     why = secrets.mask(wish.why) or "proposed by the model"
-    return Proposal(f"llm:{wish.action}", "", (wish.action,), why, None, observation or Observation(), params)
+    seen = observation or Observation()
+    return Proposal(f"llm:{wish.action}", "", (wish.action,), why, None, seen, params, proposer=wish.proposer)

@@ -1,17 +1,21 @@
-"""Asks the model for a run, while the rules' actions go ahead."""
+"""Asks the model for a run, while the rules' actions go ahead. Or starts a run for what a model has already said."""
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 
 from standwatch.engine import act, telling
-from standwatch.engine.advice import Advice
+from standwatch.engine.advice import Advice, ModelProposal
 from standwatch.engine.incidents import TRIGGER
 from standwatch.engine.work import Work
+from standwatch.incidents.records import Alert
+from standwatch.intake.storing import add_run, new_run
 from standwatch.model import Json, Observation, Reading
 from standwatch.plugin import describe
 from standwatch.policy import naming, rules
 from standwatch.spec import secrets
-from standwatch.store import marks, runs
+from standwatch.spec.spec import Spec
+from standwatch.store import marks, readings, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.tables import Run
@@ -54,8 +58,7 @@ async def _ask_model(work: Work, observed: Sequence[Reading]) -> None:
     except StoreUnavailable:
         raise
     except Exception as error:
-        report = {"text": "", "tool_calls": [], "api_calls": 0, "tokens": 0, "budget_exhausted": False}
-        advice = Advice(report, error=f"the model could not be asked: {describe(error)}")
+        advice = Advice(_plain_report(""), error=f"the model could not be asked: {describe(error)}")
 
     def store(tx: Tx) -> Run:
         run = runs.need(tx, work.run.id)
@@ -81,8 +84,33 @@ def _tell_of(tx: Tx, run: Run, advice: Advice) -> None:
         tx.tell(run.agent, run.id, "report", "report", text)
 
 
+def run_for(spec: Spec, wishes: Sequence[ModelProposal], trigger: str, by: str, text: str) -> Run:
+    """For a chat or an outside agent. It observes only what the wished actions look up in `sources`."""
+    run = new_run(spec, trigger, by)
+    run.report, run.stages = _plain_report(secrets.mask(text)), {"advice": stored(Advice({}, wishes))}
+    if not spec.sources_used(each.action for each in wishes):
+        where = "in a chat" if trigger == "chat" else "from outside"
+        run.stages["observe"] = {"status": "skipped", "reason": f"proposed {where}", "data_sources": []}
+    return run
+
+
+def start(tx: Tx, run: Run, payload: Json = None, alert: Alert | None = None) -> None:
+    """With an alert, the run looks like one that its incident started, so `subject` finds that alert."""
+    found = [readings.row(run.agent, run.id, "context", Reading(run.trigger, tx.now), payload or {})]
+    if alert is not None:
+        its_end_is_told = alert.kind == "alert"
+        about = {"status": "completed", "id": alert.incident, "alert": alert.id if its_end_is_told else None}
+        run.stages = {**run.stages, TRIGGER: about}
+        seen = Reading(run.trigger, alert.heard, (replace(alert.observation, evidence=None),))
+        found.append(readings.row(run.agent, run.id, "copy", seen))
+    add_run(tx, run)
+    readings.add(tx, found)
+
+
+def _plain_report(text: str) -> dict[str, Json]:
+    return {"text": text, "tool_calls": [], "api_calls": 0, "tokens": 0, "budget_exhausted": False}
+
+
 def stored(advice: Advice) -> dict[str, Json]:
-    wishes = [
-        {"action": each.action, "params": dict(each.params), "why": each.why} for each in advice.proposals
-    ]
+    wishes = [vars(each) | {"params": dict(each.params)} for each in advice.proposals]
     return secrets.mask({"status": "completed", "proposals": wishes, "error": advice.error})

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from standwatch.engine import advising, binding, transitions, turns, verify
-from standwatch.engine.advice import Advice, ModelProposal, admit
+from standwatch.engine.advice import ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.engine.incidents import TRIGGER, Incidents
 from standwatch.engine.work import Work
 from standwatch.incidents import sightings
 from standwatch.intake import set_aside
-from standwatch.intake.storing import add_run, new_run
 from standwatch.model import Json, Proposal, Reading
 from standwatch.policy import evidence, rules
 from standwatch.policy.runbook import drafting
@@ -51,8 +50,9 @@ async def decide(work: Work) -> None:
             wishes.append(admit(spec, ModelProposal(**wish), advising.subject(work, evaluated, seen)))
         except ValueError as refusal:
             refusals.append(str(refusal))
-    incident = work.run.stages.get(TRIGGER, {}).get("id")
-    drafts = [await work.watch(each, _draft(work, each.replace(incident=incident))) for each in wishes]
+    about = work.run.stages.get(TRIGGER, {})
+    wishes = [each.replace(incident=about.get("id"), alert=about.get("alert")) for each in wishes]
+    drafts = [await work.watch(each, _draft(work, each)) for each in wishes]
     drafts = await turns.in_order(work, drafts)
     contradicted = await verify.contradicted_by(work, drafts)
 
@@ -122,22 +122,8 @@ async def propose(
     """Start a run for what a model asked for in a chat. Raises ValueError for what the spec does not allow."""
     for wish in wishes:
         admit(spec, wish)
-    run = new_run(spec, "chat", by)
-    run.report = {
-        "text": secrets.mask(text),
-        "tool_calls": [],
-        "api_calls": 0,
-        "tokens": 0,
-        "budget_exhausted": False,
-    }
-    observed = {"status": "skipped", "reason": "proposed in a chat", "data_sources": []}
-    run.stages = {"observe": observed, "advice": advising.stored(Advice({}, wishes))}
-
-    def store(tx: Tx) -> None:
-        add_run(tx, run)
-        readings.add(tx, [readings.row(run.agent, run.id, "context", Reading("chat", tx.now), {})])
-
-    await engine.store.write(Commit.INTAKE, store, run.agent)
+    run = advising.run_for(spec, wishes, "chat", by, text)
+    await engine.store.write(Commit.INTAKE, lambda tx: advising.start(tx, run), run.agent)
     return run.id
 
 

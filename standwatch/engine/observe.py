@@ -86,8 +86,9 @@ async def observe(work: Work, fetch: Fetch = fetch) -> None:
     started, spec = time.monotonic(), work.spec
     observed = await work.observed()
     delivered = list(dict.fromkeys(each.source for _, each in observed if each.observations))
-    whole_cycle = work.run.trigger not in ("signal", "incident")
-    names = spec.polled if whole_cycle else rules.sources_needed(spec, delivered)
+    wished = [each["action"] for each in work.run.stages.get("advice", {}).get("proposals", ())]
+    whole_cycle = not wished and work.run.trigger not in ("signal", "incident")
+    names = spec.polled if whole_cycle else rules.sources_needed(spec, delivered, wished)
     signals = [each for purpose, each in observed if purpose == "rules" and spec.enrichers]
     found, (enriched, asked) = await asyncio.gather(
         asyncio.gather(*(read(work.engine, spec, name, fetch) for name in names)),

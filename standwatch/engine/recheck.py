@@ -26,7 +26,7 @@ async def ask_outside(work: Work, proposal: Proposal, step: Step, *, again: bool
     if alertmanager := to_ask(spec, proposal):
         index = await _reread(work, alertmanager)
         members = await work.engine.store.read(lambda tx: problems.members(tx, proposal))
-        listed = evidence.judge_listed(spec.rules[proposal.rule], proposal, index, members)
+        listed = evidence.judge_listed(spec.rules.get(proposal.rule), proposal, index, members)
         return evidence.alert_has_gone(proposal, listed or evidence.judge_unlisted(proposal, index.reading))
     if source not in spec.polled:
         return None

@@ -137,7 +137,7 @@ async def _findings(
         if source := step.verification["source"]:
             found[step.id] = verifier.judge(step, proposal, fresh[source], sources)
         elif alertmanager := recheck.to_ask(spec, proposal):
-            rule = spec.rules[proposal.rule]
+            rule = spec.rules.get(proposal.rule)
             found[step.id] = evidence.judge_listed(rule, proposal, fresh[alertmanager], members[proposal.id])
         else:
             found[step.id] = None

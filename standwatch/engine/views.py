@@ -86,6 +86,7 @@ def _action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "why": proposal.why,
         "source": proposal.source,
         "sender": proposal.sender,
+        "proposer": proposal.proposer,
         "params": proposal.params,
         "before": plan.before,
         "after": plan.after,

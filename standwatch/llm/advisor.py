@@ -18,7 +18,6 @@ from standwatch.llm.tools.workbench import Call, GuardedWorkbench, Offer
 from standwatch.model import Json, Reading
 from standwatch.plugin import Action, Permanent
 from standwatch.spec.llm import Llm
-from standwatch.spec.runbooks import WAIT
 from standwatch.spec.spec import Spec
 
 _WHY = 600  # characters of the report that stand beside a proposal
@@ -88,14 +87,8 @@ def offers(spec: Spec) -> list[Offer]:
     """Each entry of `may_propose` under its type's `tool_name` if no other has that, or else under its name."""
     offered, aliases = [], []
     for name in dict.fromkeys(_llm(spec).may_propose):
-        if (action := spec.actions.get(name)) is None:
-            steps = ", ".join(each.name for each in spec.actions_in(name) if each.name != WAIT)
-            description = spec.runbooks[name].description or f"A runbook with the steps: {steps}"
-            offered.append(Offer(name, name, description, spec.params_schema(name)))
-            continue
-        description = action.block.description or (action.plugin.__doc__ or "").strip().partition("\n")[0]
-        offered.append(Offer(name, name, description, spec.params_schema(name)))
-        if alias := getattr(action.plugin, "tool_name", None):
+        offered.append(Offer(name, name, spec.description_of(name), spec.params_schema(name)))
+        if name in spec.actions and (alias := getattr(spec.actions[name].plugin, "tool_name", None)):
             aliases.append(dataclasses.replace(offered[-1], name=alias))
     uses = Counter(offer.name for offer in (*offered, *aliases))
     renamed = {alias.action: alias for alias in aliases if uses[alias.name] == 1}

@@ -191,7 +191,9 @@ class Proposal(_Copyable):
     run_id: str = ""
     incident: str | None = None
     alert: str | None = None
-    """The id that its observation has in that incident."""
+    """The id that its observation has in that incident. A model's proposal has one only if it goes by that alert."""
+    proposer: str | None = None
+    """The outside agent that made it, which is a model like our own."""
     steps: tuple[Step, ...] = ()
     runbook: Node | None = None
     """How the steps hang together. None for a lone action."""

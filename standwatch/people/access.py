@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal, cast
@@ -10,13 +11,14 @@ from urllib.parse import urlsplit
 from standwatch.spec import secrets
 from standwatch.spec.faults import StartupError
 
-Role = Literal["sender", "viewer", "approver"]
-Permission = Literal["submit", "read", "control"]
+Role = Literal["sender", "viewer", "approver", "proposer"]
+Permission = Literal["submit", "read", "control", "propose"]
 """`control` covers all that only an approver may do: deciding, halting, settling, chatting and so on."""
 _PERMISSIONS: dict[Role, tuple[Permission, ...]] = {
     "approver": ("submit", "read", "control"),
     "viewer": ("read",),
     "sender": ("submit",),
+    "proposer": ("propose",),
 }
 
 
@@ -80,17 +82,27 @@ def parse_tokens(text: str) -> dict[str, Caller]:
     callers: dict[str, Caller] = {}
     for number, entry in enumerate(filter(None, map(str.strip, text.split(","))), 1):
         name, role, secret = [*entry.split(":", 2), "", ""][:3]
-        if not (name and secret) or role not in ("sender", "viewer", "approver"):
+        if not (name and secret) or role not in _PERMISSIONS:
             raise StartupError(
-                f"STANDWATCH_TOKENS: entry {number} is not name:role:secret, with the role sender, viewer or approver"
+                f"STANDWATCH_TOKENS: entry {number} is not name:role:secret, "
+                "with the role sender, viewer, approver or proposer"
             )
         if fingerprint(secret) in callers:
             raise StartupError(f"STANDWATCH_TOKENS: entry {number} has the same secret as an earlier one")
+        if role == "proposer" and is_reserved(name):
+            raise StartupError(f'STANDWATCH_TOKENS: the name "{name}" is reserved. Give the proposer another')
         secrets.register(secret)
         callers[fingerprint(secret)] = Caller(
             name, (Grant(cast(Role, role)),), accounts=frozenset([account_hash("token", secret)])
         )
     return callers
+
+
+def proposers_namesake(callers: Collection[Caller]) -> Caller | None:
+    """One who has another role under a proposer's name. Nobody could tell which of the two had acted."""
+    proposers = {each.name.casefold() for each in callers if each.role == "proposer"}
+    others = (each for each in callers if each.role not in ("proposer", None))
+    return next((each for each in others if each.name.casefold() in proposers), None)
 
 
 def is_loopback(host: str) -> bool:

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
@@ -139,6 +139,14 @@ class GrantEntry(Config):
     agents: Annotated[list[Annotated[_Name, AfterValidator(_pattern)]], OneOrMany] = Field(
         ["*"], min_length=1
     )
+
+    @model_validator(mode="after")
+    def _not_everyone_proposes(self) -> Self:
+        if self.role == "proposer" and EVERYONE in self.to:
+            raise ValueError(
+                "a proposer has no other role, so this would leave no approver. Name the proposers"
+            )
+        return self
 
 
 class AccessFile(_Section):

@@ -36,6 +36,9 @@ def _doubts(directory: Directory, agents: Collection[str]) -> Iterator[tuple[Pla
             )
         elif not (directory.person(name).grants or file.oidc):
             yield ("people", name), f"no grant covers {name}"
+        roles = {each.role for each in file.grants if {name, *person.groups}.intersection(each.to)}
+        if "proposer" in roles and (others := " or ".join(sorted(roles - {"proposer"}))):
+            yield ("people", name), f"{name} is a proposer, so no grant as {others} counts for it"
     known = {*file.people, *file.groups, EVERYONE}
     for index, grant in enumerate(file.grants):
         for name in sorted(set(grant.to) - known):
@@ -61,6 +64,15 @@ def unmet_terms(directory: Directory, served: Iterable[Spec]) -> list[str]:
                 told = f"it can never be approved: {len(able)} of the known approvers would count.{hints}"
                 found.append(str(spec.file.at(("act", "actions", action.name, "approval"), told)))
     return found
+
+
+def lack_of_proposers(directory: Directory, served: Iterable[Spec]) -> list[str]:
+    told = "nobody can use this, since no token has the role proposer for this agent"
+    return [
+        str(spec.file.at(("mcp",), told, at_key=True))
+        for spec in served
+        if spec.document.mcp and not any(each.may("propose", spec.name) for each in directory.tokens.values())
+    ]
 
 
 def _hint(word: str, choices: Collection[str]) -> str:

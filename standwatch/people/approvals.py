@@ -174,6 +174,8 @@ def _chosen(tx: Tx, run_id: str, decision: Decision) -> list[Proposal] | Excepti
 def _reason_to_refuse(
     tx: Tx, chosen: Sequence[Proposal], decision: Decision, terms: Mapping[str, Mapping[str, Terms]]
 ) -> Conflict | None:
+    if any(each.proposer.casefold() == decision.by.casefold() for each in chosen if each.proposer):
+        return NotAllowed(f"{decision.by} proposed this, so someone else must approve it")
     steps = [(each, step, terms[each.id][step.id]) for each in chosen for step in each.waiting]
     if any(step.changes for _, step, _ in steps) and (halt := StoredLedger(tx, chosen[0].agent).halt()):
         return Conflict(f"halted by {halt.by}, so nothing can be approved. The action keeps waiting")

@@ -5,9 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from standwatch.people import access_file
-from standwatch.people.access import EVERYONE, Caller, Grant, account_hash, fingerprint, parse_tokens
+from standwatch.people.access import (
+    EVERYONE,
+    Caller,
+    Grant,
+    account_hash,
+    fingerprint,
+    parse_tokens,
+    proposers_namesake,
+)
 from standwatch.people.access_file import AccessFile
-from standwatch.spec.faults import Faults
+from standwatch.spec.faults import Faults, SpecError, StartupError
 
 
 class Directory:
@@ -25,6 +33,13 @@ class Directory:
         """Callers by the fingerprint of their token."""
         self.is_open = not (path or self.tokens)
         """Nobody is asked who they are, so only loopback is served."""
+        if twin := proposers_namesake([*listed.values(), *map(self.person, self.file.people)]):
+            told = (
+                f'"{twin.name}" is a proposer\'s name, and also has the role {twin.role}. Give each their own'
+            )
+            if path is None:
+                raise StartupError(f"STANDWATCH_TOKENS: {told}")
+            raise SpecError([self.places.at(("people", twin.name), told, at_key=True)])
 
     @property
     def approvers_of_all(self) -> list[str]:
@@ -42,7 +57,9 @@ class Directory:
         """`groups` are those that the provider gave. The file may add to them."""
         listed = self.file.people.get(name)
         own = frozenset([*groups, *(listed.groups if listed else ())])
-        grants = (each for each in self.file.grants if {name, EVERYONE, *own}.intersection(each.to))
+        grants = [each for each in self.file.grants if {name, EVERYONE, *own}.intersection(each.to)]
+        # A proposer is nothing else, whatever its groups or everyone may do.
+        grants = [each for each in grants if each.role == "proposer"] or grants
         accounts = [("oidc", signed_in_as or name)]
         accounts += [*listed.all_accounts.items(), ("token", listed.token or "")] if listed else []
         hashes = frozenset(account_hash(kind, each) for kind, each in accounts if each)

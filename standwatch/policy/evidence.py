@@ -43,7 +43,8 @@ def series_has_gone(
 
 def goes_by_signals(spec: Spec, proposal: Proposal) -> bool:
     """True if the end of its problem would be pushed to us."""
-    seen, pushed = proposal.observation, not proposal.by_model and proposal.source not in spec.polled
+    seen = proposal.observation
+    pushed = proposal.alert is not None if proposal.by_model else proposal.source not in spec.polled
     return pushed and not seen.no_data and problems.subject(seen) is not None
 
 
@@ -93,16 +94,16 @@ def judge_alert(problem_status: str) -> Finding:
 
 
 def judge_listed(
-    rule: Rule, proposal: Proposal, index: ReadingIndex, members: Collection[str]
+    rule: Rule | None, proposal: Proposal, index: ReadingIndex, members: Collection[str]
 ) -> Finding | None:
     """By Alertmanager's own list, which has silenced and inhibited alerts too. `members` are identities.
 
     None if the list has no alert of this problem. Then `judge_unlisted` tells.
     """
     known = {*index.with_identity(members), *index.with_labels(proposal.observation.own_labels)}
-    for place in sorted(known.union(index.by_key(rule, {}).get(proposal.key, ()))):
+    for place in sorted(known.union(index.by_key(rule, {}).get(proposal.key, ()) if rule else ())):
         each = index.reading.observations[place]
-        if place in known or _matches(rule, each, {}, proposal.created):
+        if place in known or (rule and _matches(rule, each, {}, proposal.created)):
             muted = ", though it is silenced or inhibited" if each.data["state"] == "suppressed" else ""
             return Finding("bad", f"the alert still fires{muted}")
     return None

@@ -71,12 +71,12 @@ def _open_action(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -
 
 
 def _cooldown(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> str | None:
-    owner = spec.rules.get(candidate.rule) or spec.document.decide.llm
-    if owner is None or not owner.cooldown or candidate.retry:
+    cooldown = spec.cooldown_of(candidate.rule)
+    if not cooldown or candidate.retry:
         return None
     if (start := ledger.cooldown_start(candidate)) is None:
         return None
-    left = start + owner.cooldown - now
+    left = start + cooldown - now
     if left <= 0:
         return None
     return f"cooldown: the last action for this problem was {_span(now - start)} ago; {_span(left)} to go"

@@ -216,9 +216,9 @@ def model_is_asked(spec: Spec, readings: Sequence[Reading], sources: Sources, no
     return any(is_true(llm.when, each, sources, now) for each in firing or [Observation()])
 
 
-def sources_needed(spec: Spec, delivered: Iterable[str]) -> list[str]:
-    """The polled sources that a run of signals must read, because an expression looks at them."""
-    named = set().union(*(spec.sources_read_for.get(source, ()) for source in delivered))
+def sources_needed(spec: Spec, delivered: Iterable[str], wished: Iterable[str] = ()) -> list[str]:
+    """The polled sources that a run of signals, or of wished actions, must read: an expression looks at them."""
+    named = spec.sources_used(wished).union(*(spec.sources_read_for.get(source, ()) for source in delivered))
     if llm := spec.document.decide.llm:
         named |= compiled(llm.when or "true").sources | spec.sources_used(llm.may_propose)
     return [name for name in spec.polled if name in named or "*" in named]

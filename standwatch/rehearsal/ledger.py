@@ -79,14 +79,9 @@ class MemoryLedger:
         spec = self._spec
         oldest = min((guards.budget_start(budget, now) for budget in spec.safety.budgets), default=now)
         for key, entries in list(self._cooling.items()):
-            owner = spec.rules.get(key[0]) or spec.document.decide.llm
+            cooldown = spec.cooldown_of(key[0])
             for entry in list(entries.values()):
-                _file(
-                    self._cooling,
-                    key,
-                    entry,
-                    owner is not None and (entry[1].cooled_at or 0) + owner.cooldown > now,
-                )
+                _file(self._cooling, key, entry, (entry[1].cooled_at or 0) + cooldown > now)
         for key, entries in list(self._spending.items()):
             for entry in list(entries.values()):
                 _file(self._spending, key, entry, (entry[1].spent_at or 0) >= oldest)

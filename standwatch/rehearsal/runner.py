@@ -211,7 +211,9 @@ class ScriptRunner:
         seen = [each for reading in readings for each in reading.observations]
         try:
             only = seen[0] if len(seen) == 1 else None
-            return [admit(self.spec, ModelProposal(each.action, each.params), only) for each in told.propose]
+            outside = dict.fromkeys(set(self.spec.offered) - self.spec.proposable, "proposer")
+            wishes = (ModelProposal(e.action, e.params, proposer=outside.get(e.action)) for e in told.propose)
+            return [admit(self.spec, each, only) for each in wishes]
         except ValueError as refusal:
             raise Failure(("propose",), str(refusal)) from None
 

@@ -75,6 +75,7 @@ class LiveAccess:
     async def warn(self, engine: Engine) -> list[str]:
         found = access_review.warnings(self.directory, await engine.store.read(specs.agents))
         found += access_review.unmet_terms(self.directory, engine.agents.values())
+        found += access_review.lack_of_proposers(self.directory, engine.agents.values())
         for warning in found:
             log.warning(warning)
         return found

@@ -17,6 +17,7 @@ from standwatch.spec.expressions import APPROVAL_VARIABLES, KEY_VARIABLES, VERIF
 from standwatch.spec.formats import FormatBlock
 from standwatch.spec.incidents import EnrichBlock, Incidents
 from standwatch.spec.llm import Llm
+from standwatch.spec.mcp import Mcp
 from standwatch.spec.runbooks import RunbookBlock
 from standwatch.spec.safety import Safety
 from standwatch.spec.use import Use
@@ -198,5 +199,7 @@ class Document(Config):
     act: Act = Act()
     safety: Safety = Safety()
     chat: Chat = Chat()
+    mcp: Mcp | None = None
+    """What outside agents are offered at /mcp. Without it, they see nothing of this agent."""
     agents: dict[Name, BackgroundBlock] = Field(default_factory=dict)
     """Background agents."""

@@ -44,6 +44,7 @@ RUNBOOK_STEPS = 200  # in one proposal, with every `each` at its `max`
 RUNBOOK_ITEMS = 100  # the highest `max` of an `each`
 ITEMS_BYTES = 512 * 1024  # the items of one `each`, as JSON
 RUNBOOK_DEPTH = 5  # runbooks that call each other
+PROPOSAL_CHARS = 32_000  # the arguments of one call over MCP, as JSON
 CHAT_CHARS = 32_000  # one chat message
 CHAT_QUEUE = 20  # messages of one chat that wait for their reply
 RUN_BYTES = 4 * 1024 * 1024  # queued signals share a run until they are this large, with their bodies

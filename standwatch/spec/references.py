@@ -71,6 +71,7 @@ def check(data: Any, streams: Collection[str], faults: Faults) -> None:
         for spot in (*_done_at(data, (*place, "steps")), *_done_at(data, (*place, "on_failure"))):
             refer(spot, "action", doable)
     refer(("decide", "llm", "may_propose"), "action", doable)
+    refer(("mcp", "may_propose"), "action", doable)
     for place, agent in blocks(data, ("agents",)):
         if agent.get("type") == "synthesis" and not (agent.get("llm") or at(data, ("decide", "llm"))):
             faults.add(

@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from standwatch.model import SIGNAL, ActionState
-from standwatch.spec import limits
+from standwatch.spec import limits, mcp
 from standwatch.spec.annotations import Place
 from standwatch.spec.expressions import Expression, compiled
 from standwatch.spec.faults import Faults, suggest
@@ -60,6 +60,16 @@ def check(spec: Spec, faults: Faults) -> None:
     for name in spec.proposable:
         for fault in _needs_a_caller(spec, name):
             faults.add(("decide", "llm", "may_propose"), fault)
+    for name in spec.offered:
+        for fault in (*_needs_a_caller(spec, name), *_clashes_over_mcp(spec, name)):
+            faults.add(("mcp", "may_propose"), fault)
+
+
+def _clashes_over_mcp(spec: Spec, name: str) -> Iterator[str]:
+    if name in mcp.OWN_TOOLS:
+        yield f'"{name}" is one of the tools that every proposer has. Rename the action'
+    for key in spec.params_schema(name)["properties"].keys() & mcp.OWN_ARGUMENTS:
+        yield f'"{name}" has params.{key}, and every tool over MCP has an argument of that name. Rename it'
 
 
 def _deepest_call(

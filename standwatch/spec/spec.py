@@ -185,6 +185,27 @@ class Spec:
         llm = self.document.decide.llm
         return frozenset((*llm.may_propose, TOOL_CALL) if llm else ())
 
+    @functools.cached_property
+    def offered(self) -> tuple[str, ...]:
+        """The actions and runbooks that an outside agent may propose."""
+        return tuple(dict.fromkeys(self.document.mcp.may_propose)) if self.document.mcp else ()
+
+    def description_of(self, name: str) -> str:
+        """Of an action or a runbook, for a model that may propose it."""
+        if action := self.actions.get(name):
+            return action.block.description or (action.plugin.__doc__ or "").strip().partition("\n")[0]
+        steps = ", ".join(each.name for each in self.actions_in(name) if each.name != WAIT)
+        return self.runbooks[name].description or f"A runbook with the steps: {steps}"
+
+    def cooldown_of(self, rule: str) -> float:
+        """The model and outside agents share `llm:ACTION`. Where both may propose it, the longer pause holds."""
+        if rule in self.rules:
+            return self.rules[rule].cooldown
+        action, llm, mcp = rule.removeprefix("llm:"), self.document.decide.llm, self.document.mcp
+        if mcp and action in self.offered:
+            return max(mcp.cooldown, llm.cooldown if llm and action in self.proposable else 0)
+        return llm.cooldown if llm else 0
+
     def enrichers_of(self, source: str) -> list[EnricherSpec]:
         return [
             each

@@ -17,6 +17,7 @@ _REPEATED = ("run_id", "agent", "rule", "key", "simulated", "created")  # in eac
 _FIXED = (
     "source",
     "sender",
+    "proposer",
     "reading",
     "edition",
     "approvers",

@@ -70,6 +70,12 @@ def by_idempotency_key(tx: Tx, agent: str, key: str) -> Run | None:
     return tx.first(Run, RUNS.select().where(RUNS.c.agent == agent, RUNS.c.idempotency_key == key))
 
 
+def release_idempotency_key(tx: Tx, agent: str, key: str) -> None:
+    """So that a new run can have it."""
+    own = RUNS.update().where(RUNS.c.agent == agent, RUNS.c.idempotency_key == key)
+    tx.execute(own.values(idempotency_key=None))
+
+
 def cycle_under_way(tx: Tx, agent: str, acting_for: float) -> bool:
     """One that decided more than `acting_for` seconds ago does not count."""
     cycles = sa.select(RUNS.c.stages).where(

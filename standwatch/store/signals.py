@@ -74,9 +74,9 @@ def clear_mark(tx: Tx, agent: str, observation: Observation, *, acted_on: bool =
 
 
 def status_of(tx: Tx, proposal: Proposal) -> str:
-    """The status of its problem. A rule with `status: resolved` goes by its own alert alone."""
-    if proposal.observation.status == "firing":
+    """The status of its problem. A model's proposal and a rule with `status: resolved` go by their own alert."""
+    if proposal.observation.status == "firing" and not proposal.by_model:
         return proposal.problem_status
     key = alert_id(proposal.agent, proposal.observation)
-    own = Alerts(tx, [key]).known.get(key, Alert("resolved"))
+    own = Alerts(tx, [key]).known.get(key, Alert("no_data" if proposal.by_model else "resolved"))
     return {"firing": "open", "resolved": "closed"}.get(own.status, own.status)

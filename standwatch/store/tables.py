@@ -59,7 +59,7 @@ class Run(Row):
     version: str = text()
     """Of the spec that it began with."""
     trigger: str = text()
-    """`manual`, `signal`, `schedule`, `prefect`, `chat`, `retry` or `incident`."""
+    """`manual`, `signal`, `schedule`, `prefect`, `chat`, `mcp`, `retry` or `incident`."""
     by: str = text("standwatch")
     idempotency_key: str | None = text()
     signals: int = 0
@@ -201,6 +201,7 @@ class Proposals(Row, table=True):
     retry_of: str | None = text()
     retried_in: str | None = text()
     sender: str | None = text()
+    proposer: str | None = text()
     edition: str = text("")
     approvers: int = 1
     terms: dict[str, Any] | None = json()

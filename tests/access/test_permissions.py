@@ -12,6 +12,7 @@ from tests.harness.specs import alert
 
 pytestmark = pytest.mark.parametrize(*SQLITE, indirect=True)
 TOKENS = "sender:sender:sender-token-1,viewer:viewer:viewer-token-1,approver:approver:approver-token-1"
+TOKENS += ",proposer:proposer:proposer-token-1"
 OPEN = ("/health", "/api/health", "/console", "/docs/static/", "/favicon.ico")
 SIGNING_IN = [("GET", f"/auth/{each}") for each in ("sign-in", "callback", "session")]
 
@@ -20,9 +21,11 @@ def admitted(method, path):
     """Written apart from the routes' own declarations, so that a wrong one fails too."""
     senders, viewers, approvers = {"sender", "hook"}, {"viewer", "watcher"}, {"approver", "admin", "payer"}
     if path in ("/", "/docs") or path.startswith(OPEN) or (method, path) in SIGNING_IN:
-        return {None, "wrong", "nobody", *senders, *viewers, *approvers}
+        return {None, "wrong", "nobody", "proposer", *senders, *viewers, *approvers}
     if path == "/auth/session":
-        return {"nobody", *senders, *viewers, *approvers}
+        return {"nobody", "proposer", *senders, *viewers, *approvers}
+    if path == "/mcp":
+        return {"proposer"}
     if path == "/agent/me":
         return {"nobody", *viewers, *approvers}
     if path in ("/agent/reload", "/auth/sessions"):

@@ -28,7 +28,7 @@ async def caller(request: Request) -> dict[str, Any]:
     `authenticated` is false where no token is configured.
     """
     found = caller_of(request)
-    if found.role == "sender":
+    if found.role in ("sender", "proposer"):
         raise HTTPException(403, lacking(found))
     return asdict(found) | {"role": found.role, "groups": sorted(found.groups)}
 

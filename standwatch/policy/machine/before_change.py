@@ -120,10 +120,9 @@ def note_sending(t: Transition, event: Sending) -> None:
 
 
 def _audit_proposed(t: Transition, steps: Iterable[Step]) -> None:
+    actor = t.proposal.proposer or ("model" if t.proposal.by_model else f"rule:{t.proposal.rule}")
     for step in steps:
-        t.audit(
-            "proposed", "model" if t.proposal.by_model else f"rule:{t.proposal.rule}", step, t.proposal.why
-        )
+        t.audit("proposed", actor, step, t.proposal.why)
 
 
 def _end_unrunnable(t: Transition, steps: Iterable[Step], *, only_skip: bool = False) -> None:

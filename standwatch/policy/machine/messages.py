@@ -26,8 +26,15 @@ _TITLES = {
 def tell_people(t: Transition) -> None:
     if not t.proposal.simulated:
         endings = (_ending(t.proposal, step) for step in _newly_ended(t))
-        found = (_approval(t), *_successes(t), *endings, _left_in_place(t), _recurrence(t))
-        t.effects.messages[:0] = filter(None, found)
+        news = filter(None, (*_successes(t), *endings, _left_in_place(t), _recurrence(t)))
+        t.effects.messages[:0] = filter(None, (_approval(t), *(_signed(t.proposal, each) for each in news)))
+
+
+def _signed(proposal: Proposal, message: Message) -> Message:
+    """Names an outside agent. A message about approval has `why`, which begins with that name."""
+    if proposal.proposer is None:
+        return message
+    return message._replace(body=f"{message.body}\nProposed over MCP by {proposal.proposer}.")
 
 
 def _label(proposal: Proposal, step: Step) -> str:

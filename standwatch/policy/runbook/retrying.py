@@ -33,7 +33,8 @@ def still_fits(proposal: Proposal, then: Spec, now: Spec) -> bool:
     """Whether the spec has the same steps as it had. Their keys may have been edited, as to mend the failure."""
     if not (proposal.by_model or proposal.rule in now.rules):
         return False
-    if not set(proposal.actions) <= (now.proposable if proposal.by_model else {*now.actions, *now.runbooks}):
+    listed = set(now.offered) if proposal.proposer else now.proposable
+    if not set(proposal.actions) <= (listed if proposal.by_model else {*now.actions, *now.runbooks}):
         return False
     packages = {step.action for step in proposal.steps if step.workflow_step is not None}
 
@@ -89,6 +90,8 @@ def again(spec: Spec, failed: Proposal, start: Step, run_id: str, now: float) ->
         failed.sender,
         failed.reading,
     )
+    if failed.proposer:
+        asked = asked.replace(proposer=failed.proposer, incident=failed.incident, alert=failed.alert)
     return replace(
         drafting.outline(spec, asked, now, run_id),
         id=str(uuid.uuid4()) if failed.runbook else ids[start.id],
