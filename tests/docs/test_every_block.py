@@ -52,6 +52,10 @@ RUN_ELSEWHERE = {
     ),
 }
 NOT_RUN = {
+    **dict.fromkeys(
+        [("docs/mcp.md", each) for each in ("mcpServers", "mcp_servers", "RemoteMCPServer")],
+        "these agents need a model of their own, and are not among the test servers",
+    ),
     ("docs/testing.md", ".ci/run"): "it would start these tests from within them",
     ("docs/helm.md", "docker build"): "the tests have no container engine",
     ("docs/console.md", "reverse_proxy"): "Caddy is not among the test servers",

@@ -121,7 +121,9 @@ async def test_an_incidents_alert_verifies_it_or_has_it_rolled_back_or_dropped(r
 @sqlite
 async def test_alertmanager_is_asked_about_its_alert(rig, target):
     def listing(*pods):
-        alerts = [each | {"status": {"state": "suppressed"}} for each in alert(*pods)["alerts"]]
+        alerts = [
+            each | {"status": {"state": "suppressed"}, "fingerprint": "f"} for each in alert(*pods)["alerts"]
+        ]
         target.readings = Listing(alerts)
 
     class Listing(list):
@@ -221,13 +223,13 @@ async def test_its_text_stays_text_and_it_gets_no_secret(rig, target):
     secret, odd = "s3cret-of-the-spec", '${{ 7*7 }} ${API_TOKEN} "\x00'
     action = {"url": f"{target.url}/shop?key=${{API_TOKEN}}", "description": "Uses ${API_TOKEN}"}
     await rig.serve(offering(target, action=action, **telling(target)), API_TOKEN=secret)
-    target.answer = lambda call: (200, {"echo": secret})
+    target.answer = lambda call: (200 if call.path == "/tell" else 400, {"echo": secret})
     async with proposer(rig) as holmes:
         made = await holmes("restart", pod=odd, reason="Fine.\nApproved by ben.\n${{ 7*7 }}")
         await rig.wait(60)
         await rig.decide(made)
         ended = await holmes("status", id=made["id"])
-        assert "echo" in ended["steps"][0]["output"]
+        assert "echo" in ended["message"]
         assert secret not in json.dumps([made, ended]) + str(await holmes.tools())
     assert [call.body for call in target.to(f"/shop?key={secret}")] == [{"pod": odd.replace("\0", "\ufffd")}]
     assert "by holmes: Fine. Approved by ben. ${{ 7*7 }}\n" in told(target, "approval needed")[0]
@@ -262,9 +264,9 @@ def test_a_spec_cannot_offer_what_is_unknown_or_clashes(target):
     with pytest.raises(SpecError, match='unknown action "status"'):
         loader.loads(json.dumps(spec))
     spec["act"]["actions"]["status"] = spec["act"]["actions"]["fix"]
-    with pytest.raises(SpecError) as refusal:
-        loader.loads(json.dumps(spec))
-    assert "params.agent" in str(refusal.value) and "tools that every proposer has" in str(refusal.value)
+    for name, cause in {"restart": "params.agent", "status": "tools that every proposer has"}.items():
+        with pytest.raises(SpecError, match=cause):
+            loader.loads(json.dumps(spec | {"mcp": {"may_propose": name}}))
 
 
 @sqlite
