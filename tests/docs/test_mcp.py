@@ -16,6 +16,6 @@ def test_an_outside_agent_proposes_a_restart_and_a_person_approves(terminal, tar
     terminal.served.wait(made["id"], "awaiting_approval")
     assert not target.calls
     terminal.fill["RUN"] = made["id"]
-    assert "proposed over MCP by holmes: Its memory has doubled." in terminal.run(approve)
+    assert "proposed over MCP by holmes: It leaks." in terminal.run(approve)
     assert terminal.served.wait(made["id"])["status"] == "completed"
     assert [call.path for call in target.calls] == ["/restart"]
