@@ -1,8 +1,6 @@
 """Who may use /mcp, what they see there, and that they can do nothing else."""
 
 import asyncio
-import subprocess
-import sys
 
 import pytest
 
@@ -156,8 +154,3 @@ async def test_an_internal_error_tells_nothing(rig, target, monkeypatch):
     async with proposer(rig) as holmes:
         failed = await holmes("status")
     assert failed["code"] == "internal_error" and "inner" not in failed["message"]
-
-
-def test_the_sdk_is_not_loaded_before_its_first_use():
-    code = "import sys, standwatch.api.routes.mcp; sys.exit(bool({'mcp', 'mcp_types'} & set(sys.modules)))"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -50,8 +50,8 @@ def test_an_http_action_does_not_load_what_inflates_replies():
     assert "httpx2" not in modules
 
 
-def test_the_server_loads_no_client_for_a_store_that_is_not_configured():
-    code = "import sys, standwatch.api.server, standwatch.api.app; print(*sys.modules)"
+def test_the_server_loads_no_library_for_what_is_not_used():
+    code = "import sys, standwatch.api.server, standwatch.api.app, standwatch.api.routes.mcp; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "standwatch.engine.announcements" in loaded.split()
-    assert not {"redis", "psycopg"} & set(loaded.split())
+    assert not {"redis", "psycopg", "mcp", "mcp_types"} & set(loaded.split())
