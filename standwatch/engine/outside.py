@@ -49,7 +49,8 @@ class Request:
     @property
     def content(self) -> dict[str, Json]:
         """What makes two calls the same. Not the reason, which a model words anew when it tries again."""
-        given = {"action": self.action, "params": dict(self.params), "incident": self.incident}
+        params = {key: value for key, value in self.params.items() if key != "reason"}
+        given = {"action": self.action, "params": params, "incident": self.incident}
         return secrets.mask(given | {"alert": self.alert})
 
     @property

@@ -5,7 +5,7 @@ import ipaddress
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Literal, cast
+from typing import Literal
 from urllib.parse import urlsplit
 
 from standwatch.spec import secrets
@@ -93,7 +93,7 @@ def parse_tokens(text: str) -> dict[str, Caller]:
             raise StartupError(f'STANDWATCH_TOKENS: the name "{name}" is reserved. Give the proposer another')
         secrets.register(secret)
         callers[fingerprint(secret)] = Caller(
-            name, (Grant(cast(Role, role)),), accounts=frozenset([account_hash("token", secret)])
+            name, (Grant(role),), accounts=frozenset([account_hash("token", secret)])
         )
     return callers
 

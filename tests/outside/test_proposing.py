@@ -188,6 +188,7 @@ async def test_retries_make_one_change_and_the_rate_holds_over_processes_and_res
     spec = offering(
         target, mode="auto", mcp={"cooldown": 0, "rate": {"max": 3, "per": "1h"}}, **telling(target)
     )
+    spec["act"]["actions"]["restart"]["params"]["reason"] = {"default": ""}  # as an order has
     await rig.serve(spec)
     other = await Rig(rig.url, tmp_path).serve(spec)
     try:
