@@ -34,6 +34,7 @@ ADDED = (
     "code",
     "proposal_id",
     "incident_id",
+    "proposer",
     "sender",
     "left_in_place",
     "continued_in",
