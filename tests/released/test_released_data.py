@@ -35,6 +35,7 @@ ADDED = (
     "proposal_id",
     "incident_id",
     "proposer",
+    "kept_by",
     "sender",
     "left_in_place",
     "continued_in",
