@@ -16,6 +16,7 @@ ALL = [
     "memory_search",
     "chat",
     "replay",
+    "console",
 ]
 
 if unknown := set(sys.argv[1:]) - {*ALL, "soak"}:

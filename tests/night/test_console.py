@@ -246,6 +246,8 @@ def test_a_proposal_leaves_the_queue_with_its_problem_and_returns_with_it(consol
     expect(count).to_have_text("1")
 
     console.get_by_role("link", name="View run").click()
+    expect(console.get_by_role("heading", level=1)).to_contain_text("Run")
+    expect(button(card, "Approve")).to_be_visible()
     served.signal(alert("pod-a", status="resolved"))
     expect(card.get_by_text("The problem has gone.")).to_be_visible()
     expect(button(card, "Approve")).to_have_count(0)
