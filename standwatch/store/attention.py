@@ -18,7 +18,7 @@ _CONDITIONS: dict[Kind, sa.ColumnElement[bool]] = {
     "unknown": ACTIONS.c.state.in_(actions.shown_as(S.UNKNOWN)),
     # Spelled as in the index, or SQLite would not use that.
     "left_in_place": sa.and_(sa.text("left_in_place"), ACTIONS.c.kept_by.is_(None)),
-    "question": proposals.NEEDS_A_PERSON & (ACTIONS.c.state + "" == S.AWAITING_APPROVAL.value),
+    "question": proposals.NEEDS_A_PERSON & (ACTIONS.c.state == S.AWAITING_APPROVAL.value),
 }
 _URGENCY = sa.func.min(_A.rank % 10)  # see `Alert.rank`
 

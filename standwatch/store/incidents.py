@@ -169,9 +169,8 @@ def page(
     if among is not None:
         query = query.where(INCIDENTS.c.agent.in_(among))
     for word in (q or "").casefold().split():
-        query = query.where(
-            sa.exists().where(_A.incident == INCIDENTS.c.id, _A.words.contains(word, autoescape=True))
-        )
+        having = sa.select(_A.incident).where(_A.words.contains(word, autoescape=True))
+        query = query.where((INCIDENTS.c.id + "").in_(having))  # one scan, not a lookup for each incident
     if before is not None:
         query = query.where(INCIDENTS.c.seq < before)
     rows = tx.execute(query.order_by(INCIDENTS.c.seq.desc()).limit(limit)).mappings()

@@ -58,6 +58,8 @@ export interface Action {
   source: string | null;
   /** Who sent the signal behind it. */
   sender: string | null;
+  /** The outside agent that proposed it. */
+  proposer: string | null;
   params: Record<string, unknown>;
   before: unknown;
   after: unknown;

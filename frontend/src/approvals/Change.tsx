@@ -67,7 +67,13 @@ export function Why({ action }: { action: Action }) {
     );
   }
   return (
-    <Section title="Why, in the model’s words">
+    <Section
+      title={
+        action.proposer
+          ? `Why, in the words of ${action.proposer}, an outside agent`
+          : "Why, in the model’s words"
+      }
+    >
       <Suspense fallback={<p className="prose">{action.why}</p>}>
         <Markdown text={action.why || "It gave no reason."} />
       </Suspense>
