@@ -47,7 +47,7 @@ $(BIN)/uv:
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing Standwatch, its extras and its test tools into .venv …"
-	@$(INSTALL) --compile-bytecode -e '.[dev,memory,markets]'
+	@$(INSTALL) --compile-bytecode -e '.[dev,bedrock,google,memory,markets]'
 	@touch $@ .venv/.core
 
 frontend/node_modules/.package-lock.json: frontend/package-lock.json

@@ -4,9 +4,12 @@ AutoGen's own token limit is checked only between turns, and misses a team's sel
 """
 
 import asyncio
+import functools
 import json
+import pkgutil
+import threading
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import structlog
 from autogen_core import CancellationToken
@@ -25,37 +28,54 @@ from standwatch.fields import format_duration
 from standwatch.llm import history
 from standwatch.llm.budget import Budget, BudgetExhausted, Grant
 from standwatch.llm.providers.model_info import MODEL_INFO
-from standwatch.llm.providers.provider import OnText, Provider, Request, TooLong, parse_arguments
+from standwatch.llm.providers.provider import OnText, Request, TooLong, parse_arguments
 from standwatch.llm.text import clean
 from standwatch.plugin import Clients, Permanent, PluginError, Transient, describe
 from standwatch.policy import retry
 from standwatch.spec.llm import Llm
 
+if TYPE_CHECKING:
+    from standwatch.llm.providers.direct import Provider
+
 log = structlog.get_logger(__name__)
 
+_PROVIDERS = {
+    "anthropic": "anthropic:AnthropicMessages",
+    "azure": "openai:AzureResponses",
+    "bedrock": "bedrock:BedrockConverse",
+    "google": "google:Gemini",
+    "ollama": "compatible:OllamaChat",
+    "openai": "openai:OpenAIResponses",
+    "openai-compatible": "compatible:CompatibleChat",
+    "openrouter": "compatible:OpenRouterChat",
+}
 _WRAP_UP = "The budget allows no more tool calls. Say now what you found, and what you did not get to."
 _BYTES_PER_TOKEN = 3  # prose has about 4, JSON fewer
 _SHORTEST_CUT = 400  # characters
 _SMALL_REPLY = 1024  # tokens
+_importing = threading.Lock()
 
 
-def provider_class(llm: Llm) -> type[Provider]:
-    """Imports the SDK that the spec needs, and no other. The first call takes a second or so."""
-    if llm.provider == "anthropic":
-        from standwatch.llm.providers.anthropic import AnthropicMessages
+def provider_class(llm: Llm) -> type["Provider"]:
+    """Imports the SDK that the spec needs, and no other. The first call takes a second or two."""
+    return _import_provider(_PROVIDERS[llm.provider])
 
-        return AnthropicMessages
-    if llm.provider == "openai":
-        from standwatch.llm.providers.openai import OpenAIResponses
 
-        return OpenAIResponses
-    from standwatch.llm.providers.compatible import CompatibleChat
-
-    return CompatibleChat
+@functools.cache
+def _import_provider(name: str) -> type["Provider"]:
+    with _importing:  # two threads that import pydantic-ai at once can each see half of it
+        found: type[Provider] = pkgutil.resolve_name(f"standwatch.llm.providers.{name}")
+    return found
 
 
 class ModelClient(ChatCompletionClient):
-    """Raises BudgetExhausted, or Permanent with one line for a person. It never forces a tool."""
+    """Raises BudgetExhausted, or Permanent with one line for a person. It never forces a tool.
+
+    A result's `finish_reason` is "length" if a token limit cut it off, "content_filter" if it was filtered or
+    refused, and "unknown" if the provider gave no known reason. The first two never hold calls. Reasoning is in
+    `thought`, never in the content or the streamed text. If a reply calls tools and was not streamed, `thought` ends
+    with its text.
+    """
 
     def __init__(self, llm: Llm, budget: Budget, clients: Clients) -> None:
         self.budget = budget
@@ -199,10 +219,12 @@ class ModelClient(ChatCompletionClient):
         if usage.prompt_tokens:
             self._counted = (_size(request.messages, request.tools), usage.prompt_tokens)
         else:  # estimated, so that a server that reports no usage still spends the budget
-            usage = result.usage = RequestUsage(estimate, len(str(result.content)) // _BYTES_PER_TOKEN + 1)
+            written = len(str(result.content)) + len(result.thought or "")
+            usage = result.usage = RequestUsage(estimate, written // _BYTES_PER_TOKEN + 1)
         await self.budget.settle(grant, usage.prompt_tokens, usage.completion_tokens or 0)
         if result.finish_reason == "length" and grant.max_output < self._max_output:
             self.budget.exhausted = grant.last or "max_tokens"
+        result.thought = result.thought and clean(result.thought)
         if isinstance(result.content, str):
             result.content = clean(result.content)
         else:

@@ -1,6 +1,5 @@
 """Prepares a conversation for a provider: masked, well-formed, and cut to what the model has room for."""
 
-import json
 import sys
 from collections.abc import Sequence
 
@@ -13,9 +12,8 @@ from autogen_core.models import (
     SystemMessage,
 )
 
-from standwatch.llm.providers.provider import parse_arguments
+from standwatch.llm.providers.provider import well_formed
 from standwatch.llm.text import clean, cut
-from standwatch.spec import secrets
 
 UNCUT = sys.maxsize
 
@@ -29,7 +27,7 @@ def prepare(messages: Sequence[LLMMessage], longest: int = UNCUT) -> list[LLMMes
         elif isinstance(message, FunctionExecutionResultMessage):
             continue  # added with its calls; without them, providers refuse it
         elif isinstance(message, AssistantMessage) and isinstance(message.content, list):
-            calls = [_well_formed(call) for call in message.content]
+            calls = [well_formed(call) for call in message.content]
             thought = clean(message.thought) if message.thought else None
             prepared.append(AssistantMessage(content=calls, thought=thought, source=message.source))
             prepared.append(_results(calls, following, longest))
@@ -47,12 +45,6 @@ def longest_part(messages: Sequence[LLMMessage]) -> int:
         elif not isinstance(message, SystemMessage) and isinstance(message.content, str):
             lengths.append(len(message.content))
     return max(lengths)
-
-
-def _well_formed(call: FunctionCall) -> FunctionCall:
-    """Servers refuse a history that holds broken JSON, even their own."""
-    arguments = json.dumps(secrets.mask(parse_arguments(call.arguments) or {}))
-    return FunctionCall(id=call.id, name=call.name, arguments=arguments)
 
 
 def _results(calls: list[FunctionCall], following: LLMMessage | None, longest: int) -> LLMMessage:

@@ -181,8 +181,8 @@ class Service:
         from standwatch.flows import idle_cycles  # Prefect reads its settings as it is imported
         from standwatch.flows.executor import Executor
 
-        for llm in filter(None, (spec.document.decide.llm for spec in self._specs)):
-            _import_model(llm)
+        if models := [llm for spec in self._specs if (llm := spec.document.decide.llm)]:
+            _import_autogen()
         logs.configure(self.settings, "error" if self._one_run else None)
         # The store's threads give up the interpreter at each statement, and wait this long to get it back.
         sys.setswitchinterval(0.001)
@@ -231,6 +231,8 @@ class Service:
         cleanup.callback(self._background.stop, lambda: engine.clients.close())
         for spec in () if self._one_run else self._specs:
             self._start_standing_work(spec)
+        for llm in models:
+            _import_provider(llm)
 
     async def _report_empty_state(self) -> None:
         told = (
@@ -278,13 +280,17 @@ class Service:
         self._standing[spec.name] = jobs
 
 
-def _import_model(llm: Llm) -> None:
-    """It takes seconds, which would otherwise stall the first run or chat."""
+def _import_autogen() -> None:
+    """It takes a second, which would otherwise stall the first run or chat."""
     import standwatch.llm.advisor
     import standwatch.memory.serving  # noqa: F401
-    from standwatch.llm.client import provider_class
 
-    provider_class(llm)
+
+def _import_provider(llm: Llm) -> None:
+    """On a thread: it takes seconds, and only a request to the model has to wait for it."""
+    from standwatch.chat.turn import load_model
+
+    load_model(llm)
 
 
 def _serve_metrics(host: str, port: int, cleanup: contextlib.ExitStack) -> None:

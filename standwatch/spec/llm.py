@@ -1,11 +1,15 @@
 """The `decide.llm` block of the agentspec."""
 
+import importlib.util
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from standwatch.fields import Config, Duration, HttpUrl, Secret, SpecPath
+from standwatch.plugin import missing_extra
 from standwatch.spec.blocks import Cel, ToolBlock, Zone
+
+_EXTRAS = {"bedrock": "boto3", "google": "google.genai"}
 
 
 def _empty_is_unset(value: Any) -> Any:
@@ -61,12 +65,17 @@ class MemorySettings(Config):
 
 
 class Llm(Config):
-    provider: Literal["anthropic", "openai", "openai-compatible"]
+    provider: Literal[
+        "anthropic", "azure", "bedrock", "google", "ollama", "openai", "openai-compatible", "openrouter"
+    ]
     model: str = Field(min_length=1)
+    """For `azure`, the deployment's name."""
     api_key: Secret | None = None
-    """Default: ANTHROPIC_API_KEY or OPENAI_API_KEY. Neither is ever sent to a compatible server."""
+    """Default: the provider's own variable, such as ANTHROPIC_API_KEY. None is ever sent to a compatible server."""
     base_url: BaseUrl = None
-    """Required for `openai-compatible`, as in http://localhost:8080/v1."""
+    """Required for `openai-compatible`, as in http://localhost:8080/v1. For `azure`, the resource's endpoint."""
+    region: Annotated[str | None, BeforeValidator(_empty_is_unset)] = None
+    """For `bedrock`. Default: AWS_REGION, or the AWS profile's."""
     instructions: str = ""
     when: Cel | None = None
     """Ask the model only if this holds for some observation. Default: every run."""
@@ -93,7 +102,7 @@ class Llm(Config):
     max_result_chars: int = Field(default=8000, ge=200)
     """A longer tool result is cut. Observations get twice as much, and memories as much."""
     temperature: float | None = Field(default=None, ge=0, le=2)
-    """For `openai` and `openai-compatible`. Default: the server's."""
+    """For every provider but `anthropic`. Default: the server's."""
 
     @model_validator(mode="after")
     def _provider_has_what_it_needs(self) -> Self:
@@ -101,6 +110,12 @@ class Llm(Config):
             raise ValueError('the provider "openai-compatible" needs a base_url')
         if self.provider == "anthropic" and self.temperature is not None:
             raise ValueError('the provider "anthropic" takes no temperature')
+        if self.provider in _EXTRAS and not importlib.util.find_spec(_EXTRAS[self.provider]):
+            raise ValueError(
+                f'the provider "{self.provider}" is not installed: {missing_extra(self.provider)}'
+            )
+        if self.region and self.provider != "bedrock":
+            raise ValueError('only the provider "bedrock" takes a region')
         embeddings = self.memory.embeddings
         if embeddings.provider == "openai-compatible" != self.provider and not embeddings.base_url:
             raise ValueError('embeddings from "openai-compatible" need a base_url')

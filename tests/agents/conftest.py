@@ -8,8 +8,9 @@ from standwatch.llm.client import ModelClient
 from standwatch.llm.investigation import investigate
 from standwatch.llm.tools.toolset import open_tools
 from standwatch.llm.tools.workbench import GuardedWorkbench
-from standwatch.plugin import Clients, Context
+from standwatch.plugin import Clients, Context, MemoryState
 from standwatch.spec.llm import Llm
+from tests.providers.server import APIS
 
 
 @pytest.fixture
@@ -17,6 +18,16 @@ async def clients():
     clients = Clients()
     yield clients
     await clients.close()
+
+
+@pytest.fixture(params=APIS)
+def connect(request, model_server, clients):
+    def connect(**keys):
+        llm = Llm.model_validate(model_server.llm(request.param, **keys))
+        return ModelClient(llm, Budget(llm.budget, MemoryState()), clients)
+
+    connect.provider = request.param
+    return connect
 
 
 @pytest.fixture

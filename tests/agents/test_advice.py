@@ -204,6 +204,6 @@ def test_an_agent_without_a_model_loads_no_model_library(serve, target, tmp_path
     assert served.get("/agent/memory").status_code == 404
     lines = [line for line in served.log.splitlines() if line.startswith("import time:")]
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
-    libraries = {"autogen_agentchat", "autogen_core", "autogen_ext", "openai", "anthropic", "mcp"}
+    libraries = {"autogen_agentchat", "autogen_core", "pydantic_ai", "openai", "anthropic", "mcp"}
     assert "prefect" in loaded
     assert not loaded & (libraries | {"fastembed", "onnxruntime", "pgvector", "numpy"})

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import re
 import threading
 import time
 
@@ -10,47 +11,18 @@ import pytest
 from autogen_core import CancellationToken, FunctionCall
 from autogen_core.models import (
     AssistantMessage,
-    FunctionExecutionResult,
-    FunctionExecutionResultMessage,
-    SystemMessage,
     UserMessage,
 )
 
-from standwatch.llm.budget import Budget
-from standwatch.llm.client import ModelClient
-from standwatch.plugin import MemoryState, Permanent
+from standwatch.plugin import Permanent
 from standwatch.spec import secrets
-from standwatch.spec.llm import Llm
+from tests.agents.asking import HELLO, SCHEMA, TOOLS, answered, ask, both_ways, every_provider
 from tests.providers.script import Call, Failure, Reply
 from tests.providers.server import KEY, PROVIDERS
 from tests.servers.process import free_port, wait_until
 
-SCHEMA = {
-    "type": "object",
-    "properties": {"pod": {"$ref": "#/$defs/name"}},
-    "$defs": {"name": {"type": "string"}},
-}
-TOOLS = [{"name": "logs", "description": "A pod's log.", "parameters": SCHEMA}]
-HELLO = [SystemMessage(content="Be brief."), UserMessage(content="Hello", source="user")]
-both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 
-
-@pytest.fixture(params=PROVIDERS)
-def connect(request, model_server, clients):
-    def connect(**keys):
-        llm = Llm.model_validate(model_server.llm(request.param, **keys))
-        return ModelClient(llm, Budget(llm.budget, MemoryState()), clients)
-
-    connect.provider = request.param
-    return connect
-
-
-async def ask(client, messages=HELLO, streamed=False, **options):
-    if streamed:
-        return [chunk async for chunk in client.create_stream(messages, **options)][-1]
-    return await client.create(messages, **options)
-
-
+@every_provider
 async def test_text_streams_word_by_word_and_usage_is_counted(connect, model_server):
     model_server.script(Reply("one two three", usage=(31, 7)))
     client = connect()
@@ -60,9 +32,11 @@ async def test_text_streams_word_by_word_and_usage_is_counted(connect, model_ser
     assert (client.budget.api_calls, client.budget.input_tokens, client.budget.output_tokens) == (1, 31, 7)
     [asked] = model_server.requests
     assert (asked.system, asked.prompt) == ("Be brief.", "Hello")
+    assert asked.body.get("store") is (False if connect.provider in ("openai", "azure") else None)
 
 
 @both_ways
+@every_provider
 async def test_tool_calls_go_round_with_their_reasoning_unchanged(connect, model_server, streamed):
     calls = [Call("logs", {"pod": "web-1"}), Call("logs", {"pod": "wéb-2"})]
     model_server.script(Reply("Looking.", calls, thinking="Two pods."), "Both are fine.")
@@ -71,15 +45,22 @@ async def test_tool_calls_go_round_with_their_reasoning_unchanged(connect, model
     assert [(call.id, call.name, call.arguments) for call in first.content] == [
         (call.id, "logs", call.json) for call in calls
     ]
-    assert first.thought == "Looking."
-    results = [FunctionExecutionResult(content="ok", name="logs", call_id=call.id) for call in calls]
-    turn = AssistantMessage(content=first.content, thought=first.thought, source="agent")
-    history = [*HELLO, turn, FunctionExecutionResultMessage(content=results)]
+    assert first.thought == ("Two pods." if streamed else "Two pods.\n\nLooking.")
+    history = [*HELLO, *answered(first)]
     assert (await ask(client, history, streamed, tools=TOOLS)).content == "Both are fine."
     asked = model_server.requests[1]
     assert (asked.tools, asked.results, client.budget.tokens) == ({"logs": SCHEMA}, ["ok", "ok"], 240)
-    signed = {"anthropic": "signature", "openai": "encrypted_content", "openai-compatible": "Looking."}
-    assert signed[connect.provider] in str(asked.body)
+    assert asked.said[1] == ("assistant", "Looking.")
+    signed = {
+        "anthropic": "signature",
+        "azure": "encrypted_content",
+        "bedrock": "signature",
+        "google": "thoughtSignature",
+        "ollama": "'reasoning': 'Two pods.'",
+        "openai": "encrypted_content",
+        "openrouter": "signature",
+    }
+    assert signed.get(connect.provider, "reasoning_content") in str(asked.body)
 
 
 async def test_a_history_with_a_cancelled_or_broken_call_is_still_accepted(connect, model_server):
@@ -192,20 +173,13 @@ async def test_a_cancel_hangs_up_at_whichever_step_of_the_loop_it_comes(connect,
         gc.enable()
 
 
-@both_ways
-@pytest.mark.parametrize("connect", ["anthropic", "openai"], indirect=True)
-async def test_a_call_that_was_cut_off_is_not_made(connect, model_server, streamed):
-    model_server.script(Reply("I will", [Call("logs", {})], cut_off=True))
-    result = await ask(connect(), streamed=streamed, tools=TOOLS)
-    assert (result.content, result.finish_reason) == ("I will", "length")
-
-
 async def test_secrets_do_not_reach_the_prompt(connect, model_server):
     secrets.register("hunter2-0123456789")
     await ask(connect(), [UserMessage(content="it is hunter2-0123456789 \ud800", source="user")])
     assert model_server.requests[0].prompt == "it is ******** \ufffd"
 
 
+@pytest.mark.parametrize("connect", PROVIDERS, indirect=True)
 async def test_keys_come_from_the_environment_but_never_for_another_server(connect, monkeypatch):
     for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setenv(variable, KEY)
@@ -243,7 +217,7 @@ async def test_a_context_too_small_for_the_reply_gets_a_shorter_one_then_an_erro
     model_server.script(too_long, "Done.", too_long)
     client = connect()
     assert (await ask(client)).content == "Done."
-    assert 1024 in model_server.requests[1].body.values()
+    assert re.search(r"(?i)tokens': 1024\b", str(model_server.requests[1].body))
     with pytest.raises(Permanent, match="maximum context length"):
         await ask(client)
     assert len(model_server.requests) == 3

@@ -95,7 +95,7 @@ async def test_a_tool_that_fails_is_named_and_the_run_goes_on(
     outcome = await investigation("anthropic", tool_timeout="1s")
     assert (outcome.text, outcome.calls[0].status) == ("Done.", "error")
     [result] = model_server.requests[1].body["messages"][-1]["content"]
-    assert result["is_error"] and result["content"].startswith(said)
+    assert result["is_error"] and model_server.requests[1].results[0].startswith(said)
 
 
 async def test_tools_that_cannot_load_are_named_and_the_rest_work(investigation, model_server, write_tool):

@@ -18,6 +18,9 @@ from standwatch.spec.llm import Llm
 from tests.adapters.service import Plugins, Service
 from tests.limits import capped
 from tests.limits.replies import gzip_in_gzip, gzip_once
+from tests.providers.converse import Converse
+from tests.providers.fixtures import without_aws_account
+from tests.providers.server import APIS
 
 
 @pytest.fixture
@@ -99,14 +102,21 @@ async def test_a_message_counts_as_sent_whatever_follows_its_status(plugins, ser
 
 
 @pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
-@pytest.mark.parametrize("provider", ["anthropic", "openai", "openai-compatible"])
-async def test_a_model_that_answers_too_much_is_not_asked_again(plugins, service, provider, streamed):
+@pytest.mark.parametrize("provider", APIS)
+async def test_a_model_that_answers_too_much_is_not_asked_again(
+    plugins, service, provider, streamed, monkeypatch
+):
     if streamed:  # comments, which a client of server-sent events skips
-        lines = gzip.compress(b":" + b" " * 500_000 + b"\n\n") * 4000
+        start = b"data: {}" if provider == "google" else b":"  # Google's refuses them
+        lines = gzip.compress(start + b" " * 500_000 + b"\n\n") * 4000
         service.answer = lambda _: (200, lines, {"Content-Encoding": "gzip"})
-    llm = Llm.model_validate(
-        {"provider": provider, "model": "m", "base_url": service.url, "api_key": "key-1"}
-    )
+    keys = {"provider": provider, "model": "m", "base_url": service.url, "api_key": "key-1"}
+    if provider == "bedrock":  # boto3 inflates nothing
+        without_aws_account(monkeypatch)
+        keys["region"] = "eu-west-1"
+        event = Converse("").frame("messageStart", {"role": "assistant", "p": " " * 2**20})
+        service.answer = lambda _: (200, event * 65)
+    llm = Llm.model_validate(keys)
     client = ModelClient(llm, Budget(llm.budget, MemoryState()), plugins.shared["clients"])
     messages = [UserMessage(content="Hello", source="user")]
     with pytest.raises(Permanent, match="larger than 64 MiB"):

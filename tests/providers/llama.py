@@ -1,9 +1,10 @@
-"""A real model: SmolLM2-135M-Instruct under llama.cpp. It proves the plumbing, not judgement."""
+"""A real model: SmolLM2-135M-Instruct under llama.cpp or Ollama. It proves the plumbing, not judgement."""
 
 import contextlib
 import json
 import os
 import struct
+import subprocess
 from pathlib import Path
 
 import gguf
@@ -16,19 +17,36 @@ REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATE = Path(__file__).with_name("tool_calls.jinja")  # the model's own has no tools
 
 
-@contextlib.contextmanager
-def run_llama():
-    """Yields the base URL. The first use downloads 270 MB."""
-    program, model, port = (
-        find_program("llama-server"),
-        INSTALLED / "models" / "smollm2-135m-q8.gguf",
-        free_port(),
-    )
+def model_file():
+    """The first use downloads 270 MB."""
+    model = INSTALLED / "models" / "smollm2-135m-q8.gguf"
     if not model.exists():
         model.parent.mkdir(parents=True, exist_ok=True)
         partial = model.with_suffix(f".{os.getpid()}")
         convert(partial)
         partial.replace(model)
+    return model
+
+
+@contextlib.contextmanager
+def run_ollama():
+    """Yields the URL of a server that has the model as `smol`, with its cloud features off."""
+    program, url = find_program("ollama"), f"http://127.0.0.1:{free_port()}"
+    with scratch_folder("ollama") as folder:
+        env = {"HOME": str(folder), "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
+        template = TEMPLATE.with_suffix(".gotmpl").read_text()
+        (folder / "Modelfile").write_text(
+            f'FROM {model_file()}\nTEMPLATE """{template}"""\nPARAMETER num_thread 1'
+        )
+        with Process([program, "serve"], folder / "log", answers(url), env=env):
+            subprocess.run([program, "create", "smol"], cwd=folder, env=env, check=True, capture_output=True)
+            yield url
+
+
+@contextlib.contextmanager
+def run_llama():
+    """Yields the base URL."""
+    program, model, port = find_program("llama-server"), model_file(), free_port()
     argv = [program, "--model", model, "--jinja", "--chat-template-file", TEMPLATE, "--host", "127.0.0.1"]
     argv += ["--port", port, "--ctx-size", 4096, "--parallel", 1, "--threads", 1]
     url = f"http://127.0.0.1:{port}"

@@ -6,7 +6,7 @@ from anthropic.types import Message, RawMessageStreamEvent
 from anthropic.types.message_create_params import MessageCreateParams
 from pydantic import TypeAdapter
 
-from tests.providers.script import Asked, check_tools, require
+from tests.providers.script import Asked, Route, SignedThinking, check_tools, require
 from tests.providers.shapes import conform
 
 EVENT = TypeAdapter(RawMessageStreamEvent)
@@ -18,11 +18,23 @@ ERRORS = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+ENDS = {"length": "max_tokens", "content_filter": "refusal", "refusal": "refusal", "nothing": None}
 
 
-class Messages:
+def _text(content):
+    if isinstance(content, str):
+        return content
+    require(all(block["text"].strip() for block in content), "text content blocks must not be blank")
+    return "".join(block["text"] for block in content)
+
+
+def _prefix(body, messages=None):
+    return [body.get("system"), body.get("tools"), body["messages"][:messages]]
+
+
+class Messages(Route):
     def __init__(self):
-        self.thinking = {}
+        self.thinking = SignedThinking()
 
     def key(self, headers):
         return headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
@@ -59,21 +71,22 @@ class Messages:
                     require(block["text"].strip(), "messages: text content blocks must not be blank")
                     said.append((message["role"], block["text"]))
                 elif block["type"] == "tool_result":
-                    said.append(("tool", block["content"]))
-        for message in body["messages"][-2:-1]:
+                    said.append(("tool", _text(block["content"])))
+        for index, message in enumerate(body["messages"]):
             for block in message["content"] if isinstance(message["content"], list) else ():
-                if signed := self.thinking.get(block.get("id")):
-                    require(message["content"][0] == signed, "thinking blocks cannot be modified or left out")
+                if block["type"] == "tool_use":
+                    first = message["content"][0]
+                    signed = first if first["type"] == "thinking" else None
+                    self.thinking.check(block["id"], signed, _prefix(body, index))
         may_call = body.get("tool_choice", {}).get("type") != "none"
-        return Asked(
-            body, body.get("system", ""), said, {t["name"]: t["input_schema"] for t in tools}, may_call
-        )
+        schemas = {t["name"]: t["input_schema"] for t in tools}
+        return Asked(body, _text(body.get("system", "")), said, schemas, may_call)
 
     def whole(self, reply, asked):
         content = []
         if reply.thinking:
             content.append({"type": "thinking", "thinking": reply.thinking, "signature": uuid.uuid4().hex})
-            self.thinking |= {call.id: content[0] for call in reply.calls}
+            self.thinking.issue(content[0], reply.calls, _prefix(asked.body))
         if reply.text:
             content.append({"type": "text", "text": reply.text})
         content += [
@@ -85,7 +98,7 @@ class Messages:
             "role": "assistant",
             "model": asked.body["model"],
             "content": content,
-            "stop_reason": "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn",
+            "stop_reason": ENDS.get(reply.ends, "tool_use" if reply.calls else "end_turn"),
             "stop_sequence": None,
             "usage": {"input_tokens": reply.usage[0], "output_tokens": reply.usage[1]},
         }

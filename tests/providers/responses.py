@@ -10,6 +10,7 @@ from tests.providers.script import Asked, check_tools, require
 from tests.providers.shapes import conform
 
 EVENT = TypeAdapter(ResponseStreamEvent)
+ENDS = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
 class Responses(OpenAIRoute):
@@ -26,7 +27,7 @@ class Responses(OpenAIRoute):
             kind = item.get("type", "message")
             if kind == "function_call":
                 waiting.add(item["call_id"])
-                if "id" in item and (reasoning := self.reasoning.get(item["call_id"])):
+                if reasoning := self.reasoning.get(item["call_id"]):
                     require(
                         reasoning in body["input"][:index], "a function_call came without its reasoning item"
                     )
@@ -46,10 +47,15 @@ class Responses(OpenAIRoute):
     def whole(self, reply, asked):
         name, output, done = uuid.uuid4().hex, [], {"status": "completed"}
         if reply.thinking:
-            output.append({"type": "reasoning", "id": f"rs_{name}", "summary": [], "encrypted_content": name})
+            summary = [{"type": "summary_text", "text": reply.thinking}]
+            output.append(
+                {"type": "reasoning", "id": f"rs_{name}", "summary": summary, "encrypted_content": name}
+            )
             self.reasoning |= {call.id: output[0] for call in reply.calls}
         if reply.text:
             content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+            if reply.ends == "refusal":
+                content = [{"type": "refusal", "refusal": reply.text}]
             output.append(
                 {"type": "message", "id": f"msg_{name}", "role": "assistant", "content": content, **done}
             )
@@ -69,8 +75,12 @@ class Responses(OpenAIRoute):
             "object": "response",
             "created_at": 1,
             "model": asked.body["model"],
-            "status": "incomplete" if reply.cut_off else "completed",
-            "incomplete_details": {"reason": "max_output_tokens"} if reply.cut_off else None,
+            "status": "incomplete"
+            if reply.ends in ENDS
+            else None
+            if reply.ends == "nothing"
+            else "completed",
+            "incomplete_details": {"reason": ENDS[reply.ends]} if reply.ends in ENDS else None,
             "output": output,
             "parallel_tool_calls": True,
             "tool_choice": asked.body.get("tool_choice", "auto"),
@@ -107,9 +117,18 @@ class Responses(OpenAIRoute):
         }
         for index, item in enumerate(response["output"]):
             place = {"output_index": index, "item_id": item["id"]}
-            empty = {key: type(item[key])() for key in ("content", "arguments") if key in item}
+            empty = {key: type(item[key])() for key in ("content", "arguments", "summary") if key in item}
             yield {"type": "output_item.added", "output_index": index, "item": item | empty}
-            if item["type"] == "message":
+            if item["type"] == "reasoning":
+                place, [part] = place | {"summary_index": 0}, item["summary"]
+                yield {"type": "reasoning_summary_part.added", **place, "part": part | {"text": ""}}
+                yield {"type": "reasoning_summary_text.delta", **place, "delta": part["text"]}
+                yield {"type": "reasoning_summary_part.done", **place, "part": part}
+            elif item["type"] == "message" and reply.ends == "refusal":
+                place = place | {"content_index": 0}
+                yield from ({"type": "refusal.delta", **place, "delta": word} for word in reply.words)
+                yield {"type": "refusal.done", **place, "refusal": reply.text}
+            elif item["type"] == "message":
                 place, [part] = place | {"content_index": 0}, item["content"]
                 yield {"type": "content_part.added", **place, "part": part | {"text": ""}}
                 yield from (
@@ -120,4 +139,5 @@ class Responses(OpenAIRoute):
             elif item["type"] == "function_call":
                 yield {"type": "function_call_arguments.delta", **place, "delta": item["arguments"]}
             yield {"type": "output_item.done", "output_index": index, "item": item}
-        yield {"type": response["status"], "response": response}
+        if response["status"]:
+            yield {"type": response["status"], "response": response}

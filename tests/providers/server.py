@@ -1,19 +1,37 @@
-"""One threaded server that speaks all three APIs."""
+"""One threaded server that speaks every provider's API."""
 
 import contextlib
 import json
+import re
 import select
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.providers.completions import Completions, embeddings
+from tests.providers.converse import Converse
+from tests.providers.gemini import Gemini
 from tests.providers.messages import Messages
 from tests.providers.responses import Responses
 from tests.providers.script import Failure, Malformed, Reply
 
 KEY = "sk-test-0123456789abcdef"
 PROVIDERS = ["anthropic", "openai", "openai-compatible"]
+APIS = [*PROVIDERS, "google", "bedrock"]
+"""One provider for each API."""
+PATHS = {
+    "anthropic": "",
+    "azure": "",
+    "bedrock": "",
+    "google": "",
+    "ollama": "/ollama/v1",
+    "openrouter": "/api/v1",
+}
+MODELS = {
+    "bedrock": "us.anthropic.claude-sonnet-4-6",
+    "google": "gemini-3-flash-preview",
+    "openrouter": "anthropic/claude-sonnet-4.6",
+}
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -25,10 +43,15 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.routes = {
-            "/v1/messages": Messages(),
+            r"/v1/messages(\?beta=true)?": Messages(),
             "/v1/responses": Responses(),
             "/v1/chat/completions": Completions(),
             "/v1/embeddings": Completions(),
+            "/openai/v1/responses": Responses(),
+            "/api/v1/chat/completions": Completions("reasoning_details"),
+            "/ollama/v1/chat/completions": Completions("reasoning"),
+            r"/v1beta/models/[^/]+:(generateContent|streamGenerateContent\?alt=sse)": Gemini(),
+            "/model/[^/]+/converse(-stream)?": Converse(KEY),
         }
         self.requests = []
         self.rejected = []
@@ -45,8 +68,10 @@ class ModelServer(ThreadingHTTPServer):
 
     def llm(self, provider="openai-compatible", **keys):
         """A `decide.llm` block for this server. Memory is searched by text unless `keys` say otherwise."""
-        url = self.url if provider == "anthropic" else f"{self.url}/v1"
-        block = {"provider": provider, "model": "stand-in", "base_url": url, "api_key": KEY}
+        url, model = self.url + PATHS.get(provider, "/v1"), MODELS.get(provider, "stand-in")
+        block = {"provider": provider, "model": model, "base_url": url, "api_key": KEY}
+        if provider == "bedrock":
+            block["region"] = "eu-west-1"
         return block | {"memory": {"embeddings": {"provider": "none"}}} | keys
 
     def answer(self, asked):
@@ -79,8 +104,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server, headers = self.server, {name.lower(): value for name, value in self.headers.items()}
-        body = json.loads(self.rfile.read(int(headers["content-length"])))
-        if not (route := server.routes.get(self.path)):
+        data = self.rfile.read(int(headers["content-length"]))
+        body, headers[":path"], headers[":body"] = json.loads(data), self.path, data
+        if not (
+            route := next((r for path, r in server.routes.items() if re.fullmatch(path, self.path)), None)
+        ):
             return self._json(404, {"error": {"message": f"no route {self.path}"}})
         try:
             if route.key(headers) != KEY:
@@ -99,10 +127,18 @@ class _Handler(BaseHTTPRequestHandler):
         except Malformed as fault:
             server.rejected.append(str(fault))
             reply = Failure(400, str(fault))
+        streamed = body.get("stream") or "stream" in self.path
+        if isinstance(reply, Failure) and reply.inside_200:
+            error = route.error_inside_200(reply, streamed)
+            return (
+                self._send(200, route.frame(None, error), route.stream_type)
+                if streamed
+                else self._json(200, error)
+            )
         if isinstance(reply, Failure):
             return self._json(reply.status, route.error(reply), reply.retry_after)
         try:
-            if body.get("stream"):
+            if streamed:
                 return self._stream(route, reply, asked)
             self._wait(reply.hold)
             self._json(200, route.whole(reply, asked))
@@ -110,9 +146,11 @@ class _Handler(BaseHTTPRequestHandler):
             asked.hung_up = self.close_connection = True
 
     def _json(self, status, body, retry_after=None):
-        data = json.dumps(body).encode()
+        self._send(status, json.dumps(body).encode(), "application/json", retry_after)
+
+    def _send(self, status, data, kind, retry_after=None):
         self.send_response(status)
-        self.send_header("content-type", "application/json")
+        self.send_header("content-type", kind)
         self.send_header("content-length", str(len(data)))
         if retry_after:
             self.send_header("retry-after", retry_after)
@@ -121,28 +159,25 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, route, reply, asked):
         self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
+        self.send_header("content-type", route.stream_type)
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
         for name, data, is_word in route.stream(reply, asked):
             if is_word:
                 time.sleep(reply.delay)
-            self._event(name, data)
+            self._chunk(route.frame(name, data))
             if is_word:
                 self._wait(reply.hold)
             if reply.breaks and (is_word or not reply.text):
                 if reply.breaks == "dropped":
                     self.close_connection = True
                     return
-                self._event(*route.stream_error())
+                self._chunk(route.frame(*route.stream_error()))
                 break
         self.wfile.write(b"0\r\n\r\n")
 
-    def _event(self, name, data):
-        text = (
-            f"event: {name}\n" if name else ""
-        ) + f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
-        self.wfile.write(b"%x\r\n%s\r\n" % (len(text), text.encode()))
+    def _chunk(self, data):
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def _wait(self, event):
         while event and not event.wait(0.01):

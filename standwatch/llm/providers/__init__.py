@@ -1,1 +1,1 @@
-"""Model clients: one `Provider` a vendor, behind one budgeted AutoGen client."""
+"""Model providers: pydantic-ai speaks each vendor's API, behind one budgeted AutoGen client."""

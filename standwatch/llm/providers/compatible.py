@@ -1,88 +1,128 @@
-"""Any server that speaks OpenAI's Chat Completions, through AutoGen's stock client."""
+"""OpenAI's Chat Completions, as Ollama, OpenRouter and any other compatible server speak it."""
 
-import logging
-import uuid
-import warnings
-from collections.abc import AsyncGenerator
+import re
+from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
-import openai
-from autogen_core import EVENT_LOGGER_NAME, CancellationToken, FunctionCall
-from autogen_core.models import CreateResult
-from autogen_ext.models.openai import OpenAIChatCompletionClient
-from openai.types.chat import ChatCompletionChunk, ChatCompletionMessageParam, ChatCompletionToolParam
+from openai.types.chat import ChatCompletion
+from pydantic_ai import exceptions as errors
+from pydantic_ai.messages import ModelResponse, ThinkingPart
+from pydantic_ai.models import Model
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIChatModelSettings
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers.ollama import OllamaProvider
+from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+from pydantic_ai.providers.openrouter import OpenRouterProvider
+from pydantic_ai.settings import ModelSettings
 
-from standwatch.adapters.http import bounded
-from standwatch.llm.providers.model_info import MODEL_INFO
-from standwatch.llm.providers.provider import OnText, Provider, Request, failure
-from standwatch.plugin import Transient
+from standwatch.llm.providers.direct import Provider
+from standwatch.llm.providers.openai import sdk
+from standwatch.llm.providers.provider import Request
+from standwatch.model import Json
+from standwatch.plugin import PluginError, Transient
 
-# The stock client logs whole prompts at INFO, and warns whenever a server renames its model.
-logging.getLogger(EVENT_LOGGER_NAME).setLevel(logging.WARNING)
-warnings.filterwarnings("ignore", module=__name__)
+_REFUSES_MAX_TOKENS = re.compile(r"(^|/)(o\d|gpt-[5-9])")
+_DETAILS = "reasoning_details"
+# pydantic-ai would take the tags out anywhere in a reply, and give reasoning that was cut off as the answer.
+_NO_TAGS = ("\0<", "\0>")
+# What Google documents for a call that Gemini did not make in this conversation.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
-class _ClosesItsStream(OpenAIChatCompletionClient):
-    """AutoGen's client reads each chunk in its own task, so a cancel between two would leave the connection open."""
+class _ChatModel(OpenAIChatModel):
+    def validate_completion(self, response: ChatCompletion) -> Any:
+        """Not against OpenAI's types: other servers leave out fields that those require."""
+        for part in (response, *(response.choices or ())):
+            if error := getattr(part, "error", None):
+                raise errors.ModelAPIError(self.model_name, "an error in a reply", body={"error": error})
+        return response
 
-    async def _create_stream_chunks(
-        self,
-        tool_params: list[ChatCompletionToolParam],
-        oai_messages: list[ChatCompletionMessageParam],
-        create_args: dict[str, Any],
-        cancellation_token: CancellationToken | None,
-    ) -> AsyncGenerator[ChatCompletionChunk, None]:
-        async with await self._client.chat.completions.create(
-            messages=oai_messages, stream=True, tools=tool_params or openai.omit, **create_args
-        ) as chunks:
-            async for chunk in chunks:
-                yield chunk
+    def _map_model_response(self, message: ModelResponse) -> Any:
+        details = [part for part in message.parts if isinstance(part, ThinkingPart) and part.id == _DETAILS]
+        parts = [part for part in message.parts if part not in details]
+        mapped: Any = super()._map_model_response(replace(message, parts=parts))
+        if details:
+            mapped[_DETAILS] = [part.provider_details for part in details]
+        if "gemini" in self.model_name and not message.provider_name and mapped.get("tool_calls"):
+            mapped["tool_calls"][0] |= _UNSIGNED
+        return mapped
 
 
 class CompatibleChat(Provider):
-    async def complete(self, request: Request, on_text: OnText | None) -> CreateResult:
-        llm = self.llm
-        stock = self.clients.get(
-            ("openai-compatible", llm.base_url, self.key, llm.model, llm.request_timeout),
-            # AutoGen hands `http_client` on to the SDK, but leaves it out of its type.
-            lambda: _ClosesItsStream(  # type: ignore[call-arg]
-                model=llm.model,
-                base_url=str(llm.base_url),
-                api_key=self.key,
-                timeout=llm.request_timeout,
-                max_retries=0,
-                http_client=openai.DefaultAsyncHttpxClient(event_hooks=bounded.hooks()),
-                model_info=MODEL_INFO,
-                include_name_in_message=False,
-            ),
+    async def connect(self) -> Model:
+        vendor = OpenAICompatibleProvider("openai-compatible", openai_client=sdk(self, self.llm.base_url))
+        return _ChatModel(self.llm.model, provider=vendor, profile=self._profile(self._limit["renamed"]))
+
+    @property
+    def _limit(self) -> dict[str, bool]:
+        """Whether the model takes `max_completion_tokens`. Servers that do not know that name ignore it."""
+        return self.clients.get(
+            ("output limit", self.llm.base_url, self.llm.model),
+            lambda: {"renamed": bool(_REFUSES_MAX_TOKENS.search(self.llm.model))},
         )
-        extra: dict[str, Any] = {"max_tokens": request.max_output}
-        if llm.temperature is not None:
-            extra["temperature"] = llm.temperature
-        options: dict[str, Any] = {
-            "tools": request.tools,
-            "tool_choice": "auto" if request.may_call else "none",
-            "extra_create_args": extra,
-        }
-        try:
-            if on_text is None:
-                return _repaired(await stock.create(request.messages, **options))
-            async for chunk in stock.create_stream(request.messages, **options, include_usage=True):
-                if isinstance(chunk, str):
-                    on_text(chunk)
-                elif chunk.finish_reason != "unknown" or chunk.usage.prompt_tokens:
-                    return _repaired(chunk)
-        except openai.APIError as error:
-            raise failure("the model server", error) from error
-        raise Transient("the model server broke off its reply")
+
+    def _profile(self, renamed: bool) -> OpenAIModelProfile:
+        return OpenAIModelProfile(
+            json_schema_transformer=None,
+            thinking_tags=_NO_TAGS,
+            openai_chat_supports_max_completion_tokens=renamed,
+        )
+
+    def settings(self, request: Request) -> ModelSettings:
+        return super().settings(request) | OpenAIChatModelSettings(openai_include_unmapped_response_data=True)
+
+    def checked(self, response: ModelResponse, streamed: bool) -> ModelResponse:
+        details = response.provider_details or {}
+        finish = response.finish_reason
+        if "refusal" not in details:  # pydantic-ai gives "stop" for no finish reason
+            finish = {None: None, "error": "error"}.get(details.get("finish_reason"), finish)
+        response = replace(
+            response,
+            parts=[*_reasoning_details(details.get("unmapped", {})), *response.parts],
+            finish_reason=finish,
+        )
+        # The usage comes last, so a stream that has it did not break off.
+        return super().checked(response, streamed and not response.usage.input_tokens)
+
+    def failure(self, error: errors.ModelAPIError | errors.UserError, model: Model) -> PluginError | None:
+        failure = super().failure(error, model)
+        sent_old_name = not model.profile.get("openai_chat_supports_max_completion_tokens")
+        if sent_old_name and "'max_completion_tokens' instead" in str(
+            failure
+        ):  # a gateway's alias hides the model
+            self._limit["renamed"], self._model = True, None
+            return Transient(str(failure), 0)
+        return failure
 
 
-def _repaired(result: CreateResult) -> CreateResult:
-    """Some servers give a call no id, or "" for no arguments."""
-    if isinstance(result.content, list):
-        empty = "" if result.finish_reason == "length" else "{}"
-        result.content = [
-            FunctionCall(id=call.id or uuid.uuid4().hex, name=call.name, arguments=call.arguments or empty)
-            for call in result.content
-        ]
-    return result
+class OllamaChat(CompatibleChat):
+    async def connect(self) -> Model:
+        url = (self.llm.base_url or "http://localhost:11434").rstrip("/")
+        vendor = OllamaProvider(openai_client=sdk(self, url if urlsplit(url).path else f"{url}/v1"))
+        return _ChatModel(self.llm.model, provider=vendor, profile=self._profile(False))
+
+
+class OpenRouterChat(CompatibleChat):
+    async def connect(self) -> Model:
+        url = self.llm.base_url or "https://openrouter.ai/api/v1"
+        vendor = OpenRouterProvider(openai_client=sdk(self, url))
+        return _ChatModel(self.llm.model, provider=vendor, profile=self._profile(False))
+
+
+def _reasoning_details(unmapped: dict[str, Json]) -> list[ThinkingPart]:
+    """OpenRouter's signed form of the reasoning. A stream sends a text in pieces, and then its signature."""
+    messages = [
+        unmapped.get("message", {}),
+        *(chunk.get("delta", {}) for chunk in unmapped.get("chunks", ())),
+    ]
+    whole: list[dict[str, Json]] = []
+    for piece in (piece for message in messages for piece in message.get(_DETAILS) or ()):
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type"))
+        last = whole[-1] if whole and "chunks" in unmapped else {}
+        if key and all(last.get(each) == piece.get(each) for each in ("type", "index")):
+            text = (last.get(key) or "") + (piece.get(key) or "")
+            last |= {name: value for name, value in piece.items() if value} | {key: text}
+        else:
+            whole.append(dict(piece))
+    return [ThinkingPart("", id=_DETAILS, provider_details=each) for each in whole]

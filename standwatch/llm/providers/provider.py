@@ -1,26 +1,31 @@
-"""What the budgeted client needs from a vendor: one request, with no retry, and errors of our kinds."""
+"""What the budgeted client asks of a provider, and the keys and errors that embeddings share with it."""
 
 import json
 import os
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from standwatch.model import Json
-from standwatch.plugin import Clients, Permanent, PluginError, Transient
+from standwatch.plugin import Permanent, PluginError, Transient
 from standwatch.policy import retry
 from standwatch.spec import jsonvalues, limits, secrets
-from standwatch.spec.llm import Llm
 
 if TYPE_CHECKING:
-    from autogen_core.models import CreateResult, LLMMessage
+    from autogen_core import FunctionCall
+    from autogen_core.models import LLMMessage
     from autogen_core.tools import ToolSchema
 
 OnText = Callable[[str], None]
 
-_KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+_KEY_VARIABLES = {
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "azure": ("AZURE_OPENAI_API_KEY",),
+    "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    "openai": ("OPENAI_API_KEY",),
+    "openrouter": ("OPENROUTER_API_KEY",),
+}
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long|request_too_large", re.I)
 _PASSING = re.compile(r"overloaded|rate_limit|server_error|api_error|timeout_error")
 
@@ -38,32 +43,13 @@ class Request:
     max_output: int
 
 
-class Provider(ABC):
-    """Lives for one conversation; its connections belong to `clients`."""
-
-    def __init__(self, llm: Llm, clients: Clients) -> None:
-        self.llm = llm
-        self.clients = clients
-        self.key = api_key(llm.provider, llm.api_key)
-        self.turns: dict[str, list[Json]] = {}
-        """The vendor's own form of each turn that called tools, by its first call's id.
-
-        AutoGen's messages have no place for signed reasoning, which has to go back unchanged.
-        """
-
-    @abstractmethod
-    async def complete(self, request: Request, on_text: OnText | None) -> "CreateResult":
-        """Streams if `on_text` is given. Raises Transient or Permanent; cancelling closes the connection."""
-
-
 def api_key(provider: str, given: str | None) -> str:
-    variable = _KEY_VARIABLES.get(provider)
-    key = (given or (os.environ.get(variable, "") if variable else "")).strip()
-    if key:
+    variables = _KEY_VARIABLES.get(provider, ())
+    if key := (given or next(filter(None, map(os.environ.get, variables)), "")).strip():
         secrets.register(key)
         return key
-    if variable:
-        raise Permanent(f"{provider} needs an API key: set {variable}, or api_key in the spec")
+    if variables:
+        raise Permanent(f"{provider} needs an API key: set {variables[0]}, or api_key in the spec")
     return "none"  # left empty, the SDK would send OPENAI_API_KEY to this other server
 
 
@@ -77,8 +63,13 @@ def parse_arguments(text: str) -> dict[str, Json] | None:
     return arguments if storable and isinstance(arguments, dict) else None
 
 
+def well_formed(call: "FunctionCall") -> "FunctionCall":
+    """Servers refuse a history that holds broken JSON, even their own."""
+    return replace(call, arguments=json.dumps(secrets.mask(parse_arguments(call.arguments) or {})))
+
+
 def failure(provider: str, error: Any) -> PluginError:
-    """Translate an `APIError`, which has the same shape in both SDKs, to Transient or Permanent."""
+    """Translate an `APIError` of OpenAI's SDK to Transient or Permanent."""
     from standwatch.adapters.http import bounded  # it imports httpx2, which only the SDKs need
 
     status = getattr(error, "status_code", 200)
@@ -95,8 +86,12 @@ def failure(provider: str, error: Any) -> PluginError:
 
 
 def refusal(provider: str, status: int, body: Json, retry_after: float | None = None) -> PluginError:
-    """`status` is 200 for an error in mid-stream."""
+    """`status` is 200 for an error in mid-stream, or in the body of a reply."""
+    if isinstance(body, list) and body:  # Gemini's Chat Completions
+        body = body[0]
     detail = body.get("error", body) if isinstance(body, dict) else body
+    if status == 200 and isinstance(detail, dict) and detail.get("code") in range(400, 600):
+        status = detail["code"]  # OpenRouter has sent its 200 by the time that the model fails
     kind = f"{detail.get('type')} {detail.get('code')}" if isinstance(detail, dict) else ""
     said = detail.get("message", detail) if isinstance(detail, dict) else detail
     said = " ".join(secrets.mask(str(said or "no reason given")).split())[:300]
