@@ -36,25 +36,38 @@ decide:
          strategies' signals (1 means hold) and recent alerts. Take the day of the latest prices as
          today, and leave start and end out of tool calls unless you need another range.
       2. Analyse with the tools: factors, a backtest of any signal you rely on, weights and risk.
-      3. Suggest. For each buy, sell or rebalancing step worth taking, call place_order once. No position
-         may pass 10% of equity, and a sale pays for nothing until it has filled. Doing nothing is fine.
+      3. Suggest. Call place_order for each trade worth making, with its own reason, and protect a
+         purchase with stop_loss. To reach several weights at once, call rebalance_portfolio. No position
+         may pass 10% of equity. Cancel a stop before you sell its shares. Doing nothing is fine.
       4. Report under four headings: Market, Portfolio, Risk, Suggestions. Say which day the prices are
          of. Quote only figures that an observation or a tool gave you.
     tools:
       - {type: markets, prices: *prices}
+      - {type: portfolio, <<: *account}
     tool_timeout: 2m
-    may_propose: [order]
+    may_propose: [order, cancel, rebalance]
     budget: {max_api_calls: 12, max_tokens: 150000}
 
 act:
   actions:
     order:
       type: broker.order
+      <<: &trading
+        <<: *account
+        max_position_pct: 10
+        max_trades_per_day: 10
+        approval: {when: plan.amount > 1000}
+    rebalance:
+      type: broker.rebalance
+      <<: *trading
+    cancel:
+      type: broker.cancel
       <<: *account
-      max_position_pct: 10
-      max_trades_per_day: 10
       approval: {when: plan.amount > 1000}
 
 safety:
   mode: ${TRADING:-manual}   # auto is auto-trade: an order that passes the checks and is small enough goes out
   expires: 6h
+  notify:
+    - ${REPORT_URL:-}        # an Apprise URL: told when an order waits, fails or is blocked
+    - {urls: ["${REPORT_URL:-}"], on: [report]}

@@ -25,6 +25,7 @@ def agent_view(tx: Tx, spec: Spec) -> dict[str, Json]:
         "safety_mode": spec.safety.mode,
         "halt": halt and asdict(halt) | {"every_agent": bool(tx.get("halt", EVERY_AGENT))},
         "halts": [each for each in halts(tx) if each["agent"] in (None, spec.name)],
+        "has_account": bool(spec.account_blocks),
         "next_run": min(filter(None, ticks), default=None),
         "sources": [
             {"name": name, "type": source.block.type, **health.get(f"source:{name}", unread)}

@@ -1,12 +1,13 @@
-"""The source `portfolio`: an account's cash and equity, its positions, and the state of its orders."""
+"""The source and the tool `portfolio`: an account's cash and equity, its positions, and the state of its orders."""
 
-from collections.abc import Sequence
-from decimal import Decimal
+from collections.abc import Mapping, Sequence
 
-from standwatch.markets.brokers.account import Position, plain
 from standwatch.markets.brokers.desk import AccountConfig, open_desk
-from standwatch.model import Observation
-from standwatch.plugin import Source
+from standwatch.markets.statement import as_float, position_view, statement, weight_pct
+from standwatch.model import Json, Observation
+from standwatch.plugin import Source, Tool, Tools
+
+_POINTS = 30  # of the equity curve, so that the result fits a model's limit
 
 
 class PortfolioSource(Source[AccountConfig]):
@@ -23,15 +24,23 @@ class PortfolioSource(Source[AccountConfig]):
         summary = Observation(
             name="account",
             labels={"broker": self.config.account_name},
-            value=_float(account.equity),
+            value=as_float(account.equity),
             data={
-                "cash": _float(account.cash),
-                "equity": _float(account.equity),
+                "cash": as_float(account.cash),
+                "equity": as_float(account.equity),
                 "orders_today": account.orders_today,
                 "notes": list(account.notes),
             },
         )
-        positions = [_position(symbol, held, account.equity) for symbol, held in account.positions.items()]
+        positions = [
+            Observation(
+                "position",
+                {"symbol": symbol},
+                value=weight_pct(held, account.equity),
+                data=position_view(held),
+            )
+            for symbol, held in account.positions.items()
+        ]
         orders = [
             Observation(
                 name="order",
@@ -44,20 +53,15 @@ class PortfolioSource(Source[AccountConfig]):
         return [summary, *positions, *orders]
 
 
-def _position(symbol: str, held: Position, equity: Decimal | None) -> Observation:
-    gain = (held.value - held.cost) / abs(held.cost) * 100 if held.value is not None and held.cost else None
-    return Observation(
-        name="position",
-        labels={"symbol": symbol},
-        value=_float(held.value / equity * 100 if held.value is not None and equity else None),
-        data={
-            "qty": plain(held.qty),  # text, so that an order can sell exactly this much
-            "cost": _float(held.cost),
-            "market_value": _float(held.value),
-            "gain_pct": _float(gain),
-        },
-    )
+class PortfolioTools(Tools[AccountConfig]):
+    """Lets the model read an account, in chat too."""
 
+    async def tools(self) -> Sequence[Tool]:
+        about = "The account now: cash, equity, positions, open and today's orders, and equity by day."
+        return [Tool("get_portfolio", about, {"type": "object", "properties": {}}, self._read)]
 
-def _float(number: Decimal | None) -> float | None:
-    return None if number is None else round(float(number), 6)
+    async def _read(self, arguments: Mapping[str, Json]) -> Json:
+        found = await statement(self.config, self.context)
+        *earlier, last = found["curve"] or [None]
+        curve = [*earlier[:-5][:: len(earlier) // _POINTS + 1], *earlier[-5:], last] if last else []
+        return {"account": self.config.account_name, **found, "curve": curve}

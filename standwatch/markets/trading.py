@@ -21,6 +21,7 @@ from standwatch.markets.feeds.feed import Symbol
 from standwatch.model import Json
 from standwatch.plugin import Action, Refused
 from standwatch.policy import retry
+from standwatch.spec.spec import BROKER_ACTIONS
 
 _REASON = {"type": "string", "description": "Why this one, in a sentence or two. The approver reads it."}
 
@@ -61,7 +62,7 @@ def params_of(model: type[Config]) -> dict[str, Json]:
 
 class AccountAction(Action[A]):
     takes_turns = True
-    counts_with = ("broker.order", "broker.cancel", "broker.rebalance")
+    counts_with = BROKER_ACTIONS
 
     @classmethod
     def reason_for(cls, params: Mapping[str, Json], report: str) -> str:

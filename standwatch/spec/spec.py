@@ -24,6 +24,7 @@ from standwatch.spec.templates import Template
 
 TOOL_CALL = "tool.call"
 """The action that every agent with a model has, for the calls of tools that are not read-only."""
+BROKER_ACTIONS = ("broker.order", "broker.cancel", "broker.rebalance")
 _NO_RULES = RuleIndex()
 
 
@@ -256,6 +257,15 @@ class Spec:
             source: frozenset().union(*map(self.sources_read_by, rules))
             for source, rules in self.rules_by_source.items()
         }
+
+    @property
+    def account_blocks(self) -> list[SourceBlock | ActionBlock]:
+        """The sources and actions that name a trading account. Asking loads none of the markets' libraries."""
+        sources = [each.block for each in self.sources.values() if each.block.type == "portfolio"]
+        return [
+            *sources,
+            *(each.block for each in self.actions.values() if each.block.type in BROKER_ACTIONS),
+        ]
 
     def params_schema(self, action: str) -> dict[str, Json]:
         """The JSON Schema that the arguments for this action or runbook must meet."""

@@ -158,6 +158,15 @@ def forget_flow_runs(tx: Tx, run_ids: Collection[str]) -> None:
     tx.execute(RUNS.update().where(RUNS.c.id.in_(run_ids)).values(flow_run_id=None))
 
 
+def last_report(tx: Tx, agent: str, since: float) -> Run | None:
+    """The newest run in which the model wrote something, other than in a chat."""
+    written = RUNS.c.report["text"].as_string() != ""
+    query = RUNS.select().where(
+        RUNS.c.agent == agent, RUNS.c.created >= since, RUNS.c.trigger != "chat", written
+    )
+    return tx.first(Run, query.order_by(RUNS.c.seq.desc()).limit(1))
+
+
 def page(
     tx: Tx,
     *,

@@ -40,7 +40,7 @@ def read_bars(
     path: Path, symbol: str, date_order: DateOrder | None = None, decimal: DecimalMark | None = None
 ) -> list[Bar]:
     try:
-        delimiter, rows = _table(_decode(path.read_bytes()))
+        delimiter, rows = _table(decode(path.read_bytes()))
         rows = _of_symbol(rows, symbol)
         moments = values.read_dates([row["date"] for row in rows], date_order)
         moments = list(map(_at_its_time, moments, rows))
@@ -51,7 +51,7 @@ def read_bars(
         raise Permanent(f"{path.name} cannot be read: {error.strerror}") from None
 
 
-def _decode(raw: bytes) -> str:
+def decode(raw: bytes) -> str:
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise Unreadable(1, "this is a workbook or an archive. Save it as CSV")
     return (
@@ -62,7 +62,7 @@ def _decode(raw: bytes) -> str:
     )
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def read_records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     text = text.replace("\ufeff", "").rstrip("\x1a")  # the BOMs of joined files, and DOS's end-of-file mark
     text = unicodedata.normalize("NFKC", text)  # full-width digits, no-break spaces
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
@@ -94,7 +94,7 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
 
 def _table(text: str) -> tuple[str, list[Row]]:
     for delimiter in ",;\t|":
-        records = _records(text, delimiter)
+        records = read_records(text, delimiter)
         for line, header in records:
             if columns := _columns(header):
                 closes = [title for title in header if title.lower() == header[columns["close"]].lower()]

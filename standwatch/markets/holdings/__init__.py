@@ -1,0 +1,1 @@
+"""Positions as brokers export them, and their import into a paper account."""
