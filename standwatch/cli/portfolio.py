@@ -2,6 +2,7 @@
 
 import base64
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -64,7 +65,11 @@ def import_(
     body = {
         "files": [{"name": path.name, "content": _encoded(path)} for path in files],
         "symbols": dict(each.split("=", 1) for each in symbol),
-        "cash": cash, "decimal": decimal, "replace": replace, "dry_run": dry_run, "account": account,
+        "cash": cash,
+        "decimal": decimal,
+        "replace": replace,
+        "dry_run": dry_run,
+        "account": account,
     }
     done = client.call("PUT", "/agent/portfolio/positions", body, agent=agent)
     for change in done["changes"]:
@@ -141,7 +146,9 @@ def _orders(orders: Json) -> Table:
 
 
 def _money(amount: float | None) -> str:
-    return "?" if amount is None else f"{amount:.4g}" if 0 < abs(amount) < 1 else f"{amount:,.2f}"
+    return (
+        "?" if amount is None else f"{amount:.4g}" if 0 < abs(amount) < 1 else f"{Decimal(repr(amount)):,.2f}"
+    )
 
 
 def _gain(percent: float | None) -> Text:

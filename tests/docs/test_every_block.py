@@ -19,6 +19,9 @@ RUN_ELSEWHERE = {
     ("docs/background-agents.md", "class Counter"): (
         "markets/test_example.py::test_the_script_remembers_between_runs"
     ),
+    ("docs/trading.md", "portfolio import"): (
+        "console/test_portfolio_page.py::test_the_commands_of_the_manual_show_and_import"
+    ),
     ("docs/wpk.md", "kind: WorkflowPackage"): (
         "operations/test_workflow_packages.py::test_the_example_in_the_docs_runs"
     ),

@@ -119,10 +119,10 @@ def documented_specs(page):
 
 
 async def test_the_documented_stop_loss_rule_sells_through_alpaca(tmp_path, alpaca):
-    (text,) = documented_specs("markets.md")
+    (text,) = documented_specs("trading.md")
     feed = json.dumps(alpaca.config["prices"])
     text = text.replace("alpaca: {", f"prices: {feed}\n        alpaca: {{url: '{alpaca.url}', ")
-    alpaca.positions, alpaca.costs = {"AAPL": 3, "MSFT": 4}, {"AAPL": 700, "MSFT": 200}
+    alpaca.positions, alpaca.costs = {"AAPL": 3, "MSFT": 4, "BTC/USD": 2}, {"AAPL": 700, "BTC/USD": 99_000}
     rig = Rig(f"sqlite:///{tmp_path / 'db'}", tmp_path)
     try:
         await rig.serve(
@@ -131,8 +131,9 @@ async def test_the_documented_stop_loss_rule_sells_through_alpaca(tmp_path, alpa
         run = await rig.decide(await rig.run())
     finally:
         await rig.close()
-    assert states(run) == ["applied"]
-    assert [(o["side"], o["qty"], o["symbol"]) for o in alpaca.orders] == [("sell", "3", "AAPL")]
+    assert states(run) == ["applied"] * 2
+    sold = {(o["side"], o["qty"], o["symbol"]) for o in alpaca.orders}
+    assert sold == {("sell", "3", "AAPL"), ("sell", "2", "BTC/USD")}
     assert alpaca.KEYS["secret_key"] not in json.dumps([rig.spec.stored, rig.spec.shown, run])
 
 

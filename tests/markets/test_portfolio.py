@@ -89,7 +89,7 @@ async def test_positions_are_replaced_only_when_that_is_asked_for(api, rig, tmp_
     await place(context, config, "key", symbol="SAP", side="buy", qty=5, stop_loss=150)
     before = await held(api)
     refused = await send(api, "fidelity", "ibkr")
-    assert (refused.status_code, "SAP: 5 (cost 1,000.00) → 0" in refused.text) == (409, True)
+    assert (refused.status_code, "SAP: 5 (cost 1,000.00) → 0" in refused.json()["detail"]) == (409, True)
     assert (await send(api, "fidelity", "ibkr", dry_run=True)).json()["positions"] == 2
     assert "counted twice" in (await send(api, "ibkr", "ibkr", replace=True)).text
     assert "the account is in USD" in (await send(api, "ing", replace=True)).text
@@ -118,6 +118,7 @@ async def test_a_shared_account_shows_an_import_to_each_of_its_agents(api, rig, 
         ("Symbol,Quantity\nA,1,250", "line 2: 3 values under 2 headings"),
         ("Symbol,Quantity\nA,ten", 'line 2: "ten" is not a positive number'),
         ("Symbol,Quantity\nA,", "line 2: A has no quantity"),
+        ('Symbol,Quantity,Price,Value\nA,"10,125",2.00,20.25', "far from the value"),
         ("Symbol,Quantity\nA,1e30", "too large"),
     ],
 )

@@ -114,7 +114,7 @@ async def test_cash_and_positions_agree_with_an_independent_sum(tmp_path, model_
     finally:
         await rig.close()
 
-    assert expected[-1][-1] == ["GOOG's stop", "MSFT lost too much", "AAPL lost too much"]
+    assert expected[-1][-1] == ["MSFT lost too much", "GOOG's stop", "AAPL lost too much"]
     assert account["notes"] == ["2005-02-28: AAPL split 2 for 1, so 100 became 200"]
     assert account["curve"] == [{"day": day, "equity": equity} for day, _, _, equity, _ in expected]
     reports = [

@@ -51,6 +51,7 @@ export function Live({ children }: { children: ReactNode }) {
           refresh("attention", "proposal", "incident", "runs", "agents", `run/${event.run_id}`);
           if (event.run_id === null && event.type !== "incident") refresh("agent list");
           if (event.type === "action") refresh("outcomes");
+          if (event.type === "run") refresh("portfolio");
         }
       },
     });

@@ -230,6 +230,7 @@ export interface Agent {
   description: string;
   mode: "production" | "simulation";
   safety_mode: "manual" | "auto";
+  has_account: boolean;
   halts: Halt[];
   next_run: number | null;
   sources: { name: string; type: string; ok: boolean | null; error: string | null; at: number | null }[];

@@ -21,7 +21,7 @@ export function line(
     .join("");
 }
 
-function useWidth() {
+export function useWidth() {
   const box = useRef<HTMLElement>(null);
   const [width, setWidth] = useState(320);
   useLayoutEffect(() => {

@@ -1,4 +1,14 @@
-import { Bot, CircleHelp, ExternalLink, Inbox, List, LogOut, MessageSquare, Siren } from "lucide-react";
+import {
+  Bot,
+  ChartLine,
+  CircleHelp,
+  ExternalLink,
+  Inbox,
+  List,
+  LogOut,
+  MessageSquare,
+  Siren,
+} from "lucide-react";
 import { useEffect, useRef } from "react";
 import { NavLink, Outlet, useLocation } from "react-router";
 import { useLink } from "../api/live";
@@ -47,9 +57,11 @@ export function Shell() {
 function Navigation() {
   const needed = useNeeded();
   const prefect = useAgentList().data?.prefect_ui_url;
+  const trades = useAgentList().data?.agents.some((agent) => agent.has_account);
   const pages = [
     { to: "/", label: "Now", icon: Inbox },
     { to: "/incidents", label: "Incidents", icon: Siren, className: "wide-only" },
+    ...(trades ? [{ to: "/portfolio", label: "Portfolio", icon: ChartLine }] : []),
     { to: "/runs", label: "Runs", icon: List },
     { to: "/agents", label: "Agents", icon: Bot },
     { to: "/explain", label: "Explain", icon: CircleHelp },

@@ -33,6 +33,7 @@ const pages: RouteObject[] = [
   { path: "runs", element: page("RunsPage", () => import("../runs/RunsPage")) },
   { path: "runs/:id", element: page("RunPage", () => import("../runs/RunPage")) },
   { path: "agents", element: page("AgentsPage", () => import("../agents/AgentsPage")) },
+  { path: "portfolio", element: page("PortfolioPage", () => import("../portfolio/PortfolioPage")) },
   { path: "explain", element: page("ExplainPage", () => import("../explain/ExplainPage")) },
   { path: "chat/:id?", element: page("ChatPage", () => import("../chat/ChatPage")) },
   {

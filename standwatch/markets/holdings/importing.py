@@ -9,6 +9,7 @@ from standwatch.markets.brokers.books import Books, Holding, Moment
 from standwatch.markets.brokers.currency import priced_in
 from standwatch.markets.brokers.desk import AccountConfig, open_desk
 from standwatch.markets.brokers.paper import PaperBroker
+from standwatch.markets.feeds.feed import utc_day
 from standwatch.markets.holdings.reading import Export, Line
 from standwatch.plugin import Context, Permanent
 
@@ -67,6 +68,11 @@ class Import:
                 f"Add the prices, or give the feed's name, as in --symbol {unpriced[0]}=NAME"
             )
         self.positions, self.changes = len(positions), _changes(books, positions, cash)
+        for order in books.resting():
+            held = positions.get(order.ticket.symbol, Holding()).qty
+            if order.ticket.side == "sell" and order.ticket.qty > held:
+                books.end(order, "canceled", at)
+                self.changes.append(f"cancelled: {order.ticket}")
         if self.dry_run or not self.changes:
             raise _NothingToStore
         if not self.replace and any(
@@ -76,11 +82,10 @@ class Import:
                 f"this would change positions that the account has: {'; '.join(self.changes[:20])}. "
                 "Give --replace if that is meant. To add up several exports, import them together"
             )
-        for order in books.resting():
-            held = positions.get(order.ticket.symbol, Holding()).qty
-            if order.ticket.side == "sell" and order.ticket.qty > held:
-                books.end(order, "canceled", at)
-                self.changes.append(f"cancelled: {order.ticket}")
+        if books.curve:
+            books.notes.append(
+                f"{utc_day(at.now)}: an import made a step in equity, which is no gain or loss"
+            )
         books.seen = {s: seen for s, seen in books.seen.items() if books.positions.get(s) == positions.get(s)}
         books.positions, books.cash, books.currency = positions, cash, currency
 

@@ -23,6 +23,7 @@ _CASH = re.compile(r"(?i)(futures )?cash\b.*|pending activity|verrechnungskonto|
 _NOT_SHARES = re.compile(
     r"(?i)option|future|bond|fixed income|bill|forex|warrant|cfd|anleihe|^(opt|fut|%|eur)$"
 )
+_SWEEP = re.compile(r"[A-Z0-9]+\*\*")  # Fidelity's mark for the fund that holds the cash
 _CUSIP = re.compile(r"\d{3}[0-9A-Z]{5}\d")
 _NEGATIVE = re.compile(r"\((.*)\)|([^\d-]*)[-−](.*\d.*)|(.*\d)-")
 
@@ -75,7 +76,7 @@ def _line(row: Row, place: str, renamed: Mapping[str, str], mark: DecimalMark | 
     if _TOTAL.fullmatch(name) or not (name or values.is_number(row["qty"].text)):
         return None
     currency = _currency(row)
-    if name.endswith("**") or "money market" in kind.lower() or (_CASH.fullmatch(name) and not counted):
+    if _SWEEP.fullmatch(name) or "money market" in kind.lower() or (_CASH.fullmatch(name) and not counted):
         amount = _number(row["value"], mark) or _number(row["qty"], mark)
         return Line(place, None, amount or ZERO, currency)
     symbol = _symbol(renamed.get(name.upper(), name))
@@ -88,6 +89,11 @@ def _line(row: Row, place: str, renamed: Mapping[str, str], mark: DecimalMark | 
     if qty <= 0:
         return f"{symbol}, which is held short" if qty else None
     cost, unit_cost, value, price = (_figure(row[each], mark) for each in _NUMBERS[1:])
+    if value and price and not value / 500 < qty * price < value * 500:  # a price may be in pence or yen
+        raise Unreadable(
+            row["qty"].line,
+            f'"{row["qty"].text}" times the price is far from the value. Check its decimal mark',
+        )
     if cost is None and unit_cost is not None:
         cost = unit_cost * qty
     return Line(place, symbol, qty, currency, cost, value or (price and price * qty))

@@ -28,7 +28,7 @@ def find_rows(text: str) -> tuple[str, list[Row]]:
     """Also gives the delimiter. Each row has every column, blank where the file has none."""
     for delimiter in ",;\t|":
         records = list(read_records(text, delimiter))
-        if any(record[1:2] == ["Header"] for _, record in records):
+        if any(_row_kind(record) == "header" for _, record in records):
             records = list(_of_statement(records))
         if any(_columns(record) for _, record in records):
             return delimiter, list(_rows(records))
@@ -66,7 +66,7 @@ def _rows(records: Sequence[tuple[int, list[str]]]) -> Iterator[Row]:
 def _of_statement(records: Sequence[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
     """An activity statement of Interactive Brokers is many tables, and each row starts with its table's name."""
     for line, record in records:
-        if record[1:2] in (["Header"], ["Data"]) and _SECTION.fullmatch(record[0]):
+        if _row_kind(record) in ("header", "data") and _SECTION.fullmatch(record[0]):
             yield line, record
     cash = {
         r[3]: (line, r[4]) for line, r in records if r[4:] and r[:3] == ["Cash Report", "Data", "Ending Cash"]
@@ -77,3 +77,7 @@ def _of_statement(records: Sequence[tuple[int, list[str]]]) -> Iterator[tuple[in
     for currency, (line, amount) in cash.items():
         yield line, ["Symbol", "Quantity", "Value", "Currency"]
         yield line, ["Cash", "", amount, currency]
+
+
+def _row_kind(record: Sequence[str]) -> str:
+    return "".join(record[1:2]).lower()
