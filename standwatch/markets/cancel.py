@@ -71,19 +71,13 @@ class Cancel(AccountAction[CancelConfig]):
 
     async def apply(self, change: Json, key: str) -> Receipt:
         broker = (await open_desk(self.config, self.context)).broker
-        for each in change["cancel"]:
-            await broker.cancel(each)
-        # A broker only takes the request, and the order may still fill. The action's time-out ends this wait.
-        tries = itertools.count(1)
-        while any(order.open for order in await _orders(broker, change)):
-            await asyncio.sleep(retry.delay(next(tries), first=0.25, longest=4))
-        orders = await _orders(broker, change)
+        orders = await cancel_and_wait(broker, change["cancel"])
         if receipt := _receipt(orders):
             return receipt
         raise Stale(f"it was too late to cancel: {'; '.join(map(str, orders))}")
 
     async def lookup(self, change: Json, key: str) -> Receipt | bool | None:
-        orders = await _orders((await open_desk(self.config, self.context)).broker, change)
+        orders = await _orders((await open_desk(self.config, self.context)).broker, change["cancel"])
         return None if any(order.open for order in orders) else _receipt(orders) or False
 
     def _choice(self) -> Choice:
@@ -98,8 +92,20 @@ class Cancel(AccountAction[CancelConfig]):
         return choice
 
 
-async def _orders(broker: Broker, change: Json) -> list[Placed]:
-    return [order for key in change["cancel"] if (order := await broker.find(key))]
+async def cancel_and_wait(broker: Broker, keys: Sequence[str]) -> list[Placed]:
+    """A broker only takes the request, and an order may still fill. The action's time-out ends the wait."""
+    for key in keys:
+        await broker.cancel(key)
+    tries = itertools.count(1)
+    while True:
+        orders = await _orders(broker, keys)
+        if not any(order.open for order in orders):
+            return orders
+        await asyncio.sleep(retry.delay(next(tries), first=0.25, longest=4))
+
+
+async def _orders(broker: Broker, keys: Sequence[str]) -> list[Placed]:
+    return [order for key in keys if (order := await broker.find(key))]
 
 
 def _receipt(orders: Sequence[Placed]) -> Receipt | None:

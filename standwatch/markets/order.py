@@ -1,7 +1,10 @@
 """The action `broker.order`, which a model knows as the tool `place_order`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated
 
+from standwatch.fields import Mark
 from standwatch.markets.arguments import parse
 from standwatch.markets.brokers.account import (
     Amount,
@@ -14,7 +17,8 @@ from standwatch.markets.brokers.account import (
     plain,
 )
 from standwatch.markets.brokers.checks import Case, check
-from standwatch.markets.brokers.desk import open_desk
+from standwatch.markets.brokers.desk import Desk, open_desk
+from standwatch.markets.cancel import cancel_and_wait
 from standwatch.markets.feeds.feed import Symbol
 from standwatch.markets.trading import LimitsConfig, TradingAction, Turn, params_of
 from standwatch.model import Json, Plan, Receipt
@@ -38,6 +42,8 @@ class OrderConfig(LimitsConfig):
     """Default: day, or gtc where the broker has no day."""
     stop_loss: Amount | None = None
     """For a purchase: the price of a stop that protects it once it has filled."""
+    cancel_open: Annotated[bool, Mark.FIXED] = False
+    """True makes a sale first cancel the symbol's open orders, so that no stop holds its shares."""
 
 
 class Order(TradingAction[OrderConfig]):
@@ -73,6 +79,11 @@ class Order(TradingAction[OrderConfig]):
         desk = await open_desk(self.config, self.context)
         ticket = self.allowed(desk, self._ticket())
         account, waiting = await self.outlook(desk)
+        cancels = {"cancel_open": True} if self.config.cancel_open and ticket.side == "sell" else {}
+        going = [o for o in account.orders if cancels and o.open and o.symbol == ticket.symbol]
+        account = replace(
+            account, orders=[replace(o, open=False) if o in going else o for o in account.orders]
+        )
         quote = await desk.feed.quote(ticket.symbol)
         limits, now = await self.limits(desk)
         case = Case(ticket, quote, now, account, limits, waiting, planning=True)
@@ -80,18 +91,25 @@ class Order(TradingAction[OrderConfig]):
         before, after = plain(case.position), plain(case.position + ticket.signed_qty)
         return Plan(
             summary=f"{ticket} on {self.config.account_name}: position {before} → {after}, "
-            f"about {money(case.value)} (last price {money(quote.price)}, of {quote.as_of})",
+            f"about {money(case.value)} (last price {money(quote.price)}, of {quote.as_of})"
+            + "".join(f". It first cancels: {order.terms}" for order in going),
             before={"position": before},
             after={"position": after},
-            change=self.change(order=ticket.to_json()),
+            change=self.change(order=ticket.to_json(), **cancels),
             amount=float(case.value),
         )
 
     async def apply(self, change: Json, key: str) -> Receipt:
-        desk = await open_desk(self.config, self.context)
-        placed = await self.send(desk, parse(Ticket, change["order"]), key)
-        if not (placed.open or placed.filled_qty):
-            raise Permanent(f"{placed}, and nothing was filled")
+        desk, ticket = await open_desk(self.config, self.context), parse(Ticket, change["order"])
+        cancelled = await _cancel_others(desk, ticket, key) if change.get("cancel_open") else []
+        try:
+            placed = await self.send(desk, ticket, key)
+            if not (placed.open or placed.filled_qty):
+                raise Permanent(f"{placed}, and nothing was filled")
+        except Permanent as error:
+            if cancelled:
+                raise Permanent(f"{error}. Before that: {'; '.join(map(str, cancelled))}") from error
+            raise
         return _receipt(placed)
 
     async def lookup(self, change: Json, key: str) -> Receipt | bool:
@@ -111,6 +129,14 @@ class Order(TradingAction[OrderConfig]):
             if str(asked[key]).strip().lower() != fixed[key].lower():
                 raise Refused(f"this action's {key} is {fixed[key]}, and {asked[key]} was asked for")
         return parse(Ticket, asked | fixed)
+
+
+async def _cancel_others(desk: Desk, ticket: Ticket, key: str) -> list[Placed]:
+    if await desk.broker.find(key):
+        return []
+    orders = (await desk.broker.account()).orders
+    others = [o.key for o in orders if o.open and o.symbol == ticket.symbol and o.key != key]
+    return await cancel_and_wait(desk.broker, others)
 
 
 def _symbol(terms: Mapping[str, Json]) -> str:

@@ -54,6 +54,7 @@ def sql(store, query):
 async def test_it_reports_and_suggests_and_buys_nothing_until_approved(example, model_server):
     analysis = together(
         call("get_market_data", symbol="MSFT"),
+        call("get_portfolio"),
         call("compute_factors", symbols=FOUR),
         call("run_backtest", strategy_type="momentum", symbols=FOUR),
         call("optimize_portfolio", symbols=FOUR, method="risk_parity"),
@@ -66,7 +67,7 @@ async def test_it_reports_and_suggests_and_buys_nothing_until_approved(example, 
     run = await rig.run()
 
     assert run["report"]["text"] == "Market: steady. Suggestions: buy 10 MSFT."
-    assert [each["status"] for each in run["report"]["tool_calls"]] == ["ok"] * 6 + ["proposed"]
+    assert [each["status"] for each in run["report"]["tool_calls"]] == ["ok"] * 7 + ["proposed"]
     for gathered in ('"cash": 100000', "27.95", '"momentum"', '"breakout"'):
         assert gathered in model_server.requests[0].prompt
     assert (states(run), await books(rig)) == (["awaiting_approval"], None)
@@ -123,6 +124,7 @@ async def test_the_documented_stop_loss_rule_sells_through_alpaca(tmp_path, alpa
     feed = json.dumps(alpaca.config["prices"])
     text = text.replace("alpaca: {", f"prices: {feed}\n        alpaca: {{url: '{alpaca.url}', ")
     alpaca.positions, alpaca.costs = {"AAPL": 3, "MSFT": 4, "BTC/USD": 2}, {"AAPL": 700, "BTC/USD": 99_000}
+    alpaca.take({"symbol": "AAPL", "side": "sell", "qty": "3", "type": "stop", "stop_price": "90"})
     rig = Rig(f"sqlite:///{tmp_path / 'db'}", tmp_path)
     try:
         await rig.serve(
@@ -132,7 +134,8 @@ async def test_the_documented_stop_loss_rule_sells_through_alpaca(tmp_path, alpa
     finally:
         await rig.close()
     assert states(run) == ["applied"] * 2
-    sold = {(o["side"], o["qty"], o["symbol"]) for o in alpaca.orders}
+    sold = {(o["side"], o["qty"], o["symbol"]) for o in alpaca.orders if o["status"] == "filled"}
+    assert alpaca.orders[0]["status"] == "canceled"
     assert sold == {("sell", "3", "AAPL"), ("sell", "2", "BTC/USD")}
     assert alpaca.KEYS["secret_key"] not in json.dumps([rig.spec.stored, rig.spec.shown, run])
 
