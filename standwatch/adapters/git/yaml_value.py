@@ -8,18 +8,12 @@ from typing import Any
 
 import yaml
 
+from standwatch.adapters import paths
 from standwatch.plugin import Permanent
 
 Part = str | int | dict[str, str]
 """A key, a place in a list, or the fields that pick an item of a list."""
 
-_PART = re.compile(
-    r"""(?:^|(?<=.)\.)(?P<key>[^.\[\]]+)
-    | \[(?P<index>\d{1,9})\]
-    | \[(?P<quote>["'])(?P<quoted>[^"']*)(?P=quote)\]
-    | \[(?:(?P<field>[^=\[\]"]+)=)?(?P<value>[^=\[\]]+)\]""",
-    re.VERBOSE,
-)
 _STRING = "tag:yaml.org,2002:str"
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _PLAIN = re.compile(r"[\w/]([\w./:@+=-]*[\w/])?", re.ASCII)
@@ -27,20 +21,7 @@ _TYPED_ELSEWHERE = re.compile(r"[yn]|[\d_.]+(e[+-]?\d+)?|0[box][\da-f_]+", re.IG
 
 
 def parse_path(path: str) -> list[Part]:
-    parts: list[Part] = []
-    at = 0
-    while at < len(path) or not parts:
-        if not (found := _PART.match(path, at)):
-            raise ValueError(
-                f'"{path}" is not a path. Write it like spec.containers[name=web].ports[0]["a.b"]'
-            )
-        if found["value"]:
-            parse_path(field := (found["field"] or "name").strip())  # it is a path too
-            parts.append({field: found["value"].strip().strip("\"'")})
-        else:
-            parts.append(int(found["index"]) if found["index"] else found["key"] or found["quoted"])
-        at = found.end()
-    return parts
+    return [{each.field: each.value} if isinstance(each, paths.Item) else each for each in paths.parse(path)]
 
 
 def show_path(parts: Sequence[Part]) -> str:

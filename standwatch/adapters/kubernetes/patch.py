@@ -14,6 +14,7 @@ from standwatch.adapters.kubernetes.edit import ANNOTATION, Edit
 from standwatch.adapters.kubernetes.kinds import AnyKindAction, KindOfName, built_in
 from standwatch.adapters.kubernetes.objects import Ref
 from standwatch.adapters.kubernetes.workloads import owner_of, with_pod_as_workload, workload_name
+from standwatch.adapters.paths import Item, Part, parse
 from standwatch.fields import Fixed, or_else
 from standwatch.model import Json, Plan
 from standwatch.plugin import Permanent, Refused, Stale
@@ -23,7 +24,7 @@ _CLAIM_SIZE = "persistentvolumeclaims", "spec.resources.requests.storage"
 
 
 def _path(text: str) -> str:
-    parts = paths.parse(text)
+    parts = paths.parse_plain(text)
     is_note = len(parts) == 3 and parts[1] in ("labels", "annotations") and parts[2] != ANNOTATION
     if parts[0] in ("apiVersion", "kind", "status") or (parts[0] == "metadata" and not is_note):
         raise ValueError(
@@ -73,7 +74,7 @@ class Patch(AnyKindAction[PatchConfig], Edit[PatchConfig]):
 
     async def plan(self) -> Plan:
         ref, found = await self.read()
-        parts = self._container(ref, found) + paths.parse(self.config.path)
+        parts = self._container(ref, found) + parse(self.config.path)
         path, before = paths.show(parts), paths.read(found, parts)
         what = f"{path} of {ref}"
         if isinstance(before, dict | list):
@@ -91,12 +92,12 @@ class Patch(AnyKindAction[PatchConfig], Edit[PatchConfig]):
         summary += await gitops.check(self.api, self.config, ref, found, autoscaler_of(path))
         return Plan(summary, before, after, change, None if final else undo)
 
-    def _container(self, ref: Ref, found: Json) -> list[paths.Part]:
+    def _container(self, ref: Ref, found: Json) -> list[Part]:
         if not (name := self.config.container):
             return []
         for place in (f"{spec}.{key}" for spec in _POD_SPECS for key in ("containers", "initContainers")):
-            if any(each.get("name") == name for each in paths.read(found, paths.parse(place)) or ()):
-                return [*paths.parse(place), paths.Item("name", name)]
+            if any(each.get("name") == name for each in paths.read(found, parse(place)) or ()):
+                return [*parse(place), Item("name", name)]
         raise Permanent(f"{ref} has no container {name}")
 
     def _exactly(self, what: str, before: Json) -> Json:
@@ -116,7 +117,7 @@ class Patch(AnyKindAction[PatchConfig], Edit[PatchConfig]):
     async def edit(self, ref: Ref, found: Json, change: Json) -> None:
         if moved := _moved(ref, found, change["path"], change["from"]):
             raise Stale(f"{moved}: something else changed it")
-        paths.write(found, paths.parse(change["path"]), change["to"])
+        paths.write(found, parse(change["path"]), change["to"])
 
     async def reverted(self, change: Json) -> str | None:
         """A further step in the same direction leaves a step by `by` or `factor` standing."""
@@ -141,7 +142,7 @@ def autoscaler_of(path: str) -> gitops.Autoscaler | None:
 
 def _value(found: Json, path: str) -> Json:
     try:
-        return paths.read(found, paths.parse(path))
+        return paths.read(found, parse(path))
     except Permanent:  # a list on the way has lost its entry
         return ...
 

@@ -1,45 +1,21 @@
-"""Paths to one value in an object, such as `spec.ports[name=http].port` or `metadata.labels["a.b/c"]`."""
+"""Reads, writes and shows the value at a path in an object."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from standwatch.adapters.paths import Item, Part, parse, unreadable
 from standwatch.model import Json
 from standwatch.plugin import Permanent
 
-_PART = re.compile(
-    r"""(?:^|(?<=.)\.)(?P<key>[\w/-]+)
-      | \[(?P<quote>["'])(?P<quoted>[^"']+)(?P=quote)\]
-      | \[(?P<index>\d{1,6})\]
-      | \[(?:(?P<field>\w+)=)?(?P<value>[\w./-]+)\]""",
-    re.VERBOSE,
-)
+_PLAIN = re.compile(r"""(\[(["'])[^"']+\2\]|\[(\w+=)?[\w./-]+\]|[\w./-])*""")
 
 
-class Item(NamedTuple):
-    """The entry of a list whose `field` has this value."""
-
-    field: str
-    value: str
-
-
-Part = str | int | Item
-
-
-def parse(text: str) -> list[Part]:
-    parts: list[Part] = []
-    at = 0
-    while at < len(text) or not parts:
-        if not (found := _PART.match(text, at)):
-            raise ValueError(
-                f"cannot read the path from character {at + 1}. Write it like spec.ports[name=http].port"
-            )
-        at = found.end()
-        if found["value"]:
-            parts.append(Item(found["field"] or "name", found["value"]))
-        else:
-            parts.append(int(found["index"]) if found["index"] else found["key"] or found["quoted"])
-    return parts
+def parse_plain(text: str) -> list[Part]:
+    """For a path that a person wrote. A missing key would be added, so a space, `*` or `$` must not pass for one."""
+    plain = _PLAIN.match(text)
+    if plain and plain.end() < len(text):
+        raise unreadable(text, plain.end())
+    return parse(text)
 
 
 def show(parts: Sequence[Part]) -> str:

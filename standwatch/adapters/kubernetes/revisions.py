@@ -14,6 +14,7 @@ from standwatch.adapters.kubernetes.api import Api
 from standwatch.adapters.kubernetes.edit import ANNOTATION
 from standwatch.adapters.kubernetes.objects import Ref, collection, controller, pod_selector
 from standwatch.adapters.kubernetes.template import RESTARTED_AT, fingerprint, release, template_of
+from standwatch.adapters.paths import Item, Part
 from standwatch.model import Json
 
 HIDDEN = "(hidden)"
@@ -89,7 +90,7 @@ def only_raises_limits(earlier: Revision, later: Revision) -> bool:
     )
 
 
-def differences(old: Json, new: Json, at: tuple[paths.Part, ...] = ()) -> Iterator[tuple[str, Json, Json]]:
+def differences(old: Json, new: Json, at: tuple[Part, ...] = ()) -> Iterator[tuple[str, Json, Json]]:
     """Each value that differs: its path, and what a plan may show of both sides."""
     if old == new or RESTARTED_AT in at:
         return
@@ -105,13 +106,13 @@ def differences(old: Json, new: Json, at: tuple[paths.Part, ...] = ()) -> Iterat
         yield f"order of {paths.show(at)}", paths.show(list(one)), paths.show(list(other))
 
 
-def _children(value: Json) -> dict[paths.Part, Json] | None:
+def _children(value: Json) -> dict[Part, Json] | None:
     """None for a single value, which a list of words is too."""
     if isinstance(value, dict | None):
         return dict(value or {})
     if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
         return None
-    named: dict[paths.Part, Json] = {
-        paths.Item("name", each["name"]): each for each in value if "name" in each
+    named: dict[Part, Json] = {
+        Item("name", each["name"]): each for each in value if "name" in each
     }
     return named if len(named) == len(value) else dict(enumerate(value))
