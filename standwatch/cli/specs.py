@@ -59,7 +59,7 @@ def validate(*specs: Path, json: bool = False, strict: bool = False) -> int:
             faults += error.faults
             continue
         faults += warnings.failures(spec)
-        doubts += [*warnings.of(spec), *_unusable_urls(spec)]
+        doubts += [*warnings.of(spec), *warnings.about_files(spec), *_unusable_urls(spec)]
     for doubt in doubts:
         print(warnings.line(doubt), file=sys.stderr)
     if json and (faults or (strict and doubts)):

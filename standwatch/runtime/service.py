@@ -171,7 +171,9 @@ class Service:
     async def _serve(self, spec: Spec, by: str = "standwatch") -> None:
         await self.engine.store.write(Commit.UPKEEP, lambda tx: retention.note_guards(tx, spec))
         await self.engine.serve(spec, by=by)
-        for warning in await asyncio.to_thread(lambda: warnings.failures(spec) + warnings.of(spec)):
+        for warning in await asyncio.to_thread(
+            lambda: warnings.failures(spec) + warnings.of(spec) + warnings.about_files(spec)
+        ):
             log.warning(str(warning), agent=spec.name)
 
     def _start(self, cleanup: contextlib.ExitStack) -> None:

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any
 
 from standwatch.plugin import PluginError
@@ -28,6 +29,7 @@ _SHELL_FORM = re.compile(r"(?<!\$)\$\{[A-Za-z_]\w*(?!:-)[-:=+?%#/^,][^}]*\}")
 _BARE_VARIABLE = re.compile(r"(?:^(?:\w+ )?|[=/:])\$([A-Z][A-Z0-9_]+)(?=$|[/&:@])")
 _SHELL_WORD = re.compile(r"\|\|?|&&|2?>>?|2>&1|\$\(.+\)")
 _CONFIGURING = ("act", "observe", "safety", "signals", "decide")
+_TO_CONNECT = ("known_hosts", "key_file", "cert_file", "ca_file", "kubeconfig")
 _NO_SUMMER_TIME = {"EST": "America/New_York", "MST": "America/Denver", "GMT": "Europe/London"}
 
 
@@ -36,14 +38,7 @@ def failures(spec: Spec) -> list[Fault]:
     found = [
         (place, told) for place, each in _expressions(spec) for told in expression_warnings.failures(each)
     ]
-    plugins: dict[Place, SourceSpec | ActionSpec | EnricherSpec] = {
-        **{(*SOURCES, name): each for name, each in spec.sources.items()},
-        **{(*ACTIONS, name): each for name, each in spec.actions.items()},
-        **{
-            tuple(int(p) if p.isdigit() else p for p in each.name.split(".")): each for each in spec.enrichers
-        },
-    }
-    for place, each in plugins.items():
+    for place, each in _plugins(spec).items():
         try:
             each.plugin.check(each.block.keys, spec.folder)
         except PluginError as error:
@@ -65,6 +60,20 @@ def of(spec: Spec) -> list[Fault]:
     return [each for each in found if not spec.file.is_accepted(each)]
 
 
+def about_files(spec: Spec) -> list[Fault]:
+    """One for each file that a plug-in needs to connect, and that this machine lacks. The spec may be for another."""
+    missing: dict[Path, tuple[Place, str]] = {}
+    for place, each in _plugins(spec).items():
+        for key in _TO_CONNECT:
+            given = each.block.keys.get(key)
+            if isinstance(given, str) and given and templates.OPEN not in given:
+                path = spec.folder / os.path.expanduser(given)
+                if not os.path.exists(path):
+                    told = f"{key}: there is no file {path}. It must be there on the machine that serves this"
+                    missing.setdefault(path, ((*place, key), told))
+    return [each for each in _located(spec, iter(missing.values())) if not spec.file.is_accepted(each)]
+
+
 def about_variables(spec: Spec, given: Collection[str] = ()) -> list[Fault]:
     """Those that change what any command does with the spec. `given` are set besides the environment."""
     return _located(spec, _unread(spec, given))
@@ -76,6 +85,16 @@ def line(fault: Fault) -> str:
 
 def _located(spec: Spec, found: Found) -> list[Fault]:
     return sorted({spec.file.at(place, told) for place, told in found})
+
+
+def _plugins(spec: Spec) -> dict[Place, SourceSpec | ActionSpec | EnricherSpec]:
+    return {
+        **{(*SOURCES, name): each for name, each in spec.sources.items()},
+        **{(*ACTIONS, name): each for name, each in spec.actions.items()},
+        **{
+            tuple(int(p) if p.isdigit() else p for p in each.name.split(".")): each for each in spec.enrichers
+        },
+    }
 
 
 def _expressions(spec: Spec) -> Iterator[tuple[Place, Expression]]:

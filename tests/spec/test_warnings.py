@@ -184,3 +184,22 @@ def test_no_damaged_yaml_shows_the_parsers_own_words():
             assert not [raw for raw in ("while ", "expected ", "but found", "<block") if raw in str(error)], (
                 error
             )
+
+
+def test_validate_warns_once_of_each_missing_file_that_a_login_needs(tmp_path, capsys):
+    keys = "{names: [web-1], user: ops, known_hosts: known_hosts, key_file: key}"
+    use = f"use: {{pack: kube-prometheus, with: {{namespaces: shop, hosts: {keys}}}}}\n"
+    own = "type: ssh, hosts: [a], user: ops, known_hosts: known_hosts, key_file: other, argv: [ls]"
+    (file := tmp_path / "agentspec.yaml").write_text(spec(action=own, more=use))
+    assert specs.validate(file) == 0
+    told = capsys.readouterr().err
+    assert [told.count(f"no file {tmp_path / name}.") for name in ("known_hosts", "key", "other")] == [
+        1,
+        1,
+        1,
+    ]
+    assert specs.validate(file, strict=True) == 2
+    for name in ("known_hosts", "key"):
+        (tmp_path / name).touch()
+    file.write_text(file.read_text().replace("[ls]}", "[ls]}  # as intended"))
+    assert specs.validate(file, strict=True) == 0
