@@ -67,7 +67,7 @@ def content(found):
     return {key: base64.b64decode(value).decode() for key, value in found["data"].items()}
 
 
-def lay_out(pod, objects, root):
+def lay_out(pod, objects, root, uid="of-no-pod"):
     """Writes the files of a pod's `spec` under `root`. Gives its arguments and variables, with paths moved there."""
     (container,) = pod["containers"]
     volumes = {each["name"]: each for each in pod["volumes"]}
@@ -85,6 +85,9 @@ def lay_out(pod, objects, root):
     for each in container["env"]:
         if "value" in each:
             env[each["name"]] = moved(re.sub(r"\$\((\w+)\)", lambda found: env[found[1]], each["value"]))
+            continue
+        if field := each["valueFrom"].get("fieldRef"):
+            env[each["name"]] = {"metadata.uid": uid}[field["fieldPath"]]
             continue
         source = each["valueFrom"]["secretKeyRef"]
         held = content(one(objects, "Secret", source["name"]))

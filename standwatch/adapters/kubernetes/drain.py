@@ -5,9 +5,13 @@ what cannot be replaced: each pod without an owner, and each workload with local
 
 A drain is many writes. Once the node is cordoned, no failure may claim that nothing was applied, so a drain that
 stops half way raises a plain PluginError. The engine then calls it again, and it goes on where it stopped.
+
+The pod that STANDWATCH_POD_UID names is this process's own, and stays. Even evicted last, it might find no other
+node that its volume can reach, and then nobody would verify the drain or tell of its failure.
 """
 
 import asyncio
+import os
 import time
 from collections.abc import Iterable
 from datetime import datetime
@@ -39,7 +43,8 @@ class _Pod(NamedTuple):
     ref: Ref
     uid: str
     stays: bool
-    """A DaemonSet's pod, or the mirror of a static one."""
+    """A DaemonSet's pod, the mirror of a static one, or Standwatch's own."""
+    is_own: bool
     risks: dict[str, str]
     """For each that it has, what an approval must cover."""
     ends_by: float | None
@@ -60,7 +65,7 @@ class Drain(Edit[DrainConfig]):
         pods = await self._pods()
         going = _to_evict(pods)
         if is_cordoned(node) and not going:
-            raise Refused(f"{ref} is already drained")
+            raise Refused(f"{ref} is already drained{_about_own(pods)}")
         told = [f"{'' if is_cordoned(node) else 'cordon and '}drain {ref}: evict {_listed(going)}"]
         for risk, words in _RISKS.items():
             if having := [pod for pod in going if risk in pod.risks]:
@@ -68,7 +73,7 @@ class Drain(Edit[DrainConfig]):
                     raise Refused(f"{ref} has {_listed(having)} with {risk}, which the action refuses")
                 told.append(f"{words}: {_listed(having)}")
         if staying := [pod for pod in pods if pod.stays]:
-            told.append(f"leave {_listed(staying)}")
+            told.append(f"leave {_listed(staying)}{_about_own(staying)}")
         if not is_ready(node):
             told.append(
                 "the node is not ready, so its pods may never end, and a StatefulSet replaces none until then"
@@ -115,10 +120,12 @@ class Drain(Edit[DrainConfig]):
                 return Receipt(f"{ref} was removed during its drain", _detail(evicted, []))
             if not is_cordoned(node):
                 raise PluginError("something else has uncordoned the node")
-            pods = [pod for pod in await self._pods() if pod.uid in ours]
+            present = await self._pods()
+            pods = [pod for pod in present if pod.uid in ours]
             if not (awaited := _awaited(node, pods)):
                 stuck = f"; still terminating: {_listed(pods)}" * bool(pods)
-                return Receipt(f"drained {ref}: evicted {_listed(evicted)}{stuck}", _detail(evicted, pods))
+                told = f"drained {ref}: evicted {_listed(evicted)}{stuck}{_about_own(present)}"
+                return Receipt(told, _detail(evicted, pods))
             count = len(evicted)
             held = {pod.ref.target: await self._evict(pod, change, evicted) for pod in awaited}
             if (left := deadline - time.monotonic()) <= 0:
@@ -163,9 +170,10 @@ def _pod(found: Json) -> _Pod:
     risks = {} if kind else {"no_owner": itself}
     if any(volume.keys() & {"emptyDir", "hostPath"} for volume in found["spec"].get("volumes", ())):
         risks["local_data"] = f"{kind} {ref.namespace}/{name}" if kind else itself
-    stays = kind == "DaemonSet" or "kubernetes.io/config.mirror" in metadata.get("annotations", {})
+    is_own = metadata["uid"] == os.environ.get("STANDWATCH_POD_UID")
+    stays = is_own or kind == "DaemonSet" or "kubernetes.io/config.mirror" in metadata.get("annotations", {})
     ends_by = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp() if is_leaving(found) else None
-    return _Pod(ref, metadata["uid"], stays, risks, ends_by)
+    return _Pod(ref, metadata["uid"], stays, is_own, risks, ends_by)
 
 
 def _to_evict(pods: Iterable[_Pod]) -> list[_Pod]:
@@ -185,6 +193,14 @@ def _covers(change: Json, pod: _Pod) -> bool:
 def _listed(pods: list[_Pod]) -> str:
     names = ", ".join(pod.ref.target for pod in pods)
     return f"{len(pods)} pod{'s' * (len(pods) > 1)} ({names})" if pods else "no pods"
+
+
+def _about_own(pods: list[_Pod]) -> str:
+    return "".join(
+        f"; {pod.ref.target} is Standwatch itself, and stays on the node until you delete it"
+        for pod in pods
+        if pod.is_own
+    )
 
 
 def _detail(evicted: list[_Pod], stuck: list[_Pod]) -> Json:

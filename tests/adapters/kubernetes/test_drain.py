@@ -140,6 +140,21 @@ async def test_an_approval_outlasts_a_dead_node_s_pods_starting_to_terminate(
     assert (await drain().plan()).hash(node) == plan.hash(node)
 
 
+async def test_a_drain_leaves_standwatch_s_own_pod_and_says_so(
+    drain, run_on_node, kubernetes, namespace, node, monkeypatch
+):
+    own, web = run_on_node("statefulset", "standwatch", volumes=SCRATCH), run_on_node("deployment", "web")
+    monkeypatch.setenv("STANDWATCH_POD_UID", kubernetes.pods(namespace, "standwatch")[0]["metadata"]["uid"])
+    kill(kubernetes, node)
+    plan = await drain(refuse=["local_data"]).plan()
+    receipt = await drain().apply(plan.change, "key")
+    assert all(f"{namespace}/{own} is Standwatch itself" in each.summary for each in (plan, receipt))
+    assert on_node(kubernetes, node) == {own: False, web: True}
+    assert await drain().lookup(plan.change, "key") is True
+    with pytest.raises(Refused, match=r"already drained.*Standwatch itself"):
+        await drain().plan()
+
+
 async def test_another_s_cordon_is_not_undone(drain, run_on_node, kubernetes, node):
     run_on_node("deployment", "web")
     kubernetes.patch(f"/api/v1/nodes/{node}", {"spec": {"unschedulable": True}})

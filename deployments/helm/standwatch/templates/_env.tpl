@@ -21,7 +21,11 @@
 - {name: STANDWATCH_METRICS_PORT, value: "9020"}
 {{- end }}
 {{- with $values.scaled }}
-{{- if .enabled }}
+{{- if not .enabled }}
+{{- /* A drain leaves the only pod. Of several, another takes the drain over. */}}
+- name: STANDWATCH_POD_UID
+  valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+{{- else }}
 {{- range $key, $optional := dict "DATABASE_URL" false "REDIS_URL" true "PREFECT_API_AUTH_STRING" (not (empty .prefectApiUrl)) }}
 - name: {{ $key }}
   valueFrom: {secretKeyRef: {name: {{ quote $values.scaled.existingSecret }}, key: {{ $key }}, optional: {{ $optional }}}}
