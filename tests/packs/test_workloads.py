@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.adapters.kubernetes.objects import CONTAINERS, bare_pod, end_job, failed_job, pods_of
+from tests.adapters.kubernetes.objects import CONTAINERS, bare_pod, end_job, failed_job, pods_of, release
 from tests.harness.specs import alert
 from tests.packs.objects import App, claim
 
@@ -48,6 +48,20 @@ async def test_more_memory_is_judged_by_the_workload_and_not_by_the_alert_of_a_r
     assert (await pack.verdict(25))[1] == ["verifying"]
     assert await pack.verdict(6) == ("failed", ["ineffective"])
     assert "OOMKilled" in pack.pages[0] and app.container["resources"]["limits"]["memory"] == "768Mi"
+
+
+@pytest.mark.parametrize(("kind", "limits"), [("deployment", {"memory": "64Mi"}), ("statefulset", {})])
+async def test_a_memory_kill_undoes_a_release_that_cut_the_limit_or_has_none(
+    pack, kubernetes, namespace, kind, limits
+):
+    app = App(kubernetes, namespace, kind)
+    release(kubernetes, app.path, "app:2", resources={"limits": limits})
+    await pack.fire("KubePodCrashLooping", pod=app.crash("OOMKilled"), container="app")
+    assert (await pack.proposed())[0].startswith("revision 2 (app:2) → 1 (app:1)")
+    await pack.approve()
+    app.settle()
+    await pack.helps()
+    assert app.container["resources"]["limits"]["memory"] == "512Mi"
 
 
 async def test_a_fix_outlives_the_pod_that_it_was_proposed_for_and_is_no_release(pack, app, kubernetes, rig):

@@ -74,9 +74,10 @@ class Api:
             if not query["continue"]:
                 return
 
-    async def patch(self, path: str, operations: list[Json]) -> None:
-        strict = {"fieldValidation": "Strict"}  # or else a misspelt field is dropped, and the write succeeds
-        await self._send("PATCH", path, strict, operations, {"Content-Type": "application/json-patch+json"})
+    async def patch(self, path: str, operations: list[Json], *, dry_run: bool = False) -> None:
+        # Unless it is strict, a misspelt field is dropped, and the write succeeds.
+        query = {"fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
+        await self._send("PATCH", path, query, operations, {"Content-Type": "application/json-patch+json"})
 
     async def delete(self, path: str, options: Json) -> None:
         await self._send("DELETE", path, body=options)

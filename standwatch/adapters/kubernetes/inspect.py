@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from standwatch.adapters.kubernetes import releases
 from standwatch.adapters.kubernetes.api import NotFound
 from standwatch.adapters.kubernetes.config import Name, WorkloadConfig
 from standwatch.adapters.kubernetes.kinds import AnyKindAction, KindOfName
@@ -15,7 +16,7 @@ from standwatch.adapters.kubernetes.logs import default_container, has_restarted
 from standwatch.adapters.kubernetes.objects import Ref, collection, is_leaving, pod_selector
 from standwatch.adapters.kubernetes.observations import READERS, brief, is_stalled, job_outcome, rollout_lag
 from standwatch.adapters.kubernetes.workloads import TEMPLATE_HASH, WorkloadAction
-from standwatch.fields import format_duration, or_else
+from standwatch.fields import Duration, format_duration, or_else
 from standwatch.model import Json, Plan, Receipt
 from standwatch.plugin import Permanent, Transient, describe
 from standwatch.spec import limits
@@ -37,7 +38,7 @@ class InspectConfig(WorkloadConfig):
     """The Job's name, in place of `deployment`."""
     kind: KindOfName = Field(None, validate_default=True)
     """As kubectl takes it: `Node`, `pvc` or `clusters.example.com`."""
-    what: Literal["logs", "events", "metrics", "terminations", "rollout", "status"]
+    what: Literal["logs", "events", "metrics", "terminations", "release", "rollout", "status"]
     """What to put on the run's record. `rollout` waits, within `timeout`, until every replica is ready, or
     until the Job is complete."""
     lines: int = Field(100, ge=1, le=10_000)
@@ -45,18 +46,22 @@ class InspectConfig(WorkloadConfig):
     previous: bool = False
     """For `logs`: where a container has restarted, read the one that ended."""
     container: str | None = None
-    """For `logs`, where the default is the pod's first, and for `terminations`, where it is all."""
+    """For `logs` and `release`, where the default is the pod's first, and for `terminations`, where it is all."""
+    deployed_within: Duration = 3600
+    """For `release`: how long one counts as `recent`."""
 
     @field_validator("what")
     @classmethod
     def _fits_the_kind(cls, what: str, info: ValidationInfo) -> str:
         if info.data.get("kind") and what != "status":
             raise ValueError("with `kind`, only `status` can be read")
+        if info.data.get("job") and what == "release":
+            raise ValueError("a Job has no releases")
         return what
 
 
 class Inspect(WorkloadAction[InspectConfig], AnyKindAction[InspectConfig]):
-    """Records a status, logs, events, resource use or terminations, or waits for a rollout. It changes nothing."""
+    """Records a status, logs, events, resource use, terminations or the last release, or waits for a rollout."""
 
     changes = False
 
@@ -89,6 +94,11 @@ class Inspect(WorkloadAction[InspectConfig], AnyKindAction[InspectConfig]):
             ref, found = await self.read()
             status = {key: item for key, item in found.get("status", {}).items() if key not in _LONG_LISTS}
             return Receipt(f"{ref}: {_in_brief(status)}", status)
+        if what == "release":
+            ref, found = await self.read()
+            return await releases.describe_last(
+                self.api, ref, found, self.config.container, self.config.deployed_within
+            )
         if what in ("events", "metrics"):
             _, found = await self.read()
             return await (self._events if what == "events" else self._metrics)(found)

@@ -1,5 +1,6 @@
 """The action `kubernetes.patch`."""
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
@@ -9,11 +10,13 @@ from pydantic import AfterValidator, Field
 
 from standwatch.adapters import quantities
 from standwatch.adapters.kubernetes import gitops, paths
+from standwatch.adapters.kubernetes.api import Forbidden
 from standwatch.adapters.kubernetes.config import GitOpsConfig, Name, NamespacedActionConfig
 from standwatch.adapters.kubernetes.edit import ANNOTATION, Edit
 from standwatch.adapters.kubernetes.kinds import AnyKindAction, KindOfName, built_in
 from standwatch.adapters.kubernetes.objects import Ref
-from standwatch.adapters.kubernetes.workloads import owner_of, with_pod_as_workload, workload_name
+from standwatch.adapters.kubernetes.template import why_no_rollout
+from standwatch.adapters.kubernetes.workloads import KEYS, owner_of, with_pod_as_workload, workload_name
 from standwatch.adapters.paths import Item, Part, parse
 from standwatch.fields import Fixed, or_else
 from standwatch.model import Json, Plan
@@ -88,9 +91,19 @@ class Patch(AnyKindAction[PatchConfig], Edit[PatchConfig]):
         change = self.identify(ref, found) | {"path": path, "from": before, "to": after}
         summary, undo = self.summary(ref, change), change | {"from": after, "to": before}
         final = (ref.resource, path) == _CLAIM_SIZE
-        summary += "; a volume cannot shrink again" * final
+        if final:
+            await self._try_out(ref, after)
+            summary += "; a volume cannot shrink again"
+        if _is_in_pod_template(ref, path) and (why := why_no_rollout(ref, found)):
+            summary += f"; {why}"
         summary += await gitops.check(self.api, self.config, ref, found, autoscaler_of(path))
         return Plan(summary, before, after, change, None if final else undo)
+
+    async def _try_out(self, ref: Ref, size: Json) -> None:
+        """A storage class or a quota often forbids a new size. A dry run tells that before anyone is asked."""
+        write = {"op": "add", "path": "/spec/resources/requests/storage", "value": size}
+        with contextlib.suppress(Forbidden):  # an agent that only simulates may have no right to patch
+            await self.api.patch(ref.path, [write], dry_run=True)
 
     def _container(self, ref: Ref, found: Json) -> list[Part]:
         if not (name := self.config.container):
@@ -138,6 +151,10 @@ def autoscaler_of(path: str) -> gitops.Autoscaler | None:
     if path == "spec.replicas":
         return gitops.HORIZONTAL
     return gitops.VERTICAL if re.search(r"ontainers\[.+\]\.resources\.", path) else None
+
+
+def _is_in_pod_template(ref: Ref, path: str) -> bool:
+    return ref.resource.removesuffix("s") in KEYS and path.startswith("spec.template.")
 
 
 def _value(found: Json, path: str) -> Json:

@@ -51,6 +51,7 @@ TO_INSPECT = {
     "events": [_LIST_PODS, Permission("", "events", "list")],
     "metrics": [Permission("metrics.k8s.io", "pods", "list")],
     "terminations": [_LIST_PODS],
+    "release": [],
     "rollout": [],
     "status": [],
 }
@@ -60,19 +61,21 @@ def needed(action: str, keys: Mapping[str, Json]) -> set[Permission]:
     """`action` is a type, such as `kubernetes.scale`. Raises Permanent if the keys do not tell the resource."""
     if action in _WHATEVER_THE_KEYS:
         return set(_WHATEVER_THE_KEYS[action])
+    reads: list[str] = []
+    if action == "kubernetes.inspect":  # if `what` is an expression, it may be any
+        reads = [keys["what"]] if keys["what"] in TO_INSPECT else list(TO_INSPECT)
     found = {_GET_PODS} if keys.get("pod") else set()
     for each in _objects(keys):
         unscalable = (action, each.plural) == ("kubernetes.scale", "daemonsets")
         verbs = ("get",) if unscalable else _ON_THE_OBJECT[action]
         found |= {Permission(each.group, each.plural, verb, not each.namespaced) for verb in verbs}
-        if action == "kubernetes.undo":
+        if action == "kubernetes.undo" or ("release" in reads and each.kind.lower() in KEYS):
             found.add(
                 Permission(
                     "apps", "replicasets" if each.kind == "Deployment" else "controllerrevisions", "list"
                 )
             )
-    if action == "kubernetes.inspect":  # if `what` is an expression, it may be any
-        found.update(*([TO_INSPECT[keys["what"]]] if keys["what"] in TO_INSPECT else TO_INSPECT.values()))
+    found.update(*(TO_INSPECT[what] for what in reads))
     path = "containers[any]." * bool(keys.get("container")) + keys.get("path", "")
     if autoscaler := gitops.HORIZONTAL if action == "kubernetes.scale" else autoscaler_of(path):
         found.add(Permission(autoscaler.group, autoscaler.resource, "list"))

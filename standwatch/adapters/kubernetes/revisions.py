@@ -106,13 +106,16 @@ def differences(old: Json, new: Json, at: tuple[Part, ...] = ()) -> Iterator[tup
         yield f"order of {paths.show(at)}", paths.show(list(one)), paths.show(list(other))
 
 
+def show_difference(path: str, old: Json, new: Json) -> str:
+    shown = " → ".join("unset" if value is None else str(value) for value in (old, new))
+    return f"{path} {'changes' if old == new == HIDDEN else shown}"
+
+
 def _children(value: Json) -> dict[Part, Json] | None:
     """None for a single value, which a list of words is too."""
     if isinstance(value, dict | None):
         return dict(value or {})
     if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
         return None
-    named: dict[Part, Json] = {
-        Item("name", each["name"]): each for each in value if "name" in each
-    }
+    named: dict[Part, Json] = {Item("name", each["name"]): each for each in value if "name" in each}
     return named if len(named) == len(value) else dict(enumerate(value))

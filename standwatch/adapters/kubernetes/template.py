@@ -31,11 +31,17 @@ def release(found: Json) -> str:
     return digest(["release", {**template, "metadata": {**template["metadata"], "annotations": notes}}])
 
 
-def check_rolls_out(ref: Ref, found: Json) -> None:
+def why_no_rollout(ref: Ref, found: Json) -> str | None:
     if found["spec"].get("paused"):
-        raise Permanent(f"{ref} is paused, so no pod would be replaced. Resume its rollout first")
+        return f"{ref} is paused, so no pod would be replaced. Resume its rollout first"
     if found["spec"].get("updateStrategy", {}).get("type") == "OnDelete":
-        raise Permanent(f"{ref} has the update strategy OnDelete, so no pod would be replaced")
+        return f"{ref} has the update strategy OnDelete, so no pod would be replaced"
+    return None
+
+
+def check_rolls_out(ref: Ref, found: Json) -> None:
+    if why := why_no_rollout(ref, found):
+        raise Permanent(why)
 
 
 def check_unmoved(ref: Ref, found: Json, planned: str) -> None:

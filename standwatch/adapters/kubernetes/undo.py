@@ -2,18 +2,17 @@
 
 import copy
 import re
-import time
 
 from pydantic import PositiveInt
 
-from standwatch.adapters.kubernetes import gitops, revisions
+from standwatch.adapters.kubernetes import gitops, releases, revisions
 from standwatch.adapters.kubernetes.config import RolloutConfig
 from standwatch.adapters.kubernetes.edit import Edit
 from standwatch.adapters.kubernetes.objects import Ref, images
-from standwatch.adapters.kubernetes.revisions import HIDDEN, Revision
+from standwatch.adapters.kubernetes.revisions import Revision
 from standwatch.adapters.kubernetes.template import check_rolls_out, check_unmoved, fingerprint, release
 from standwatch.adapters.kubernetes.workloads import WorkloadAction
-from standwatch.fields import Duration, format_duration
+from standwatch.fields import Duration
 from standwatch.model import Json, Plan
 from standwatch.plugin import Permanent, Refused, Stale, Transient
 
@@ -41,16 +40,14 @@ class Undo(WorkloadAction[UndoConfig], Edit[UndoConfig]):
         present, others = history.pop(fingerprint(found), None), list(history.values())
         if present is None or any(other.number > present.number for other in others):
             raise Transient(f"Kubernetes has not yet numbered the newest revision of {ref}")
-        skips, first = self.config.skip_restarts is not False, present
-        while (
-            skips
-            and others
-            and others[-1].release == present.release
-            and others[-1].number != self.config.revision
-        ):
-            first = others.pop()  # so the plan is the same before a restart and after it
-        earlier = self._choose(ref, present, others)
-        self._check_recent(ref, first, earlier, others)
+        skips = self.config.skip_restarts is not False
+        # So that the plan is the same before a restart and after it.
+        first, others = (
+            releases.without_restarts(present, others, self.config.revision) if skips else (present, others)
+        )
+        earlier, within = self._choose(ref, present, others), self.config.if_deployed_within
+        if within is not None and (why := releases.why_not_recent(ref, first, earlier, others, within)):
+            raise Refused(why)
         before, after, told = _describe(found, first, earlier)
         start = present.release if skips else present.fingerprint
         change = self.identify(ref, found) | {"from": start, "to": earlier.fingerprint}
@@ -67,24 +64,6 @@ class Undo(WorkloadAction[UndoConfig], Edit[UndoConfig]):
         raise Permanent(
             f"{ref} has no {f'revision {wanted}' if wanted else 'earlier revision'} to go back to"
         )
-
-    def _check_recent(self, ref: Ref, first: Revision, earlier: Revision, others: list[Revision]) -> None:
-        """Kubernetes does not record when a revision came back, and undoing a rollback would restore the fault."""
-        if (within := self.config.if_deployed_within) is None:
-            return
-        if first.reused or any(other.created > first.created for other in others):
-            raise Refused(
-                f"revision {first.number} of {ref} is itself a rollback, and if_deployed_within is set"
-            )
-        if revisions.only_raises_limits(earlier, first):
-            raise Refused(
-                f"revision {first.number} of {ref} only raised limits, and if_deployed_within is set"
-            )
-        if (age := time.time() - first.created) > within:
-            raise Refused(
-                f"revision {first.number} of {ref} was deployed {format_duration(age)} ago,"
-                f" and if_deployed_within is {format_duration(within)}"
-            )
 
     def summary(self, ref: Ref, change: Json) -> str:
         return f"rolling {ref} back to {', '.join(change['images'])}"
@@ -129,6 +108,5 @@ def _describe(found: Json, first: Revision, earlier: Revision) -> tuple[Json, Js
         if is_alone or not _SHOWN_ELSEWHERE.fullmatch(path):
             for side, value in zip(sides, (old, new), strict=True):
                 side.setdefault("values", {})[path] = value
-            shown = " → ".join("unset" if value is None else str(value) for value in (old, new))
-            told.append(f"{path} {'changes' if old == new == HIDDEN else shown}")
+            told.append(revisions.show_difference(path, old, new))
     return sides[0], sides[1], "; ".join(told)

@@ -20,6 +20,13 @@ x-memory: &memory
   path: resources.limits.memory
   factor: 1.5
   max: $memory
+# More memory is the wrong answer to a release that cut the limit, and no answer where there is no limit to raise.
+x-needs-memory: &needs-memory >-
+  steps.end.output.reason == "OOMKilled" && !(steps.release.output.recent
+  && ("memory" in steps.release.output.lowered || !has(steps.release.output.limits.memory)))
+x-needs-undo: &needs-undo >-
+  steps.end.output.reason != "OOMKilled" || (steps.release.output.recent
+  && ("memory" in steps.release.output.lowered || !has(steps.release.output.limits.memory)))
 x-rolled-out: &rolled-out {<<: *read, what: rollout, retries: 0, timeout: 5s}
 x-rule: &rule {cooldown: 1h}
 x-by-owner: &by-owner {<<: *rule, key: 'labels.namespace + "/" + labels.owner'}
@@ -139,19 +146,21 @@ decide:
 act:
   runbooks:
     kube-crash-loop:
-      description: More memory if the container was killed for lack of it. Otherwise undo a recent release.
+      description: More memory if the container was killed for lack of it, unless a release has just cut it. Otherwise undo a recent release.
       steps:
+        - {id: release, do: kube-read-release}
         - {id: end, do: kube-read-termination}
         - kube-read-crash
-        - {do: kube-raise-memory, when: steps.end.output.reason == "OOMKilled"}
-        - {do: kube-undo-release, when: steps.end.output.reason != "OOMKilled"}
+        - {do: kube-raise-memory, when: *needs-memory}
+        - {do: kube-undo-release, when: *needs-undo}
     kube-statefulset-crash-loop:
       description: As for any crash loop. Then evict the pods that the StatefulSet would not replace.
       steps:
+        - {id: release, do: kube-read-release}
         - {id: end, do: kube-read-termination}
         - kube-read-crash
-        - {do: kube-raise-statefulset-memory, when: steps.end.output.reason == "OOMKilled"}
-        - {do: kube-undo-statefulset, when: steps.end.output.reason != "OOMKilled"}
+        - {do: kube-raise-statefulset-memory, when: *needs-memory}
+        - {do: kube-undo-statefulset, when: *needs-undo}
         - kube-replace-stuck
     kube-other-crash-loop:
       description: The pod has no workload, or that could not be looked up. The last step fails with the reason.
@@ -209,6 +218,7 @@ act:
   actions:
     kube-read-termination: {<<: [*read, *pod], what: terminations, container: "${{ labels.container }}"}
     kube-read-crash: {<<: [*read, *pod], what: logs, lines: 30, previous: true, container: "${{ labels.container }}"}
+    kube-read-release: {<<: [*read, *pod], what: release, container: "${{ labels.container }}", deployed_within: $recent}
     kube-read-pod: {<<: [*read, *pod], what: terminations}
     kube-read-deployment-pods: {<<: [*read, *deployment], what: terminations}
     kube-read-events: {<<: [*read, *pod], what: events}

@@ -8,6 +8,7 @@ from standwatch.spec import warnings
 from standwatch.spec.faults import SpecError
 from standwatch.spec.loader import loads
 from tests.adapters.kubernetes.objects import autoscaler, define, do, workload
+from tests.servers.process import wait_until
 
 
 async def test_an_autoscaler_gets_more_room_once_and_gives_it_back(make, kubernetes, namespace):
@@ -146,6 +147,27 @@ async def test_a_node_s_label_is_set_and_a_grown_volume_has_no_undo(make, kubern
     keys = {"kind": "pvc", "name": "data", "path": "spec.resources.requests.storage", "factor": 1.5}
     assert ((await do(make(Patch, **keys))).undo, Patch.may_undo_with(keys)) == (None, False)
     assert kubernetes.get(f"{claims}/data")["spec"]["resources"]["requests"]["storage"] == "15Gi"
+    kubernetes.patch(f"{classes}/{node}", {"allowVolumeExpansion": False})
+    wait_until(  # admission reads the class from a cache
+        lambda: (
+            kubernetes.api.patch(
+                f"{claims}/data?dryRun=All",
+                json={"spec": {"resources": {"requests": {"storage": "1Ti"}}}},
+                headers={"Content-Type": "application/merge-patch+json"},
+            ).is_error
+        )
+    )
+    with pytest.raises(Permanent, match="must support resize"):
+        await make(Patch, **keys).plan()
+
+
+async def test_a_plan_says_if_no_pod_would_get_the_change(make, kubernetes, web):
+    kubernetes.patch(web, {"spec": {"paused": True}})
+    keys = {"kind": "Deployment", "name": "web"}
+    assert (
+        "is paused" in (await make(Patch, **keys, container="web", path="image", to="web:2").plan()).summary
+    )
+    assert "is paused" not in (await make(Patch, **keys, path="spec.paused", to=False).plan()).summary
 
 
 async def test_secrets_and_rbac_objects_are_refused_in_every_spelling(make):

@@ -132,7 +132,9 @@ async def test_if_deployed_within_blocks_an_old_release_and_the_undo_of_an_undo(
     release("web:2")
     undo, now = make(Undo, deployment="web", if_deployed_within="30m"), time.time()
     with monkeypatch.context() as later:
-        later.setattr("standwatch.adapters.kubernetes.undo.time", SimpleNamespace(time=lambda: now + 7200))
+        later.setattr(
+            "standwatch.adapters.kubernetes.releases.time", SimpleNamespace(time=lambda: now + 7200)
+        )
         with pytest.raises(Refused, match=r"was deployed 2h.* ago, and if_deployed_within is 30m"):
             await undo.plan()
     await undo.apply((await undo.plan()).change, "key")
