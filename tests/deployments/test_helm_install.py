@@ -1,5 +1,6 @@
 """The chart on a real API server. Its pods are made and admitted, but never run."""
 
+import contextlib
 import shlex
 
 import pytest
@@ -39,6 +40,16 @@ def cluster():
         for name in ("shop", "monitoring"):
             made.make_namespace(name)
         yield made
+
+
+@contextlib.contextmanager
+def alertmanagers_policy(cluster):
+    """It selects the pods that kube-prometheus's own does."""
+    policies = "/apis/networking.k8s.io/v1/namespaces/monitoring/networkpolicies"
+    policy = {"podSelector": {"matchLabels": {"app.kubernetes.io/name": "alertmanager"}}}
+    cluster.create(policies, {"metadata": {"name": "alertmanager-main"}, "spec": policy})
+    yield policies
+    cluster.api.delete(f"{policies}/alertmanager-main")
 
 
 class Release:
@@ -88,13 +99,20 @@ class Release:
 
 def test_one_pod_from_install_to_reinstall(cluster, tmp_path):
     release = Release(cluster, tmp_path, "standwatch")
-    notes = release.helm.shell(find("docs/helm.md", "helm install").text)
+    install = find("docs/helm.md", "helm install").text
+    with pytest.raises(Refused, match="no namespace shpo"):  # and it leaves no failed release in the way
+        release.helm.shell(install.replace("{shop}", "{shop,shpo}"))
+    notes = release.helm.shell(install)
     (pod,), tokens, (claim,) = release.pods(1), release.tokens(), release.all("PersistentVolumeClaim")
     assert pod["spec"]["containers"][0]["image"].startswith(f"{IMAGE}:")
     assert (
         one(release.all("Service"), "Service")["spec"]["selector"].items()
         <= pod["metadata"]["labels"].items()
     )
+    _, env = lay_out(
+        pod["spec"], release.all("Secret", "ConfigMap"), tmp_path / "pod", pod["metadata"]["uid"]
+    )
+    assert env["STANDWATCH_POD_UID"] == pod["metadata"]["uid"]
     assert len(set(tokens.values())) == 3 and not any(token in notes for token in tokens.values())
     asking = next(line for line in notes.splitlines() if ".data.alertmanager" in line)
     assert cluster.kubectl(*shlex.split(asking)[1:]) == tokens["alertmanager"]
@@ -141,7 +159,9 @@ async def test_the_readmes_install_turns_an_alert_into_a_proposal(cluster, tmp_p
     script = find("README.md", "helm install").text.replace(
         "--namespace standwatch", f"--namespace {release.namespace}"
     )
-    release.helm.shell(f"{script.strip()} --set pack.alertmanager=")  # there is none to ask here
+    with alertmanagers_policy(cluster) as policies:
+        release.helm.shell(f"{script.strip()} --set pack.alertmanager=")  # there is none to ask here
+    assert cluster.get(f"{policies}/standwatch.{release.namespace}")["spec"]["ingress"]
     (pod,) = release.pods(1)
     autoscaler(cluster, "shop", "cart")
     wait_until(lambda: release.may("patch", "horizontalpodautoscalers", "shop", "autoscaling"))
@@ -189,12 +209,8 @@ def test_the_scaled_form(cluster, tmp_path):
     }
     with pytest.raises(Refused, match="would shut Prometheus out"):
         release.helm.with_values("install", values)
-    policy = {"podSelector": {"matchLabels": {"app.kubernetes.io/name": "alertmanager"}}}
-    cluster.create(
-        "/apis/networking.k8s.io/v1/namespaces/monitoring/networkpolicies",
-        {"metadata": {"name": "alertmanager-main"}, "spec": policy},
-    )
-    release.helm.with_values("install", values)
+    with alertmanagers_policy(cluster):
+        release.helm.with_values("install", values)
     pods, tokens = release.pods(6), release.tokens()
     behind = {
         each["metadata"]["name"]: [
@@ -219,7 +235,8 @@ def test_the_scaled_form(cluster, tmp_path):
     assert release.may("watch", "endpoints", release.namespace, account="monitoring:prometheus-k8s")
 
     values["scaled"] |= {"workers": 0, "prefectApiUrl": "http://prefect.example/api"}
-    release.helm.with_values("upgrade", values)
+    with alertmanagers_policy(cluster):
+        release.helm.with_values("upgrade", values)
     copy = cluster.get(f"/api/v1/namespaces/shop/secrets/standwatch.{release.namespace}-sender")
     assert (release.tokens(), content(copy)) == (tokens, {"alertmanager": tokens["alertmanager"]})
     wait_until(lambda: {each["spec"]["containers"][0]["name"] for each in release.all("Pod")} == {"serve"})

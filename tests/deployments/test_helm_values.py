@@ -1,5 +1,6 @@
 """What the chart renders, without a cluster."""
 
+import json
 import re
 import subprocess
 import textwrap
@@ -8,7 +9,7 @@ import pytest
 import yaml
 
 import standwatch
-from standwatch.packs.kube_prometheus.config import PackConfig
+from standwatch.packs.kube_prometheus.config import Hosts, PackConfig
 from standwatch.packs.kube_prometheus.pack import KubePrometheus
 from standwatch.people.directory import Directory
 from standwatch.spec import loader
@@ -45,19 +46,21 @@ def test_the_docs_name_every_value():
 
 
 def test_the_packs_entry_comes_before_the_specs_own_and_its_rules_go_where_it_may_act(helm):
-    keys = {"namespaces": ["shop", "123"], "page": "${PAGE_URL}", "hosts": {"user": "ops"}, "nodes": True}
+    keys = {"namespaces": ["shop", "123"], "page": "${PAGE_URL}", "nodes": True}
+    keys["hosts"] = {"names": ["web-1"], "user": "ops", "known_hosts": "/ssh/hosts", "key_file": "/ssh/key"}
     own = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}
     objects = helm.render(
         {
-            "pack": keys | {"skip": ["a-rule"], "with": {"other": 1000000}},
+            "pack": keys | {"skip": ["overdue-job"], "with": {"max": {"replicas": 1000000}}},
+            "monitoringNamespace": "watching",
             "agentspec": {"use": {"file": "guards.yaml"}},
             "rbac": {"rules": {"shop": [own], "other": [own]}},
         }
     )
-    keys |= {"alertmanager": "http://alertmanager-operated.monitoring:9093", "other": 1000000}
+    keys |= {"alertmanager": "http://alertmanager-operated.watching:9093", "max": {"replicas": 1000000}}
     assert yaml.safe_load(one(objects, "ConfigMap")["data"]["agentspec.yaml"]) == {
         "agent": {"name": "cluster"},
-        "use": [{"pack": "kube-prometheus", "with": keys, "skip": ["a-rule"]}, {"file": "guards.yaml"}],
+        "use": [{"pack": "kube-prometheus", "with": keys, "skip": ["overdue-job"]}, {"file": "guards.yaml"}],
     }
     inside, nodes = (
         yaml.safe_load((CHART / "files" / f"pack-{name}-rules.yaml").read_text())
@@ -160,6 +163,11 @@ def test_the_printed_route_takes_no_alert_away_from_people(helm, tmp_path):
         ("pack.namespaces=shop", "want array"),
         ("image.repository=registry.example:5000/standwatch:1", "image/repository"),
         ("image.repository=", "No image is published"),
+        ("image.tag=sha256:0123", "image/tag"),
+        ("pack.namespaces={shop},pack.skip={overdue-jb}", "must be one of .*overdue-job"),
+        ("pack.namespaces={shop},pack.alertmanager=alertmanager-main:9093", "pack/alertmanager"),
+        ("pack.namespaces={shop},pack.with.maximum.cpu=2", "maximum"),
+        ("pack.namespaces={shop},pack.hosts.user=ops", "known_hosts"),
         ("pack.nodes=true", "until pack.namespaces"),
         ("pack.namespaces={shop},pack.with.nodes=true", "as pack.nodes"),
         ("pack.namespaces={shop},agentspec.use.pack=kube-prometheus", "uses it too"),
@@ -188,3 +196,11 @@ def test_the_chart_grants_what_the_pack_needs_and_no_more():
     )
     assert KubePrometheus(PackConfig(**SHOP, nodes=True)).rules() == (within, wide)
     assert KubePrometheus(PackConfig(**SHOP)).rules() == (within, [])
+
+
+def test_the_schema_has_the_packs_rules_and_keys():
+    known = json.loads((CHART / "values.schema.json").read_text())["properties"]["pack"]["properties"]
+    assert known["skip"]["items"]["enum"] == list(loader.load(KubePrometheus.tests / "agentspec.yaml").rules)
+    assert known["with"]["propertyNames"]["enum"] == list(PackConfig.model_fields)
+    assert known["hosts"]["propertyNames"]["enum"] == list(Hosts.model_fields)
+    assert known["hosts"]["required"] == Hosts.model_json_schema()["required"]

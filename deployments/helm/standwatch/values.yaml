@@ -15,7 +15,7 @@ files: {}
 pack:
   namespaces: []
   nodes: false  # true lets it cordon and drain nodes, and evict any pod of the cluster
-  alertmanager: http://alertmanager-operated.monitoring:9093
+  alertmanager: "http://alertmanager-operated.{{ .Values.monitoringNamespace }}:9093"
   page:
   hosts:
   skip: []

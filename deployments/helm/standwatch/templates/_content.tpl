@@ -33,9 +33,10 @@
 {{- with .Values.pack -}}
 {{- if .namespaces -}}
   {{- $with := deepCopy .with -}}
-  {{- range $key, $value := pick . "namespaces" "alertmanager" "page" "hosts" -}}
+  {{- range $key, $value := pick . "namespaces" "page" "hosts" -}}
     {{- if $value }}{{ $_ := set $with $key $value }}{{ end -}}
   {{- end -}}
+  {{- with .alertmanager }}{{ $_ := set $with "alertmanager" (tpl . $) }}{{ end -}}
   {{- $entry := dict "pack" "kube-prometheus" "with" (set $with "nodes" .nodes) -}}
   {{- if .skip }}{{ $_ := set $entry "skip" .skip }}{{ end -}}
   {{- toYaml $entry -}}

@@ -43,7 +43,7 @@ spec:
 {{- end }}
 {{- end }}
 {{- if not $others }}
-{{- fail "no NetworkPolicy covers Alertmanager, so alertmanagerNetworkPolicy is not needed, and would shut Prometheus out" }}
+{{- fail "no NetworkPolicy covers Alertmanager, so alertmanagerNetworkPolicy is not needed, and would shut Prometheus out. Leave it out, or correct monitoringNamespace" }}
 {{- end }}
 {{- end }}
 ---

@@ -8,7 +8,7 @@
 {{- if and (not .pack.namespaces) (or .pack.nodes .pack.page .pack.hosts .pack.skip .pack.with) }}
 {{- fail "the pack is off until pack.namespaces lists a namespace, so its other values would do nothing" }}
 {{- end }}
-{{- range $key, $_ := pick .pack.with "namespaces" "nodes" "alertmanager" "page" "hosts" "skip" }}
+{{- range $key, $_ := pick .pack.with "namespaces" "nodes" "alertmanager" "page" "hosts" }}
 {{- fail (printf "write pack.with.%s as pack.%s" $key $key) }}
 {{- end }}
 {{- range include "standwatch.uses" $ | fromJsonArray }}
@@ -36,6 +36,8 @@
 {{- range list "STANDWATCH_METRICS_HOST" "STANDWATCH_METRICS_PORT" }}
 {{- $_ := set $settings . "serviceMonitor" }}
 {{- end }}
+{{- else }}
+{{- $_ := set $settings "STANDWATCH_POD_UID" "the one that it sets" }}
 {{- end }}
 {{- range $name, $instead := $settings }}
 {{- if hasKey $.Values.env $name }}
@@ -64,6 +66,17 @@
 {{- end }}
 {{- if and .prometheusRule.enabled (not .serviceMonitor.enabled) }}
 {{- fail "prometheusRule.enabled needs serviceMonitor.enabled, or StandwatchDown would always fire" }}
+{{- end }}
+
+{{- /* Helm would fail half way, and keep the name of the failed release. A parent chart may make the namespace itself. */}}
+{{- $needed := .alertmanagerConfig.namespaces }}
+{{- if .rbac.create }}{{ $needed = concat $needed .pack.namespaces (keys .rbac.rules) }}{{ end }}
+{{- if .alertmanagerNetworkPolicy }}{{ $needed = append $needed .monitoringNamespace }}{{ end }}
+{{- range without $needed $.Release.Namespace }}
+{{- /* Under `helm template`, `lookup` finds nothing at all. */}}
+{{- if and $.Chart.IsRoot (not (lookup "v1" "Namespace" "" .)) (lookup "v1" "Namespace" "" "default") }}
+{{- fail (printf "the cluster has no namespace %s. Create it, or correct %s" . (ternary "monitoringNamespace" "its name" (eq . $.Values.monitoringNamespace))) }}
+{{- end }}
 {{- end }}
 
 {{- end }}
