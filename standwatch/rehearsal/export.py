@@ -54,7 +54,7 @@ def as_test(tx: Tx, spec: Spec, run: Run) -> str:
         "context": _sources(
             [each for purpose, each in stored if purpose == "context" and each.source in spec.polled]
         ),
-        "propose": [{"action": each.actions[0], "params": each.params} for each in real if each.by_model],
+        "propose": [_wish(each) for each in real if each.by_model],
         "plan": [
             _choice(each, step) | _shown(step.plan)
             for each in real
@@ -195,6 +195,11 @@ def _sources(found: Sequence[Reading]) -> dict[str, Json]:
         elif reading.observations or reading.source != "signal":
             sources.setdefault(reading.source, []).extend(map(_seen, reading.observations))
     return sources
+
+
+def _wish(proposal: Proposal) -> dict[str, Json]:
+    about = {"about": _seen(proposal.observation)} if proposal.incident else {}
+    return {"action": proposal.actions[0], "params": proposal.params} | about
 
 
 def _shown(plan: Plan) -> dict[str, Json]:

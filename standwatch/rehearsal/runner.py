@@ -20,7 +20,7 @@ from standwatch.policy.record import Record
 from standwatch.policy.runbook.scope import scope_of
 from standwatch.rehearsal import expectation, samples
 from standwatch.rehearsal.grouped import Grouped
-from standwatch.rehearsal.script import Choice, Outcome, Script, ScriptStep, Seen
+from standwatch.rehearsal.script import Choice, Outcome, Script, ScriptStep, Seen, Wish
 from standwatch.rehearsal.scripted import Scripted
 from standwatch.spec import secrets, templates
 from standwatch.spec.annotations import Place
@@ -209,11 +209,15 @@ class ScriptRunner:
 
     def _wishes(self, told: ScriptStep, readings: Sequence[Reading]) -> list[Proposal]:
         seen = [each for reading in readings for each in reading.observations]
+        only = seen[0] if len(seen) == 1 else None
+
+        def admitted(each: Wish) -> Proposal:
+            proposer = "a proposer" if each.action in self.spec.offered else None
+            wish = ModelProposal(each.action, each.params, proposer=proposer)
+            return admit(self.spec, wish, each.about.observation() if each.about else only)
+
         try:
-            only = seen[0] if len(seen) == 1 else None
-            outside = dict.fromkeys(set(self.spec.offered) - self.spec.proposable, "proposer")
-            wishes = (ModelProposal(e.action, e.params, proposer=outside.get(e.action)) for e in told.propose)
-            return [admit(self.spec, each, only) for each in wishes]
+            return list(map(admitted, told.propose))
         except ValueError as refusal:
             raise Failure(("propose",), str(refusal)) from None
 

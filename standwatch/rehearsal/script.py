@@ -107,6 +107,8 @@ class Outcome(Choice):
 class Wish(Config):
     action: str
     params: dict[str, Json] = Field(default_factory=dict)
+    about: Seen | None = None
+    """The incident's alert that it answers. Default: the step's observation, if it has only one."""
 
 
 Choices = Annotated[list[Annotated[Choice, _short_for("name")]], OneOrMany]

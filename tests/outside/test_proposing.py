@@ -8,6 +8,7 @@ import pytest
 from standwatch.engine import decide, outside
 from standwatch.engine.advice import ModelProposal
 from standwatch.people import controls
+from standwatch.rehearsal import backtest, spec_tests
 from standwatch.spec import loader
 from standwatch.spec.faults import SpecError
 from tests.access.teams import SQLITE, bearer
@@ -280,3 +281,23 @@ async def test_the_own_model_and_outside_agents_each_keep_to_their_list(rig, tar
         with pytest.raises(outside.Refused, match="not in may_propose"):
             await outside.propose(rig.engine, rig.spec, outside.Request("holmes", action, {}))
     assert [rig.spec.cooldown_of(f"llm:{each}") for each in ("fix", "restart")] == [60, 300]
+
+
+@sqlite
+@pytest.mark.parametrize("answers_an_incident", [False, True])
+async def test_its_run_can_be_explained_exported_and_replayed(rig, target, answers_an_incident):
+    await rig.serve(offering(target))
+    async with proposer(rig) as holmes:
+        given = {"incident": await incident_of(rig, holmes, "a")} if answers_an_incident else {"pod": "a"}
+        made = await holmes("restart", **given)
+        await rig.decide(made)
+        explained, exported = [
+            (
+                await holmes.api.http.get(f"/agent/{route}/{made['id']}", headers=bearer("ana"))
+            ).raise_for_status()
+            for route in ("explain", "export")
+        ]
+    assert "restart" in explained.text
+    (file := rig.folder / "run.test.yaml").write_text(exported.json()["yaml"])
+    assert (suite := spec_tests.run_file(file)).passed, f"{suite}\n{file.read_text()}"
+    assert backtest.from_store(rig.spec, rig.url, 0).listed("added", "removed") == []
