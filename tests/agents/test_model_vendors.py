@@ -111,6 +111,35 @@ async def test_a_server_may_leave_out_what_openai_always_sends(connect):
     )
 
 
+@only("openai-compatible")
+@pytest.mark.parametrize(
+    ("said", "finish"), [("model_length", "length"), ("eos", "stop"), ("other", "unknown")]
+)
+async def test_a_server_may_have_its_own_finish_reasons_and_send_its_text_in_parts(connect, said, finish):
+    parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "Hi"}]
+    choice = {"index": 0, "message": {"role": "assistant", "content": parts}, "finish_reason": said}
+    body = {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
+    with Service(lambda _: (200, body)) as service:
+        result = await ask(connect(base_url=service.url))
+    assert (result.content, result.finish_reason) == ("Hi", finish)
+
+
+@only("openai")
+async def test_a_response_that_failed_at_the_server_is_worth_another_try(connect):
+    error = {"code": "server_error", "message": "Sorry"}
+    failed = {"id": "r", "created_at": 1, "model": "m", "status": "failed", "error": error, "output": []}
+    with Service(lambda _: (200, failed)) as service, pytest.raises(Permanent, match=r"Sorry \(tries: 1\)"):
+        await ask(connect(base_url=service.url, retries=0))
+
+
+@only("bedrock")
+async def test_an_inference_profile_gets_its_thinking_back(connect, model_server):
+    model_server.script(looks(), "Done.")
+    client = connect(model="arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/shop")
+    history = [*HELLO, *answered(await ask(client, tools=TOOLS))]
+    assert (await ask(client, history, tools=TOOLS)).content == "Done."
+
+
 @only("openrouter")
 async def test_an_error_in_a_choice_is_not_half_an_answer(connect):
     failed = completion({"content": "Half"}, finish_reason="error", error={"code": 502, "message": "Gone"})

@@ -12,7 +12,7 @@ from botocore.exceptions import BotoCoreError
 from pydantic_ai import exceptions as errors
 from pydantic_ai.models import Model
 from pydantic_ai.models.bedrock import BedrockConverseModel
-from pydantic_ai.providers.bedrock import BedrockProvider
+from pydantic_ai.providers.bedrock import BedrockModelProfile, BedrockProvider
 from pydantic_ai.settings import ModelSettings
 
 from standwatch.adapters.http import bounded
@@ -39,7 +39,11 @@ class BedrockConverse(Provider):
             )
         except BotoCoreError as error:
             raise Permanent(f"bedrock failed: {error}") from error
-        return BedrockConverseModel(llm.model, provider=BedrockProvider(bedrock_client=client))
+        # pydantic-ai goes by the model's name, which the ARN of an inference profile does not show.
+        profile = BedrockModelProfile(bedrock_send_back_thinking_parts=True)
+        return BedrockConverseModel(
+            llm.model, provider=BedrockProvider(bedrock_client=client), profile=profile
+        )
 
     def _client(self, key: str) -> Any:
         llm = self.llm

@@ -6,8 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from openai.types.chat import ChatCompletion
+from pydantic import ValidationError
 from pydantic_ai import exceptions as errors
-from pydantic_ai.messages import ModelResponse, ThinkingPart
+from pydantic_ai.messages import FinishReason, ModelResponse, ThinkingPart
 from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIChatModelSettings
 from pydantic_ai.profiles.openai import OpenAIModelProfile
@@ -23,6 +24,15 @@ from standwatch.model import Json
 from standwatch.plugin import PluginError, Transient
 
 _REFUSES_MAX_TOKENS = re.compile(r"(^|/)(o\d|gpt-[5-9])")
+_FINISH: dict[str | None, FinishReason | None] = {
+    None: None,  # pydantic-ai makes it "stop"
+    "error": "error",
+    "end_turn": "stop",
+    "eos": "stop",
+    "eos_token": "stop",
+    "max_tokens": "length",
+    "model_length": "length",
+}
 _DETAILS = "reasoning_details"
 # pydantic-ai would take the tags out anywhere in a reply, and give reasoning that was cut off as the answer.
 _NO_TAGS = ("\0<", "\0>")
@@ -32,11 +42,13 @@ _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_sig
 
 class _ChatModel(OpenAIChatModel):
     def validate_completion(self, response: ChatCompletion) -> Any:
-        """Not against OpenAI's types: other servers leave out fields that those require."""
         for part in (response, *(response.choices or ())):
             if error := getattr(part, "error", None):
                 raise errors.ModelAPIError(self.model_name, "an error in a reply", body={"error": error})
-        return response
+        try:
+            return super().validate_completion(response)
+        except ValidationError:  # other servers leave out fields that OpenAI's types require
+            return response
 
     def _map_model_response(self, message: ModelResponse) -> Any:
         details = [part for part in message.parts if isinstance(part, ThinkingPart) and part.id == _DETAILS]
@@ -75,8 +87,8 @@ class CompatibleChat(Provider):
     def checked(self, response: ModelResponse, streamed: bool) -> ModelResponse:
         details = response.provider_details or {}
         finish = response.finish_reason
-        if "refusal" not in details:  # pydantic-ai gives "stop" for no finish reason
-            finish = {None: None, "error": "error"}.get(details.get("finish_reason"), finish)
+        if "refusal" not in details:
+            finish = _FINISH.get(details.get("finish_reason"), finish)
         response = replace(
             response,
             parts=[*_reasoning_details(details.get("unmapped", {})), *response.parts],

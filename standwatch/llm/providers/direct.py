@@ -191,7 +191,12 @@ class Provider(ABC):
         elif isinstance(error, errors.ModelInvalidResponseError) or error.message.startswith(_NOT_JSON):
             return None
         else:
-            failure = refusal(self.name, 200, error.body or error.message)
+            said = {
+                "type": error.provider_error_type,
+                "code": error.provider_error_code,
+                "message": error.message,
+            }
+            failure = refusal(self.name, 200, error.body or said)
         if isinstance(error, errors.ModelContextWindowExceededError):
             return TooLong(str(failure))
         return failure
