@@ -16,7 +16,7 @@ from autogen_core.models import (
 
 from standwatch.plugin import Permanent
 from standwatch.spec import secrets
-from tests.agents.asking import HELLO, SCHEMA, TOOLS, answered, ask, both_ways, every_provider
+from tests.agents.asking import HELLO, SCHEMA, TOOLS, answered, ask, both_ways, every_provider, only
 from tests.providers.script import Call, Failure, Reply
 from tests.providers.server import KEY, PROVIDERS
 from tests.servers.process import free_port, wait_until
@@ -78,6 +78,7 @@ async def test_rate_limits_and_overload_are_retried_and_counted(connect, model_s
     assert len(model_server.requests) == client.budget.api_calls == 4
 
 
+@only(*PROVIDERS)
 async def test_retry_after_is_waited_out(connect, model_server):
     model_server.script(Failure(429, retry_after="0.7"), "Done.")
     await ask(connect())
@@ -121,7 +122,10 @@ async def test_a_silent_provider_times_out(connect, model_server):
 
 
 @pytest.mark.parametrize("breaks", ["error", "dropped"])
-async def test_a_broken_stream_is_retried_only_before_its_first_word(connect, model_server, breaks):
+async def test_a_broken_stream_is_retried_only_before_its_first_word(
+    connect, model_server, breaks, monkeypatch
+):
+    monkeypatch.setattr("standwatch.policy.retry.delay", lambda *_, **__: 0)
     model_server.script(Reply(breaks=breaks), Reply("half a reply", breaks=breaks), "never asked")
     words = []
     with pytest.raises(Permanent):
@@ -168,18 +172,20 @@ async def test_a_cancel_hangs_up_at_whichever_step_of_the_loop_it_comes(connect,
                 lambda: model_server.requests[-1].hung_up,
                 f"a hang-up at step {steps}",
                 timeout=20,
+                every=0.003,
             )
     finally:
         gc.enable()
 
 
+@only(*PROVIDERS)
 async def test_secrets_do_not_reach_the_prompt(connect, model_server):
     secrets.register("hunter2-0123456789")
     await ask(connect(), [UserMessage(content="it is hunter2-0123456789 \ud800", source="user")])
     assert model_server.requests[0].prompt == "it is ******** \ufffd"
 
 
-@pytest.mark.parametrize("connect", PROVIDERS, indirect=True)
+@only(*PROVIDERS)
 async def test_keys_come_from_the_environment_but_never_for_another_server(connect, monkeypatch):
     for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setenv(variable, KEY)

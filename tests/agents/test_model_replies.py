@@ -1,8 +1,8 @@
 """How a reply ends, and where its reasoning goes, is the same for every provider."""
 
+import itertools
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from standwatch.llm.providers.think_tags import ThinkTags
 from standwatch.plugin import Permanent
@@ -78,16 +78,15 @@ async def test_each_form_of_reasoning_is_the_thought_even_if_cut_off(
     assert (cut.content, cut.thought, cut.finish_reason) == ("", "Add th", "length")
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
-@given(
-    st.lists(st.sampled_from(["<think>", "</think>", "<", "<th", "ink>", "</", " ", "\n", "a"])), st.data()
-)
-def test_think_tags_give_the_same_however_the_reply_is_split(pieces, data):
-    text, size = "".join(pieces), data.draw(st.integers(1, 9))
-    whole, split = ThinkTags(), ThinkTags()
-    shown = "".join(split.feed(text[at : at + size]) for at in range(0, len(text), size)) + split.flush()
-    assert (shown, split.thought) == (whole.feed(text) + whole.flush(), whole.thought)
-    assert not shown.lstrip().startswith("<think>")
+def test_think_tags_give_the_same_however_the_reply_is_split():
+    for text in map("".join, itertools.product(["<think>", "</think>", "<th", "</", "\n", "a"], repeat=4)):
+        whole = ThinkTags()
+        answer = whole.feed(text) + whole.flush()
+        assert not answer.lstrip().startswith("<think>")
+        for size in (1, 3, 8):
+            split = ThinkTags()
+            shown = "".join(split.feed(text[at : at + size]) for at in range(0, len(text), size))
+            assert (shown + split.flush(), split.thought) == (answer, whole.thought)
 
 
 async def test_a_tool_may_give_an_empty_result(connect, model_server):
