@@ -108,7 +108,7 @@ def _rows(model: type[BaseModel], prefix: str, leave_out: frozenset[str], *, nes
 def _inner_rows(key: str, models: list[type[BaseModel]]) -> Iterator[str]:
     for model in models:
         kind = model.model_fields.get("type") if len(models) > 1 else None
-        note = f" ({get_args(kind.annotation)[0]})" if kind else ""
+        note = f" ({(*get_args(kind.annotation), 'plug-in')[0]})" if kind else ""
         shared = frozenset(HttpConfig.model_fields if issubclass(model, HttpConfig) else ())
         for row in _rows(model, f"{key}.", shared, nested=False):
             yield row.replace("` |", f"`{note} |", 1)

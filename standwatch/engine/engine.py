@@ -139,6 +139,7 @@ class Engine:
 
         more |= {"past_runs": past_runs, "past_signals": past_signals, "clients": self.clients}
         more["shared_state"] = StoredState(self.store, None)
+        more["actions"] = lambda: [(each.block.type, each.block.keys) for each in spec.actions.values()]
         return Context(spec.name, name, spec.folder, state=StoredState(self.store, spec.name), **more)
 
     async def view(self, run_id: str) -> dict[str, Json] | None:

@@ -7,5 +7,5 @@ from importlib.util import find_spec
 
 from standwatch.plugin import missing_extra
 
-if not all(map(find_spec, ("bt", "ccxt", "pandas", "skfolio", "talib", "vaderSentiment"))):
+if not all(map(find_spec, ("bt", "ccxt", "feedparser", "pandas", "skfolio", "talib"))):
     raise missing_extra("markets")

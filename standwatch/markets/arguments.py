@@ -2,19 +2,37 @@
 
 from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from standwatch import plugin
 from standwatch.fields import Config
+from standwatch.markets import strategies
 from standwatch.markets.feeds.feed import Symbol
 from standwatch.model import Json
 from standwatch.plugin import Permanent
 
 A = TypeVar("A", bound=Config)
-Strategy = Literal["momentum", "mean_reversion"]
+_TRADING = {"cost_bps", "stop_loss_pct", "trailing_stop_pct", "take_profit_pct"}
+Interval = Literal["1d", "1w", "2w", "1mo", "3mo", "1y"]
+
+
+def _installed(name: str) -> str:
+    try:
+        plugin.load("strategy", name, strategies.Strategy)
+    except plugin.PluginError as error:
+        raise ValueError(str(error)) from None
+    return name
+
+
+def _list_strategies(schema: dict[str, Any]) -> None:
+    schema["enum"] = sorted(plugin.installed("strategy"))
+
+
+Strategy = Annotated[str, AfterValidator(_installed)]
 
 
 def parse(model: type[A], arguments: Mapping[str, Json]) -> A:
@@ -74,6 +92,8 @@ class Range(Config):
 class MarketData(Range):
     symbol: Symbol
     """Such as AAPL or BTC/USD."""
+    interval: Interval | None = None
+    """The length of a row. Leave it out for the shortest at which the whole range fits."""
 
 
 class Basket(Range):
@@ -81,40 +101,57 @@ class Basket(Range):
     """Such as ["AAPL", "MSFT"]."""
 
 
-class StrategyParams(Config):
-    short_window: int = Field(20, ge=2, le=1000)
-    """momentum: days of the fast moving average."""
-    long_window: int = Field(50, ge=3, le=1000)
-    """momentum: days of the slow moving average."""
-    window: int = Field(20, ge=2, le=1000)
-    """mean_reversion: days of the mean."""
-    num_std: float = Field(2, gt=0, le=10)
-    """mean_reversion: buy this many deviations below the mean."""
+class StrategyParams(strategies.MeanReversionConfig, strategies.MomentumConfig):
+    """Any further key goes to a plug-in's strategy."""
+
+    model_config = ConfigDict(extra="allow")
+
     cost_bps: float = Field(10, ge=0, le=1000)
     """Commission and slippage on each purchase and sale, in basis points."""
+    stop_loss_pct: float | None = Field(None, gt=0, lt=100)
+    """Sell this many percent below the purchase price."""
+    trailing_stop_pct: float | None = Field(None, gt=0, lt=100)
+    """Sell this many percent below the highest close since the purchase."""
+    take_profit_pct: float | None = Field(None, gt=0)
+    """Sell this many percent above the purchase price."""
 
-    @model_validator(mode="after")
-    def _fast_before_slow(self) -> Self:
-        if self.short_window >= self.long_window:
-            raise ValueError(f"short_window {self.short_window} must be below long_window {self.long_window}")
-        return self
+    def strategy(self, name: str) -> strategies.Strategy[Any]:
+        kind: Any = plugin.load("strategy", name, strategies.Strategy)
+        own = self.model_fields_set - _TRADING
+        if name in ("momentum", "mean_reversion"):  # a release let each be given the other's keys
+            own -= StrategyParams.model_fields.keys() - kind.config_model.model_fields.keys()
+        made: strategies.Strategy[Any] = kind(parse(kind.config_model, self.model_dump(include=own)))
+        return made
 
 
 class Backtest(Basket):
-    strategy_type: Strategy
-    """momentum holds while the fast average tops the slow. mean_reversion buys dips, sells at the mean."""
+    strategy_type: Strategy = Field(json_schema_extra=_list_strategies)
+    """momentum holds while the fast average tops the slow. mean_reversion buys dips, sells at the mean. macd holds
+    while the MACD line tops its signal line."""
     params: StrategyParams = Field(default_factory=StrategyParams)
     """The strategy's settings."""
 
 
 class Sentiment(Config):
-    text: str = Field(max_length=20_000, pattern=r"\S")
+    text: str | None = Field(None, max_length=20_000, pattern=r"\S")
     """A headline or an article, in English."""
+    symbol: Symbol | None = None
+    """In place of text: the headlines that the agent's news sources have brought about this symbol."""
+    days: int = Field(3, ge=1, le=90)
+    """With symbol: how far to look back."""
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        if (self.text is None) == (self.symbol is None):
+            raise ValueError("give either text or symbol")
+        return self
 
 
 class Optimization(Basket):
     method: Literal["mean_variance", "risk_parity"] = "mean_variance"
     """The highest past Sharpe ratio, or equal contributions to risk. Both are long only."""
+    max_weight: float | None = Field(None, gt=0, le=1)
+    """The most in one symbol, as a fraction of equity. The account's own limit holds in any case."""
 
 
 class Risk(Basket):

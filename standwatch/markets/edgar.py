@@ -3,10 +3,10 @@
 import asyncio
 import re
 from dataclasses import dataclass
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 from weakref import WeakKeyDictionary
 
-from standwatch.adapters.http.client import Http, HttpConfig
+from standwatch.adapters.http.client import Http, HttpConfig, Reply
 from standwatch.model import Json
 from standwatch.plugin import Context, Permanent, PluginError
 
@@ -28,11 +28,16 @@ class Filing:
     date: str
     accepted: str
     document: str
+    items: str
+    """Of an 8-K, as in "2.02,9.01"."""
 
     @property
     def url(self) -> str:
+        return f"https://www.sec.gov{self.path(self.document)}"
+
+    def path(self, document: str) -> str:
         folder = quote(self.accession.replace("-", ""), safe="")
-        return f"https://www.sec.gov/Archives/edgar/data/{self.cik}/{folder}/{quote(self.document)}"
+        return f"/Archives/edgar/data/{self.cik}/{folder}/{quote(document)}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +76,14 @@ class Edgar:
     async def page(self, cik: int, name: str) -> list[Filing]:
         return _filings(cik, await self._get(f"{self._url}/submissions/{quote(name, safe='')}"))
 
+    async def document(self, filing: Filing, name: str) -> bytes:
+        """The archive is on the same host as the list of tickers."""
+        return (await self._read(urljoin(self._tickers_url, filing.path(name)))).body
+
     async def _get(self, url: str) -> Json:
+        return (await self._read(url)).json()
+
+    async def _read(self, url: str) -> Reply:
         async with self._turn:
             await asyncio.sleep(_GAP)
             reply = await self._http.read(url, check=False)
@@ -79,9 +91,9 @@ class Edgar:
             raise Blocked(
                 f"{reply.request} answered {reply.status}: too many requests, or a refused user_agent"
             )
-        return reply.check_read().json()
+        return reply.check_read()
 
 
 def _filings(cik: int, columns: Json) -> list[Filing]:
-    names = ("accessionNumber", "form", "filingDate", "acceptanceDateTime", "primaryDocument")
+    names = ("accessionNumber", "form", "filingDate", "acceptanceDateTime", "primaryDocument", "items")
     return [Filing(cik, *row) for row in zip(*(columns[name] for name in names), strict=True)]

@@ -12,6 +12,7 @@ from pydantic import Field, StringConstraints, field_validator
 
 from standwatch.background import Agent
 from standwatch.fields import Config, Duration, HttpUrl
+from standwatch.markets import current_report
 from standwatch.markets.edgar import BLOCKED_FOR, Blocked, Company, Edgar, Filing
 from standwatch.plugin import PluginError
 
@@ -32,10 +33,12 @@ class ScraperConfig(Config):
     """The pause between rounds."""
     since: date | None = None
     """On the first start, also report what was filed from this day. Default: only what is filed later."""
+    max_text_chars: int = Field(4000, ge=0, le=100_000)
+    """The most that is kept of an 8-K's text, and of its press release. With 0, neither is fetched."""
     url: HttpUrl = "https://data.sec.gov"
     """The submissions API."""
     tickers_url: HttpUrl = "https://www.sec.gov/files/company_tickers.json"
-    """The list that gives a ticker's CIK."""
+    """The list that gives a ticker's CIK. Documents are read from the same host."""
 
     @field_validator("user_agent")
     @classmethod
@@ -87,16 +90,22 @@ class ScraperAgent(Agent[ScraperConfig]):
                 filings += await edgar.page(cik, name)
         for filing in sorted(filings, key=lambda filing: (filing.date, filing.accepted)):
             if filing.date >= known["from"] and filing.accession not in known["seen"]:
-                await self._report(company, filing)
+                await self._report(edgar, company, filing)
                 known["seen"][filing.accession] = filing.date
         known["from"] = max(known["from"], first_day)
         known["seen"] = {number: day for number, day in known["seen"].items() if day >= known["from"]}
         await self.save()
 
-    async def _report(self, company: Company, filing: Filing) -> None:
+    async def _report(self, edgar: Edgar, company: Company, filing: Filing) -> None:
         forms = self.config.forms
         if forms and not {filing.form.upper(), filing.form.upper().removesuffix("/A")} & set(forms):
             return
+        summary = f"{company.name} filed form {filing.form} on {filing.date}"
+        is_8k = filing.form.upper().startswith("8-K")
+        items = re.findall(r"\d\.\d\d", filing.items) if is_8k else []
+        if items:
+            summary += ": " + "; ".join(current_report.ITEMS.get(item, f"Item {item}") for item in items)
+        texts = await self._texts(edgar, filing) if is_8k and self.config.max_text_chars else {}
         await self.emit(
             "filing",
             labels={
@@ -105,10 +114,28 @@ class ScraperAgent(Agent[ScraperConfig]):
                 "form": filing.form,
                 "accession": filing.accession,
             },
-            annotations={
-                "summary": f"{company.name} filed form {filing.form} on {filing.date}",
-                "url": filing.url,
+            annotations={"summary": summary, "url": filing.url, **texts},
+            data={
+                "company": company.name,
+                "filing_date": filing.date,
+                "accepted": filing.accepted,
+                "items": items,
             },
-            data={"company": company.name, "filing_date": filing.date, "accepted": filing.accepted},
             id=filing.accession,
         )
+
+    async def _texts(self, edgar: Edgar, filing: Filing) -> dict[str, str]:
+        """A document that cannot be read does not hold up the news that there is one."""
+        texts = {}
+        try:
+            document = await edgar.document(filing, filing.document)
+            texts["text"] = await asyncio.to_thread(current_report.body_of, document)
+            if name := await asyncio.to_thread(current_report.press_release_in, document):
+                release = await edgar.document(filing, name)
+                texts["press_release"] = await asyncio.to_thread(current_report.text_of, release)
+        except Blocked:
+            raise
+        except PluginError as error:
+            texts["error"] = str(error)
+        limit = self.config.max_text_chars
+        return {key: text if len(text) <= limit else text[: limit - 1] + "…" for key, text in texts.items()}

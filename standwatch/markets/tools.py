@@ -1,26 +1,31 @@
 """The six market tools that only read. The seventh, `place_order`, is the action `broker.order`."""
 
-import dataclasses
-import time
+import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from datetime import timedelta
 
+from pydantic import Field
+
+from standwatch import plugin
 from standwatch.fields import Config
-from standwatch.markets import arguments
-from standwatch.markets.analysis import compute
+from standwatch.markets import arguments, headlines
+from standwatch.markets.analysis import compute, steps
 from standwatch.markets.arguments import A
-from standwatch.markets.feeds.feed import Bar, NoPrices, utc_day
+from standwatch.markets.feeds.feed import Bar
+from standwatch.markets.feeds.history import read_history
 from standwatch.markets.feeds.prices import Prices, open_feed
 from standwatch.model import Json
 from standwatch.plugin import Tool, Tools
 
-_ROWS_SHOWN = 260
+_ROWS_SHOWN, _TRADES_SHOWN = 260, 100
+_ROOM = 7_800  # characters. By default a model is shown 8,000 of a result (max_result_chars)
 _LATELY, _OVER_A_YEAR, _THREE_YEARS = 45, 380, 1095  # calendar days
 
 
 class MarketToolsConfig(Config):
     prices: Prices
     """A folder of SYMBOL.csv files, or a feed."""
+    max_position_pct: float | None = Field(None, gt=0, le=100)
+    """The most that optimize_portfolio puts in one symbol. Default: the lowest of the spec's broker actions."""
 
 
 class MarketTools(Tools[MarketToolsConfig]):
@@ -37,59 +42,71 @@ class MarketTools(Tools[MarketToolsConfig]):
         ]
 
     async def get_market_data(self, given: arguments.MarketData) -> Json:
-        """Daily prices of one symbol, oldest first. Use adj_close for returns, and close for orders."""
-        bars = (await self._history([given.symbol], given, _LATELY))[given.symbol]
-        data = []
-        for bar in bars[-_ROWS_SHOWN:]:
-            row = dataclasses.asdict(bar)
-            data.append({"date": str(row.pop("day")), **row, "adj_close": float(f"{bar.adj_close:.8g}")})
-        cut = len(bars) > len(data)
-        note = (
-            {"note": f"the last {len(data)} of {len(bars)} days. Give an earlier end for more"} if cut else {}
-        )
-        return {"symbol": given.symbol, "interval": "1d", **note, "data": data}
+        """Prices of one symbol, oldest first. Use adj_close for returns, and close for orders.
+
+        A long range comes in weeks or months, each dated at its last day.
+        """
+        history, warned = await self._history([given.symbol], given, _LATELY)
+        bars = history[given.symbol]
+        interval = given.interval or steps.shortest_that_fits(bars, _ROOM - len(json.dumps(warned)))
+        rows = steps.rows(bars, interval)
+        if len(rows) > _ROWS_SHOWN:
+            warned["note"] = f"the last {_ROWS_SHOWN} of {len(rows)} rows. Give an earlier end for more"
+        return {"symbol": given.symbol, "interval": interval, **warned, "data": rows[-_ROWS_SHOWN:]}
 
     async def run_backtest(self, given: arguments.Backtest) -> Json:
-        """How a long-only strategy would have done, after costs. Returns and drawdown are fractions."""
-        history = await self._history(given.symbols, given, _THREE_YEARS)
-        return await compute("backtest", "backtest", history, given.strategy_type, given.params)
+        """How a long-only strategy would have done after costs, beside buy-and-hold. Returns are fractions."""
+        found = await self.whole_backtest(given)
+        trades, _ = found.pop("trades"), found.pop("curve")
+        return found | {"latest_trades": trades[-_TRADES_SHOWN:]}
+
+    async def whole_backtest(self, given: arguments.Backtest) -> dict[str, Json]:
+        """With every trade and the equity curve, which are too long for a model."""
+        history, warned = await self._history(given.symbols, given, _THREE_YEARS)
+        return {**warned, **await compute("backtest", "backtest", history, given.strategy_type, given.params)}
 
     async def analyze_sentiment(self, given: arguments.Sentiment) -> Json:
-        """The tone of a text, from -1 (negative) to 1 (positive), by a word list."""
+        """How good financial news is for an investor, from -1 to 1: of a text, or of a symbol's recent headlines."""
+        if given.symbol:
+            return await headlines.tone(self.context.state, given.symbol, given.days)
         return await compute("sentiment", "sentiment", given.text)
 
     async def compute_factors(self, given: arguments.Basket) -> Json:
-        """Momentum over 5 to 252 trading days, yearly volatility, and trend strength from -1 to 1."""
-        return await compute("factors", "factors", await self._history(given.symbols, given, _OVER_A_YEAR))
+        """Momentum over 5 to 252 trading days, yearly volatility, trend strength from -1 to 1, RSI and MACD."""
+        history, warned = await self._history(given.symbols, given, _OVER_A_YEAR)
+        return warned | await compute("factors", "factors", history)
 
     async def optimize_portfolio(self, given: arguments.Optimization) -> Json:
-        """Weights that add up to 1, from past daily returns."""
-        history = await self._history(given.symbols, given, _OVER_A_YEAR)
-        return await compute("allocation", "optimize", history, given.method)
+        """Weights from past daily returns, within the account's limit on one position. What is left of 1 is cash."""
+        history, warned = await self._history(given.symbols, given, _OVER_A_YEAR)
+        max_weight = min(given.max_weight or 1, self._position_limit() / 100)
+        return warned | await compute("allocation", "optimize", history, given.method, max_weight)
 
     async def check_risk(self, given: arguments.Risk) -> Json:
         """A portfolio's historical one-day value at risk, expected shortfall, drawdown and concentration.
 
         Losses are positive fractions of equity.
         """
-        history = await self._history(given.symbols, given, _OVER_A_YEAR)
-        return await compute("allocation", "risk", history, given.by_symbol(), given.confidence)
+        history, warned = await self._history(given.symbols, given, _OVER_A_YEAR)
+        return warned | await compute("allocation", "risk", history, given.by_symbol(), given.confidence)
+
+    def _position_limit(self) -> float:
+        """In percent. An action that can only sell says nothing about how much may be bought."""
+        limits = [
+            float(keys.get("max_position_pct", field.default))
+            for kind, keys in self.context.actions()
+            if kind.startswith("broker.") and keys.get("side") != "sell"
+            if (field := plugin.load("action", kind).config_model.model_fields.get("max_position_pct"))
+        ]
+        return self.config.max_position_pct or min(limits, default=100)
 
     async def _history(
         self, symbols: Sequence[str], span: arguments.Range, days: int
-    ) -> dict[str, list[Bar]]:
+    ) -> tuple[dict[str, list[Bar]], dict[str, Json]]:
+        """The bars, and the start of a result: its warnings come first, so that no cut removes them."""
         feed = await open_feed(self.config.prices, self.context)
-        end = span.end or utc_day(await feed.recorded_until() or time.time())
-        start = span.start or end - timedelta(days=days)
-        history = {symbol: await feed.bars(symbol, start, end) for symbol in symbols}
-        for symbol, bars in history.items():
-            if not bars:
-                latest = await feed.quote(symbol)
-                raise NoPrices(
-                    f"too little data: {symbol} has no prices from {start} to {end}. "
-                    f"Its latest is of {latest.as_of}"
-                )
-        return history
+        history, warnings = await read_history(feed, symbols, span.start, span.end, days)
+        return history, {"warnings": warnings} if warnings else {}
 
 
 def _tool(method: Callable[[A], Awaitable[Json]], model: type[A]) -> Tool:

@@ -112,6 +112,8 @@ class Context:
     """In an action: its own plan as it was last shown, for one that keeps figures which a drift would change."""
     shared_state: State = field(default_factory=MemoryState)
     """Like `state`, but one for all the agents in the database."""
+    actions: Callable[[], Sequence[tuple[str, Mapping[str, Json]]]] = tuple
+    """The type and the keys of each of the spec's actions, with no expression filled in."""
 
 
 class Plugin(Generic[C]):

@@ -12,7 +12,9 @@ from standwatch.plugin.errors import PluginError, describe
 from standwatch.plugin.inputs import Enricher, Format, Source, Stream
 from standwatch.plugin.packs import Pack
 
-Kind = Literal["source", "action", "tool", "agent", "format", "channel", "enricher", "pack"]
+Kind = Literal[
+    "source", "action", "tool", "agent", "format", "channel", "enricher", "pack", "feed", "broker", "strategy"
+]
 _BASES: dict[Kind, tuple[type, ...]] = {
     "source": (Source, Stream),
     "action": (Action, Workflow),
@@ -27,11 +29,12 @@ _BASES: dict[Kind, tuple[type, ...]] = {
 
 @functools.cache
 def installed(kind: Kind) -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group=f"standwatch.{kind}s")}
+    group = "standwatch.strategies" if kind == "strategy" else f"standwatch.{kind}s"
+    return {point.name: point for point in entry_points(group=group)}
 
 
-def load(kind: Kind, name: str) -> type[Plugin[Any]]:
-    """Import one plug-in, and no other."""
+def load(kind: Kind, name: str, base: type | None = None) -> type[Plugin[Any]]:
+    """Import one plug-in, and no other. `base` is for the kinds that `standwatch.markets` defines."""
     points = installed(kind)
     if name not in points:
         close = difflib.get_close_matches(name.lower(), points, n=1)
@@ -43,8 +46,10 @@ def load(kind: Kind, name: str) -> type[Plugin[Any]]:
         plugin: type[Plugin[Any]] = point.load()
     except (Exception, SystemExit) as error:
         raise PluginError(f"{origin} cannot be loaded: {describe(error)}") from error
-    if not (isinstance(plugin, type) and issubclass(plugin, _BASES[kind])):
-        raise PluginError(f"{origin} is not a subclass of standwatch.plugin.{_BASES[kind][0].__name__}")
+    bases = (base,) if base else _BASES[kind]
+    if not (isinstance(plugin, type) and issubclass(plugin, bases)):
+        home = base.__module__ if base else "standwatch.plugin"
+        raise PluginError(f"{origin} is not a subclass of {home}.{bases[0].__name__}")
     if lacking := getattr(plugin, "__abstractmethods__", None):
         raise PluginError(f"{origin} does not define {', '.join(sorted(lacking))}")
     return plugin

@@ -19,6 +19,8 @@ def strings(
     options, own = _options(annotation, of_text=not isinstance(data, dict))
     marks |= own
     if isinstance(data, dict):
+        # A mapping that names a plug-in has that plug-in's keys.
+        options += [option.model_for(data) for option in options if hasattr(option, "model_for")]
         for key, item in data.items():
             yield from strings(item, _child(options, key), (*place, key), marks)
     elif isinstance(data, list):

@@ -355,6 +355,7 @@ class Edgar(StandIn):
 
     def __init__(self):
         self.filings, self.page_size, self.blocks = [], 5, False
+        self.items, self.documents = {}, {}
 
     @property
     def config(self):
@@ -362,8 +363,10 @@ class Edgar(StandIn):
             "user_agent": self.USER_AGENT
         }
 
-    def file(self, form, day):
+    def file(self, form, day, items="", **documents):
         number = f"0000320193-24-{len(self.filings):06d}"
+        self.items[number] = items
+        self.documents |= {(number.replace("-", ""), f"{name}.htm"): text for name, text in documents.items()}
         self.filings = sorted([*self.filings, (day, number, form)], reverse=True)
         return number
 
@@ -375,12 +378,17 @@ class Edgar(StandIn):
         tickers = {"0": {"cik_str": 320193, "ticker": "AAPL", "title": "Apple Inc."}}
         return [
             web.get("/files/company_tickers.json", _answers(lambda: tickers)),
+            web.get("/Archives/edgar/data/320193/{folder}/{name}", self._document),
             web.get("/submissions/CIK0000320193.json", _answers(self._company)),
             web.get(
                 "/submissions/CIK0000320193-submissions-001.json",
                 _answers(lambda: self._columns(self.filings[self.page_size :])),
             ),
         ]
+
+    async def _document(self, request):
+        text = self.documents.get((request.match_info["folder"], request.match_info["name"]))
+        return web.Response(status=200 if text else 404, text=text, content_type="text/html")
 
     def _company(self):
         recent, older = self.filings[: self.page_size], self.filings[self.page_size :]
@@ -395,6 +403,7 @@ class Edgar(StandIn):
             "filingDate": [day for day, _, _ in filings],
             "acceptanceDateTime": [f"{day}T16:30:00.000Z" for day, _, _ in filings],
             "form": [form for _, _, form in filings],
+            "items": [self.items[number] for _, number, _ in filings],
             "primaryDocument": ["report.htm"] * len(filings),
         }
 

@@ -34,6 +34,10 @@ EXPORTS = {
     "yahoo's gaps": "Date,Open,Close\n2024-01-12,1,1234.5\n2024-01-13,null,null\n"
     "2024-01-14,0.2 Dividend\n2024-01-15,1,1250\n",
     "stooq": "<TICKER>,<DATE>,<TIME>,<CLOSE>\nACME.US,20240112,000000,1234.5\nACME.US,20240115,000000,1250\n",
+    "stooq in polish": "Data,Otwarcie,Zamkniecie\n2024-01-12,1,1234.5\n2024-01-15,1,1250\n",
+    "yahoo's web table": "Date\tOpen\tClose Close price adjusted for splits.\nJan 15, 2024\t1\t1,250.00\n"
+    "Jan 15, 2024\t0.24 Dividend\t0.24 Dividend\nJan 12, 2024\t4:1 Stock Splits\nJan 12, 2024\t1\t1,234.50\n"
+    "*Close price adjusted for splits.\n",
     "zones": "Date,Close\n2024-01-12 00:00:00+09:00,1234.5\n2024-01-15T23:00:00-05:00,1250\n",
     "epoch": "time,close\n1705017600,1234.5\n1705276800000,1250\n",
     "spreadsheet days": "Date,Close\n45303,1234.5\n45306,1250\n",
@@ -82,6 +86,32 @@ def test_exports_give_the_same_prices(tmp_path, export):
 def test_what_cannot_be_read_for_sure_is_an_error_with_the_line(tmp_path, content, message):
     with pytest.raises(Permanent, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Adj. Schluss**",
+        "Schlusskurs (bereinigt)",
+        "Berichtigter Kurs",
+        "Clôture ajustée",
+        "Cierre ajus.",
+        "Chiusura aggiustata",
+        "Close (adj.)",
+        "Adjusted",
+        "Adj Close Adjusted close price adjusted for splits and dividend and/or capital gain distributions.",
+    ],
+)
+def test_the_adjusted_close_is_found_under_its_other_names(tmp_path, title):
+    (bar,) = read(tmp_path, f"Date,Adj. Open,Close,{title},Adj. Volume\n2024-01-12,7,100,50,9\n")
+    assert (bar.close, bar.adj_close) == (100, 50)
+
+
+async def test_stooqs_files_are_found_by_their_symbols(tmp_path):
+    for close, name in enumerate(["aapl_us_d", "brk-b_us_d", "vod_uk_d", "btcusd_d", "ibm_us_d", "IBM"], 1):
+        write_prices(tmp_path, name, [close])
+    for symbol, close in {"AAPL": 1, "AAPL_US_D": 1, "BRK.B": 2, "VOD.UK": 3, "BTC/USD": 4, "IBM": 6}.items():
+        assert (await call("get_market_data", tmp_path, symbol=symbol))["data"][0]["close"] == close
 
 
 def test_options_settle_what_the_file_leaves_open(tmp_path):

@@ -46,10 +46,34 @@ async def test_since_and_forms_choose_filings_and_a_bad_company_stops_no_other(e
     async with running(tmp_path / "db", scraper(edgar, **keys)) as signals:
         (signal,) = await until(lambda: signals)
     assert signal["labels"]["accession"] == filed[2]
+    assert "404" in signal["annotations"].pop("error")
     assert signal["annotations"] == {
         "summary": "Apple Inc. filed form 8-K/A on 2024-01-04",
         "url": "https://www.sec.gov/Archives/edgar/data/320193/000032019324000002/report.htm",
     }
+
+
+REPORT = """<html><head><title>8-K</title></head><body><ix:header>false 0000320193</ix:header>
+<div>Check the appropriate box below</div>
+<table><tr><td><b>Item&#160;2.02</b></td><td>Results of
+Operations.</td></tr></table><p>Apple issued a <span>pre</span><span>ss release.</span></p>
+<table><tr><td>99.0</td><td><a href="//127.0.0.1:1/other.htm">Elsewhere</a></td></tr>
+<tr><td>10.1</td><td><a href="lease.htm">Lease</a></td></tr>
+<tr><td>99.1</td><td><a href="ex991.htm">Press release</a></td></tr></table>
+<div>SIGNATURE</div><div>Pursuant to the requirements</div></body></html>"""
+
+
+async def test_an_8k_comes_with_its_items_its_text_and_its_press_release(edgar, tmp_path):
+    release = "<p>Revenue rose 2%.</p>" + "<p>More.</p>" * 100
+    edgar.file("8-K", "2024-02-01", "2.02,9.01", report=REPORT, ex991=release)
+    async with running(tmp_path / "db", scraper(edgar, since="2024-01-01", max_text_chars=200)) as signals:
+        (signal,) = await until(lambda: signals)
+    told = signal["annotations"]
+    assert signal["data"]["items"] == ["2.02", "9.01"]
+    assert "2024-02-01: Results of operations and financial condition; Financial" in told["summary"]
+    assert told["text"].startswith("Item 2.02 Results of Operations.\nApple issued a press release.\n")
+    assert told["text"].endswith("99.1 Press release")
+    assert told["press_release"].startswith("Revenue rose 2%.\nMore.") and len(told["press_release"]) == 200
 
 
 async def test_all_scrapers_together_stay_under_ten_requests_a_second(edgar, tmp_path):

@@ -10,10 +10,13 @@ import jsonschema
 import numpy as np
 import pytest
 
+from standwatch.llm.text import to_text
 from standwatch.markets.order import Order
 from standwatch.markets.quotes import PricesConfig, PricesSource
 from standwatch.markets.tools import MarketTools, MarketToolsConfig
 from standwatch.plugin import Permanent
+from standwatch.spec.llm import Llm
+from tests.harness.rig import Rig
 from tests.markets.shared import REAL_PRICES, call, write_prices
 
 SPAN = {"start": "2011-01-03", "end": "2013-03-01"}
@@ -84,10 +87,46 @@ async def test_market_data_is_the_files_rows():
     assert found == {"symbol": "MSFT", "interval": "1d", "data": [row]}
 
 
-async def test_a_long_range_keeps_its_latest_days_and_says_so():
-    found = await call("get_market_data", symbol="IBM", **SPAN)
+@pytest.mark.parametrize(
+    ("start", "interval"), [("2013-01-01", "1d"), ("2012-03-01", "1w"), ("2010-03-01", "1mo")]
+)
+async def test_a_whole_range_reaches_the_model_at_a_step_that_fits(start, interval):
+    found = await call("get_market_data", symbol="GOOG", start=start)
+    assert found["interval"] == interval
+    assert len(to_text(found)) <= Llm.model_fields["max_result_chars"].default
+    with open(REAL_PRICES / "GOOG.csv") as file:
+        left = [day for day in csv.DictReader(file) if day["Date"] >= start]
+    for row in found["data"]:
+        days, left = (
+            [d for d in left if d["Date"] <= row["date"]],
+            [d for d in left if d["Date"] > row["date"]],
+        )
+        first, high, low, close, volume = (
+            [float(day[name]) for day in days] for name in ("Open", "High", "Low", "Close", "Volume")
+        )
+        joined = [first[0], max(high), min(low), close[-1], sum(volume)]
+        assert [row[name] for name in ("open", "high", "low", "close", "volume")] == joined
+    assert left == []
+
+
+async def test_a_week_with_a_split_is_in_the_shares_of_its_last_day(tmp_path):
+    rows = "2024-01-08,100,104,98,102,51,10\n2024-01-09,51,51.5,50,50,50,20\n"
+    (tmp_path / "X.csv").write_text("Date,Open,High,Low,Close,Adj Close,Volume\n" + rows)
+    (week,) = (await call("get_market_data", tmp_path, symbol="X", interval="1w"))["data"]
+    assert list(week.values()) == ["2024-01-09", 50, 52, 49, 50, 50, 40]
+
+
+async def test_a_day_that_looks_like_an_unadjusted_split_is_named(tmp_path):
+    write_prices(tmp_path, "X", [100 + day % 3 for day in range(60)] + [50, 51])
+    span = {"start": "2024-04-28", "symbols": ["X"]}
+    (warning,) = (await call("check_risk", tmp_path, weights=[1], **span))["warnings"]
+    assert "X moved -51% on 2024-06-27. If that was a split" in warning
+
+
+async def test_days_that_are_asked_for_keep_the_latest_and_say_so():
+    found = await call("get_market_data", symbol="IBM", interval="1d", **SPAN)
     assert found["data"][-1]["date"] == "2013-03-01"
-    assert f"of {len(adjusted('IBM'))} days" in found["note"]
+    assert f"of {len(adjusted('IBM'))} rows" in found["note"]
 
 
 @pytest.mark.parametrize("strategy", ["momentum", "mean_reversion"])
@@ -140,7 +179,7 @@ async def test_a_backtest_without_trades_has_no_sharpe_ratio_or_win_rate(tmp_pat
 async def test_factors_match_their_definitions():
     prices = adjusted("AAPL")
     found = (await call("compute_factors", symbols=["AAPL"], **SPAN))["factors"]["AAPL"]
-    del found["period"]
+    del found["period"], found["indicators"]
     assert found == near(
         {f"momentum_{n}d": prices[-1] / prices[-1 - n] - 1 for n in (5, 21, 63, 126, 252)}
         | {f"volatility_{n}d": statistics.stdev(returns(prices)[-n:]) * math.sqrt(252) for n in (21, 63)}
@@ -182,6 +221,30 @@ async def test_risk_parity_gives_each_symbol_the_same_risk():
     )
 
 
+async def test_capped_weights_have_the_highest_sharpe_ratio_that_the_cap_allows():
+    daily = np.array([returns(adjusted(symbol)) for symbol in THREE])
+    grid = np.array([(a, b, 200 - a - b) for a in range(81) for b in range(120 - a, 81)]) / 200
+    sharpe = grid @ daily.mean(axis=1) / np.sqrt(((grid @ np.cov(daily)) * grid).sum(axis=1))
+    found = await call("optimize_portfolio", symbols=THREE, max_weight=0.4, **SPAN)
+    assert [*found["weights"].values(), found["cash"]] == near([*grid[sharpe.argmax()], 0], 0.006)
+
+
+@pytest.mark.parametrize(("keys", "limit"), [({}, 0.1), ({"max_position_pct": 25}, 0.25)])
+async def test_weights_keep_the_limit_of_the_specs_orders(tmp_path, keys, limit):
+    order = {"type": "broker.order", "prices": str(REAL_PRICES)}
+    actions = {"order": order | keys, "stop": order | {"side": "sell"}}
+    rig = await Rig(f"sqlite:///{tmp_path / 'db'}", tmp_path).serve(
+        {"agent": {"name": "a"}, "act": {"actions": actions}}
+    )
+    context = rig.engine.context(rig.spec, "markets")
+    await rig.close()
+    for method in ("mean_variance", "risk_parity"):
+        asked = {"symbols": THREE, "method": method, "max_weight": 0.9, **SPAN}
+        found = await call("optimize_portfolio", context=context, **asked)
+        assert max(found["weights"].values()) == near(limit)
+        assert sum(found["weights"].values()) + found["cash"] == near(1, 1e-5)
+
+
 async def test_mean_variance_says_when_nothing_gained():
     found = await call("optimize_portfolio", symbols=["AAPL", "MSFT"], start="2012-09-20")
     assert "lowest variance" in found["objective"]
@@ -208,17 +271,28 @@ async def test_risk_matches_the_sorted_losses(weights):
 
 
 @pytest.mark.parametrize(
-    ("text", "valence", "label"),
+    ("text", "label"),
     [
-        ("A great quarter", 3.1, "positive"),
-        ("Shares plunge after the company misses estimates", -4.0, "negative"),
-        ("Margins were not good", 1.9 * -0.74, "negative"),
-        ("The meeting is on Tuesday", 0, "neutral"),
+        ("FDA approves cancer drug", "positive"),
+        ("A great quarter", "positive"),
+        ("Loss per share narrowed", "positive"),
+        ("Acme cuts production costs", "positive"),
+        ("Shares rise despite weak sales", "positive"),
+        ("Costs soar as sales drop", "negative"),
+        ("Acme files for Chapter 11", "negative"),
+        ("Acme cuts 500 jobs", "negative"),
+        ("Shares plunge after the company misses estimates", "negative"),
+        ("Margins were not good", "negative"),
+        ("Profit was $900m, compared with $1.2bn a year ago", "negative"),
+        ("The meeting is on Tuesday", "neutral"),
+        ("Acme declined to comment", "neutral"),
+        ("Will Acme raise its dividend?", "neutral"),
     ],
 )
-async def test_sentiment_is_the_normalised_sum_of_its_words(text, valence, label):
-    found = await call("analyze_sentiment", text=text)
-    assert found == {"sentiment": {"score": near(valence / math.sqrt(valence**2 + 15), 1e-4), "label": label}}
+async def test_sentiment_reads_what_moved_and_which_way(text, label):
+    found = (await call("analyze_sentiment", text=text))["sentiment"]
+    assert found["label"] == label
+    assert np.sign(found["score"]) == {"positive": 1, "neutral": 0, "negative": -1}[label]
 
 
 @pytest.mark.parametrize(

@@ -15,29 +15,34 @@ from standwatch.plugin import Permanent, describe
 _FEWEST_RETURNS = 30
 
 
-def optimize(history: History, method: str) -> Json:
+def optimize(history: History, method: str, max_weight: float) -> Json:
     # With fewer returns than symbols the covariance is singular, and any answer is noise.
     prices = closes(history, max(_FEWEST_RETURNS, 2 * len(history)) + 1, "optimize_portfolio")
     returns = prices.pct_change().dropna()
     if flat := [symbol for symbol in returns if not returns[symbol].std()]:
         raise Permanent(f"the price of {', '.join(flat)} never moves in this range, so its risk is not known")
+    # With too few symbols to invest everything, the best mix is scaled down: cash changes no Sharpe ratio.
+    cap = max_weight if max_weight * len(history) > 1 + 1e-9 else 1.0
+    best = (min(cap, max(1 - cap * rank, 0)) * mean for rank, mean in enumerate(sorted(returns.mean())[::-1]))
     if method == "risk_parity":
         objective, model = "equal risk contributions", RiskBudgeting()
-    elif returns.mean().max() > 0:
-        objective, model = (
-            "highest Sharpe ratio",
-            MeanRisk(objective_function=ObjectiveFunction.MAXIMIZE_RATIO),
-        )
+    elif sum(best) > 0:
+        objective = "highest Sharpe ratio"
+        model = MeanRisk(objective_function=ObjectiveFunction.MAXIMIZE_RATIO, max_weights=cap)
     else:
-        objective, model = "lowest variance, since every symbol lost money in this range", MeanRisk()
+        objective = "lowest variance, since every allowed mix lost money in this range"
+        model = MeanRisk(max_weights=cap)
     try:
         solved = model.fit(returns).weights_ if len(history) > 1 else [1.0]
     except (OptimizationError, ValueError) as error:
         raise Permanent(f"no {method} weights were found: {describe(error)}") from error
     weights = pd.Series(solved, returns.columns).clip(lower=0)
+    weights *= min(max_weight / weights.max(), 1)
     daily, year = returns @ weights, days_a_year(prices)
     return {
         "weights": {symbol: figure(weight) for symbol, weight in weights.items()},
+        "cash": figure(max(1 - weights.sum(), 0)),
+        "max_weight": max_weight,
         "method": method,
         "objective": objective,
         "past_annual_return": figure(daily.mean() * year),

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import talib
 
+from standwatch.markets.analysis.indicators import of_days
 from standwatch.markets.analysis.series import History, closes, days_a_year, figure, period
 from standwatch.model import Json
 
@@ -29,4 +30,6 @@ def _of_one(history: History) -> Json:
     found["trend_strength"] = figure(talib.CORREL(np.log(close), clock, _TREND_DAYS)[-1])
     lacking = [name for name, value in found.items() if value is None]
     note = {"note": f"too little data for {', '.join(lacking)}. Choose an earlier start"} if lacking else {}
-    return {**found, "period": period(frame), **note}
+    (bars,) = history.values()
+    shown = {name: value for name, value in of_days(bars).items() if name.startswith(("rsi", "macd"))}
+    return {**found, "indicators": shown, "period": period(frame), **note}

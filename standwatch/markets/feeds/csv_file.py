@@ -20,16 +20,20 @@ Row = dict[str, Cell]
 
 _HEADERS = {  # best first; lower case, with accents, units and punctuation taken out
     "date": "date tradedate tradingdate datetime timestamp day datum fecha data time opentime",
-    "open": "open openprice opening opens eroffnung eroffnungskurs erster ouverture ouv apertura abertura",
-    "high": "high highprice highs hoch tageshoch haut plushaut maximo massimo max",
-    "low": "low lowprice lows tief tagestief bas plusbas minimo min",
+    "open": "open openprice opening opens otwarcie eroffnung eroffnungskurs erster ouverture ouv apertura abertura",
+    "high": "high highprice highs najwyzszy hoch tageshoch haut plushaut maximo massimo max",
+    "low": "low lowprice lows najnizszy tief tagestief bas plusbas minimo min",
     "close": "close closelast closeprice closingprice closing closes last lastprice schluss schlusskurs "
-    "zuletzt cloture dernier cierre ultimo chiusura fechamento slot price kurs",
-    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjustedclosingprice adjcloseprice adjusted",
-    "volume": "volume vol volumes volumen stuecke stucke",
+    "zuletzt cloture coursdecloture zamkniecie dernier cierre ultimo chiusura fechamento slot price kurs",
+    "volume": "volume vol volumes volumen wolumen stuecke stucke",
     "symbol": "symbol ticker",
     "time": "time zeit uhrzeit heure hora ora",
 }
+_ADJUSTED = re.compile(
+    r"adj(?:usted|ustiert(?:er)?)?|be(?:reinig|richtig)t(?:er)?|ajus(?:tee?|tado)?|(?:aggiust|rettific)at[ao]"
+)
+_EXPLANATION = re.compile(r"(?<=close) *(?:adjusted )?close price adjusted for.*")  # Yahoo's web table
+_ANNOUNCEMENT = re.compile(r"(?i)dividend|split|capital gain")
 _NUMBERS = ("open", "high", "low", "close", "adj_close", "volume")
 _TIME = re.compile(r"(?i)(\d\d??)[:.]?([0-5]\d)(?:[:.]?([0-5]\d)(?:[.,]\d+)?)?(?: ?([ap])\.?m\.?)?")
 _HEADER_WITHIN = 60
@@ -76,13 +80,17 @@ def read_records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 def _columns(header: Sequence[str]) -> dict[str, int]:
     names = []
     for title in header:
-        plain = unicodedata.normalize("NFKD", title.lower())
-        plain = re.sub(r"[(\[](?!adj).*?[)\]]|\b(in )?(usd|eur|gbp)$", "", plain)
+        plain = _EXPLANATION.sub("", unicodedata.normalize("NFKD", " ".join(title.lower().split())))
+        plain = re.sub(rf"[(\[](?!{_ADJUSTED.pattern}).*?[)\]]|\b(in )?(usd|eur|gbp)$", "", plain)
         names.append(re.sub(r"[^a-z]", "", plain))
     columns = {}
     for column, spellings in _HEADERS.items():
         if found := [names.index(name) for name in spellings.split() if name in names]:
             columns[column] = found[0]
+    closes = [*_HEADERS["close"].split(), ""]
+    adjusted = {_ADJUSTED.sub("", name): at for at, name in enumerate(names) if _ADJUSTED.search(name)}
+    if found := [adjusted[name] for name in closes if name in adjusted]:
+        columns["adj_close"] = found[0]
     if names[:1] in (["price"], [""]) and "date" not in columns and columns.get("close", 0) > 0:
         columns["date"] = 0  # yfinance and pandas leave the index without a title
     if columns.get("time") == columns.get("date"):
@@ -115,8 +123,8 @@ def _rows(records: Iterator[tuple[int, list[str]]], columns: Mapping[str, int], 
         dated = re.search(r"\d", day) and len(day) < 40 and not _FOOTER.match(day)
         if not dated and (_FOOTER.match("".join(record)) or not values.is_number(close)):
             continue  # an empty row, a note, a total or the header again
-        if values.is_missing(close):
-            continue  # a holiday, or a row that announces a dividend
+        if values.is_missing(close) or _ANNOUNCEMENT.search(close):
+            continue  # a holiday, or a row that announces a dividend or a split
         if any(record[width:]):
             raise Unreadable(
                 line, f"{len(record)} values under {width} headings. Quote a number that holds a separator"

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -33,6 +34,12 @@ def _cached(
     return read_bars(path, symbol, order, mark)
 
 
+def _symbol_of(name: str) -> str:
+    """Stooq names a file for the symbol, its market and the step: AAPL_US_D is AAPL, and VOD_UK_D is VOD.UK."""
+    found = re.fullmatch(r"([^_]+)(?:_US|_([A-Z]{1,2}))?_D", name)
+    return ".".join(filter(None, found.groups())) if found else name
+
+
 class CsvFeed(Feed):
     fresh_for = 5 * DAY  # a close is dated at its day's start, and a weekend can be a long one
 
@@ -47,7 +54,7 @@ class CsvFeed(Feed):
         return Quote(Decimal(repr(last.close)), midnight(last.day))
 
     async def symbols(self) -> list[str]:
-        return sorted(await asyncio.to_thread(self._files))
+        return sorted(await asyncio.to_thread(self._by_symbol))
 
     async def recorded_until(self) -> float | None:
         times = []
@@ -66,9 +73,17 @@ class CsvFeed(Feed):
             ) from None
         return {p.stem.upper(): p for p in paths if p.suffix.lower() == ".csv" and p.name[0] not in ".~"}
 
-    def _read(self, symbol: str) -> list[Bar]:
+    def _by_symbol(self) -> dict[str, Path]:
+        """A file that is named for its symbol alone wins over one that a vendor named."""
         files = self._files()
-        path = next(filter(None, (files.get(symbol.replace("/", mark)) for mark in ("-", "_", ""))), None)
+        return {_symbol_of(name): path for name, path in files.items()} | {
+            name: path for name, path in files.items() if name == _symbol_of(name)
+        }
+
+    def _read(self, symbol: str) -> list[Bar]:
+        files = self._by_symbol()
+        names = [*(symbol.replace("/", mark) for mark in ("-", "_", "")), symbol.replace(".", "-")]
+        path = next(filter(None, map((self._files() | files).get, names)), None)
         if path is None:
             raise NoPrices(
                 f"no prices for {symbol}. The folder has: {', '.join(list(files)[:50]) or 'no CSV file'}"

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from standwatch.plugin import Permanent
+from standwatch.plugin import C, Permanent, Plugin
 
 DAY = 86400.0
 _SYMBOL = re.compile(r"\^?[A-Z0-9][A-Z0-9._=-]{0,19}(/[A-Z0-9]{1,12}(:[A-Z0-9-]{1,20})?)?")
@@ -81,3 +81,7 @@ class Feed(ABC):
     async def recorded_until(self) -> float | None:
         """The present, for a feed that is a recording."""
         return None
+
+
+class FeedPlugin(Plugin[C], Feed):
+    """An entry point of `standwatch.feeds`, which the key `prices` names as its `type`."""

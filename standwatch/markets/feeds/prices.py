@@ -10,16 +10,24 @@ from standwatch.markets.feeds.alpaca import AlpacaFeed, AlpacaPrices
 from standwatch.markets.feeds.ccxt_client import connect
 from standwatch.markets.feeds.csv_folder import CsvFeed, CsvPrices
 from standwatch.markets.feeds.exchange import CcxtPrices, ExchangeFeed
-from standwatch.markets.feeds.feed import Feed
+from standwatch.markets.feeds.feed import Feed, FeedPlugin
 from standwatch.markets.feeds.influx import InfluxFeed, InfluxPrices
-from standwatch.plugin import Context
+from standwatch.markets.plugged import Plugged
+from standwatch.plugin import Context, installed
+
+
+class PluginPrices(Plugged):
+    kind = "feed"
+    base = FeedPlugin
 
 
 def _kind(value: Any) -> str | None:
     if isinstance(value, str | Path):
         return "path"
     kind = value.get("type") if isinstance(value, dict) else getattr(value, "type", None)
-    return kind if isinstance(kind, str) else None
+    if kind in ("csv", "alpaca", "ccxt", "influxdb"):
+        return str(kind)
+    return "plug-in" if isinstance(kind, str) and kind in installed("feed") else None
 
 
 Prices = Annotated[
@@ -27,11 +35,13 @@ Prices = Annotated[
     | Annotated[CsvPrices, Tag("csv")]
     | Annotated[AlpacaPrices, Tag("alpaca")]
     | Annotated[CcxtPrices, Tag("ccxt")]
-    | Annotated[InfluxPrices, Tag("influxdb")],
+    | Annotated[InfluxPrices, Tag("influxdb")]
+    | Annotated[PluginPrices, Tag("plug-in")],
     Discriminator(
         _kind,
         custom_error_type="prices",
-        custom_error_message="must be a folder, or a mapping whose type is csv, alpaca, ccxt or influxdb",
+        custom_error_message="must be a folder, or a mapping whose type is csv, alpaca, ccxt or influxdb, "
+        "or an installed feed",
     ),
     Mark.FIXED,
 ]
@@ -49,3 +59,6 @@ async def open_feed(prices: Prices, context: Context) -> Feed:
             return ExchangeFeed(await connect(prices, context))
         case InfluxPrices():
             return InfluxFeed(prices, context)
+        case PluginPrices():
+            feed: Feed = prices.open(context)
+            return feed

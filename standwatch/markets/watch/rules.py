@@ -10,7 +10,17 @@ from standwatch.markets.feeds.feed import Symbol
 from standwatch.markets.watch.tape import Tape
 
 Indicator = Literal[
-    "rsi", "zscore", "percent_b", "band_width", "atr_stretch", "vwap_gap", "relative_volume", "adx"
+    "rsi",
+    "zscore",
+    "percent_b",
+    "band_width",
+    "atr_stretch",
+    "vwap_gap",
+    "relative_volume",
+    "adx",
+    "macd",
+    "macd_signal",
+    "macd_histogram",
 ]
 _VOLATILITY_CLOSES = 14
 

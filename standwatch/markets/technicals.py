@@ -1,0 +1,68 @@
+"""The source `indicators`: RSI, MACD and the rest on daily bars, so that a rule can scan stocks."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import timedelta
+
+from pydantic import Field
+
+from standwatch.fields import Config
+from standwatch.markets.analysis import compute
+from standwatch.markets.feeds.feed import Feed, NoPrices, Symbol, utc_day
+from standwatch.markets.feeds.history import jumps
+from standwatch.markets.feeds.prices import Prices, open_feed
+from standwatch.markets.watch.rules import Indicator
+from standwatch.model import Observation
+from standwatch.plugin import Permanent, Source
+
+_YEAR = timedelta(days=380)
+
+
+class IndicatorsConfig(Config):
+    prices: Prices
+    """A folder of SYMBOL.csv files, or a feed."""
+    symbols: list[Symbol] | None = None
+    """Default: every file of the folder."""
+    indicators: list[Indicator] = Field(["rsi"], min_length=1)
+    """Each yields an observation of its name for each symbol."""
+
+
+class IndicatorsSource(Source[IndicatorsConfig]):
+    """Yields indicators of each symbol's daily prices. `data` has `as_of`, `previous` and all the other indicators."""
+
+    async def observe(self) -> Sequence[Observation]:
+        feed = await open_feed(self.config.prices, self.context)
+        symbols = self.config.symbols or await feed.symbols()
+        if not symbols:
+            raise Permanent("there is no symbol to read. List some under the key symbols")
+        found = [
+            each for some in await asyncio.gather(*(self._of(feed, s) for s in symbols)) for each in some
+        ]
+        if not found:
+            raise NoPrices(self.warnings[0])
+        return found
+
+    async def _of(self, feed: Feed, symbol: str) -> list[Observation]:
+        """Nothing for what cannot be measured, so that no rule fires on it."""
+        try:
+            day = utc_day((await feed.quote(symbol)).at)
+            bars = await feed.bars(symbol, day - _YEAR, day)
+        except Permanent as error:  # one bad file or delisted symbol does not hide the others
+            self.warnings = [*self.warnings, str(error)]
+            return []
+        now, before = [await compute("indicators", "of_days", days) for days in (bars, bars[:-1])]
+        suspect = jumps(symbol, bars)
+        self.warnings = [*self.warnings, *suspect]
+        if lacking := [name for name in self.config.indicators if name not in now]:
+            self.warnings = [*self.warnings, f"{symbol} has too little data for {', '.join(lacking)}"]
+        return [
+            Observation(
+                name,
+                {"symbol": symbol},
+                {"warning": suspect[0]} if suspect else {},
+                value=now[name],
+                data={"as_of": str(bars[-1].day), "previous": before.get(name, now[name]), **now},
+            )
+            for name in self.config.indicators
+            if name in now
+        ]
