@@ -19,7 +19,7 @@ def _any_of(*lists: str) -> re.Pattern[str]:
         sorted(" ".join(lists).split(), key=len, reverse=True)
     )  # a phrase before its first word
     entries = re.sub(r"(?<![\\a-z])([a-z]*([a-z]))\+", r"\1(?:\2?(?:ed|ing)|e?s|e)?", entries)
-    entries = re.sub(r"(?<=\))\+", "(?:e?s|e|ed|ing)?", entries)
+    entries = re.sub(r"(?<=[)\]])\+", "(?:e?s|e|ed|ing)?", entries)
     entries = entries.replace("~", r"(?: \S+){0,4}? ").replace("_", " ")
     return re.compile(rf"(?<!\w)(?:{entries})(?!\w)")
 
@@ -60,11 +60,12 @@ def labelled(score: float) -> dict[str, Json]:
 
 def score(text: str) -> float:
     """From -1 to 1: the balance of the good and the bad, nearer to 0 where there is little of either."""
-    text = " ".join(re.sub(r"https?://\S+", "", text.lower()).replace("’", "'").split())
+    text = " ".join(re.sub(r"https?://\S+|#", "", text.lower()).replace("’", "'").split())
     parts = ["", *_CLAUSE.split(re.sub(r"\b(vs|inc|corp|co|u\.s)\.", r"\1", text))]
     tones = [
         tone * _WEIGHT_AFTER.get(opening, 1)
-        for opening, clause in zip(parts[::2], parts[1::2], strict=True)
+        for opening, clause, closing in zip(parts[::2], parts[1::2], [*parts[2::2], ""], strict=True)
+        if closing != "?"  # a question reports nothing
         for tone in _tones(clause)
     ]
     return sum(tones) / (sum(map(abs, tones)) + 1)
@@ -93,7 +94,7 @@ def _figures(clause: str) -> Iterator[tuple[int, float]]:
     """Moves that only numbers tell: "+4%", and "a profit of $3m, against $5m"."""
     for signed in _SIGNED.finditer(clause):
         thing = _what_moved(clause, signed.start(), signed.end())
-        yield signed.start(), float(f"{signed[1]}1") * _polarity(thing)
+        yield signed.start(), float(f"{signed[1]}2") * _polarity(thing)
     for pair in _COMPARED.finditer(clause):
         now, then = (float(pair[at].replace(",", "")) * (1000 if pair[at + 1] == "b" else 1) for at in (1, 3))
         if now != then and (thing := _what_moved(clause, pair.start(), pair.start())):

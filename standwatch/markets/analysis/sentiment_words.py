@@ -1,4 +1,4 @@
-"""The vocabulary of `sentiment.py`. A model wrote it. It copies no published word list, and was fitted to no labels.
+"""The vocabulary of `sentiment.py`. A model wrote it. It copies no published word list, and was not fitted to data.
 
 Each entry is a regular expression for whole words, in which `_` is a space and `~` allows up to four words between.
 `+` after a stem stands for its regular endings.
@@ -67,9 +67,9 @@ record_(?:\\w+_)?(?:profits?|sales|revenues?|earnings|quarter|year|results|deliv
 (?:lawsuit|charges|probe|case)~(?:dismissed|dropped) outperform+ bullish bulls? upbeat optimis(?:m|tic)
 strong(?:er|est|ly)? strengthen+ robust solid improv+ improvements? recover(?:s|ed|ing|y) boom+ thriv+ profitable
 success(?:ful|fully)? positive(?:ly)? favou?rabl[ey] good great excellent impress(?:es|ive) pleased delighted
-satisfied proud excited encouraging promising upside undervalued tailwinds? top_pick buybacks?
-(?:share|stock)_repurchases? special_dividend turnaround synergies enhanc+ benefit(?:s|ed|ing)?_from cheer+ shines?
+satisfied proud excited encouraging promising upside undervalued tailwinds? top_pick gainers special_dividend turnaround synergies enhanc+ benefit(?:s|ed|ing)?_from cheer+ shines?
 blowout stellar resilient
+(?:announc+|approv+|authori[sz]+|launch+|plans?)~(?:buy-?backs?|repurchases?)
 """,
     -1.0: """
 (?:initiat+|start+|reiterat+|resum+|rated)~(?:sell|underperform|underweight)
@@ -83,10 +83,11 @@ threat(?:s|ens?|ened)? troubled? woes negative(?:ly)? unprofitable unfavou?rable
 disrupt(?:s|ed|ions?) outages? recall(?:s|ed)? lawsuits? class_action sue[sd] probes? subpoena+ under_investigation
 fined penalty breach hacked cyber-?attack scandal write-?(?:downs?|offs?) impairment dilution fail(?:s|ed|ure)
 setback on_strike terminat(?:es|ed) cancel(?:s|l?ed) bear_market rattl+ spook+ dent(?:s|ed) batter(?:s|ed)
+losers
 """,
     -2.0: f"""
 downgrad+ (?:cut|lowered)_to_(?:sell|hold|neutral|underperform|underweight|equal|market|junk)
-(?:miss+|below|short_of|lag+|trail+)~{_EXPECTED} misses (?:earnings|revenue|eps|profit|sales)_miss
+(?:miss+|below|short_of|lag+|trail+)~{_EXPECTED} misses (?:earnings|revenue|eps|profit|sales|margin)_miss
 (?:worse|weaker)[_-]than[_-](?:expected|feared|forecast) profit_warning
 (?:fda|ema|regulators?)~(?:reject+|den(?:ies|ied)|declines) complete_response_letter clinical_hold
 (?:miss+|fail+)~endpoints?
