@@ -67,7 +67,8 @@ record_(?:\\w+_)?(?:profits?|sales|revenues?|earnings|quarter|year|results|deliv
 (?:lawsuit|charges|probe|case)~(?:dismissed|dropped) outperform+ bullish bulls? upbeat optimis(?:m|tic)
 strong(?:er|est|ly)? strengthen+ robust solid improv+ improvements? recover(?:s|ed|ing|y) boom+ thriv+ profitable
 success(?:ful|fully)? positive(?:ly)? favou?rabl[ey] good great excellent impress(?:es|ive) pleased delighted
-satisfied proud excited encouraging promising upside undervalued tailwinds? top_pick gainers special_dividend turnaround synergies enhanc+ benefit(?:s|ed|ing)?_from cheer+ shines?
+satisfied proud excited encouraging promising upside undervalued tailwinds? top_pick gainers special_dividend
+turnaround synergies enhanc+ benefit(?:s|ed|ing)?_from cheer+ shines?
 blowout stellar resilient
 (?:announc+|approv+|authori[sz]+|launch+|plans?)~(?:buy-?backs?|repurchases?)
 """,
