@@ -5,6 +5,7 @@ import json
 import shlex
 import subprocess
 import sys
+import time
 from datetime import date, timedelta
 
 import pytest
@@ -24,10 +25,15 @@ from tests.markets.test_news import Publisher
 
 DATA, PLUGINS = "docs/market-data.md", "docs/market-plugins.md"
 MODULES = {
+    "till.py": find(PLUGINS, "class Till("),
     "desk.py": find(PLUGINS, "class Vendor("),
     "backlog.py": find("docs/plugins.md", "class BacklogTools"),
 }
-ENTRY_POINTS = [find(PLUGINS, "standwatch.feeds"), find("docs/plugins.md", "backlog:BacklogTools")]
+ENTRY_POINTS = [
+    find(PLUGINS, "standwatch.brokers"),
+    find(PLUGINS, "standwatch.feeds"),
+    find("docs/plugins.md", "backlog:BacklogTools"),
+]
 CLAIMED.update([*MODULES.values(), *ENTRY_POINTS])
 
 
@@ -138,6 +144,48 @@ async def test_a_spec_checks_a_feeds_keys_and_masks_its_secret(installed, vendor
     prices["url"] = "nowhere"
     with pytest.raises(SpecError, match=r"url.*must be a URL"):
         loads(json.dumps(spec))
+
+
+class Till(StandIn):
+    def routes(self):
+        self.books = {"cash": "10000", "positions": {}, "orders": []}
+
+        async def books(request):
+            return web.json_response(self.books)
+
+        async def buy(request):
+            order = await request.json() | {"price": "27.95", "at": time.time()}
+            cost = float(order["qty"]) * 27.95
+            self.books["orders"].append(order)
+            self.books["positions"][order["symbol"]] = {"qty": order["qty"], "cost": str(cost)}
+            self.books["cash"] = str(float(self.books["cash"]) - cost)
+            return web.json_response(order)
+
+        return [web.get("/", books), web.post("/", buy)]
+
+
+async def test_a_packages_broker_gets_an_approved_order_once_and_within_the_limits(installed, rig):
+    with Till() as till:
+        broker = {"type": "till", "url": till.url, "bearer_token": "the-brokers-token"}
+        order = {
+            "type": "broker.order",
+            "broker": broker,
+            "prices": str(REAL_PRICES),
+            "max_price_age": "5000w",
+        }
+        order |= {"symbol": "MSFT", "side": "buy", "qty": 30}
+        rules = [{"name": "buy", "cooldown": "0s", "action": "buy"}]
+        await rig.serve(
+            {"agent": {"name": "desk"}, "decide": {"rules": rules}, "act": {"actions": {"buy": order}}}
+        )
+        waiting = await rig.run({"signal": "first"})
+        assert till.books["orders"] == []
+        (first,) = (await rig.decide(waiting))["actions"]
+        (second,) = (await rig.run({"signal": "second"}))["actions"]
+    assert first["state"] == "applied" and " on till" in first["summary"]
+    assert second["state"] == "blocked" and "max_position_pct" in second["reason"]
+    assert [(each["key"], each["qty"]) for each in till.books["orders"]] == [(first["id"], "30")]
+    assert "the-brokers-token" not in json.dumps([rig.spec.stored, rig.spec.shown])
 
 
 async def test_a_packages_tool_and_agent_work(installed, rig, tmp_path, model_server):

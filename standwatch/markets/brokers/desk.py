@@ -13,6 +13,7 @@ from standwatch.fields import Config, Fixed, Mark
 from standwatch.markets.brokers.account import Broker
 from standwatch.markets.brokers.alpaca import AlpacaAccount, AlpacaBroker
 from standwatch.markets.brokers.paper import PaperAccount, PaperBroker
+from standwatch.markets.brokers.plugin import PluginAccount
 from standwatch.markets.feeds.alpaca import AlpacaPrices
 from standwatch.markets.feeds.feed import Feed
 from standwatch.markets.feeds.prices import Prices, open_feed
@@ -21,8 +22,8 @@ from standwatch.spec.blocks import Zone
 
 
 class AccountConfig(Config):
-    broker: Annotated[Literal["paper", "alpaca"], Mark.FIXED] = "paper"
-    """paper keeps the books in Standwatch's own store."""
+    broker: Annotated[Literal["paper", "alpaca"] | PluginAccount, Mark.FIXED] = "paper"
+    """paper keeps the books in Standwatch's own store. A plug-in is named as `{type: NAME, …}`."""
     prices: Annotated[Prices | None, Mark.FIXED] = None
     """A folder of SYMBOL.csv files, or a feed. With Alpaca as the broker, the default is its data."""
     cash: Annotated[Decimal, Field(ge=0, le=10**15), Mark.FIXED] = Decimal(100_000)
@@ -42,16 +43,22 @@ class AccountConfig(Config):
     def _complete(self) -> Self:
         if self.broker == "alpaca" and not self.alpaca:
             raise ValueError("the broker alpaca needs the key alpaca: {key_id: …, secret_key: …}")
-        if self.broker == "paper" and not self.prices:
-            raise ValueError("the paper broker needs the key prices: a folder of SYMBOL.csv files, or a feed")
+        if self.broker != "alpaca" and not self.prices:
+            raise ValueError(
+                f"the {self._kind} broker needs the key prices: a folder of SYMBOL.csv files, or a feed"
+            )
         if self.broker == "alpaca" and self.currency not in (None, "USD"):
             raise ValueError("an account at Alpaca is in USD. Leave out the key currency")
         return self
 
     @property
+    def _kind(self) -> str:
+        return self.broker if isinstance(self.broker, str) else self.broker.type
+
+    @property
     def account_name(self) -> str:
         """What an approver reads."""
-        name = self.alpaca.label if self.broker == "alpaca" and self.alpaca else self.broker
+        name = self.alpaca.label if self.broker == "alpaca" and self.alpaca else self._kind
         if self.account != "default" and (self.shared or self.broker != "alpaca"):
             name += f" {self.account}"
         return f"{name} (shared)" if self.shared else name
@@ -73,6 +80,8 @@ async def open_desk(config: AccountConfig, context: Context) -> Desk:
         return Desk(feed, AlpacaBroker(keys, context, feed, day_began))
     assert config.prices
     feed = await open_feed(config.prices, context)
+    if isinstance(config.broker, PluginAccount):
+        return Desk(feed, config.broker.open(context, feed, day_began))
     states = (context.shared_state, context.state) if config.shared else (context.state, None)
     account = PaperAccount(config.account, config.cash, config.currency, *states)
     return Desk(feed, PaperBroker(account, feed, now, day_began, today.date()))
