@@ -11,6 +11,7 @@ from standwatch.fields import Config
 from standwatch.markets.analysis import compute
 from standwatch.markets.arguments import Strategy
 from standwatch.markets.feeds.feed import Bar, Feed, NoPrices, Symbol, utc_day
+from standwatch.markets.feeds.history import jumps
 from standwatch.markets.feeds.prices import Prices, open_feed
 from standwatch.model import Observation
 from standwatch.plugin import Permanent, Source
@@ -47,6 +48,7 @@ class PricesSource(Source[PricesConfig]):
             bars = await feed.bars(symbol, day - timedelta(days=365 if self.config.strategies else 10), day)
         except Permanent as error:  # one bad file or delisted symbol does not hide the others
             return [Observation("price", {"symbol": symbol}, {"error": str(error)})]
+        self.warnings = [*self.warnings, *jumps(symbol, bars)]
         price, change = float(quote.price), None
         if len(bars) > 1:
             # Through the adjusted closes, so that a split is not a crash.

@@ -59,8 +59,8 @@ def test_both_curves_agree_with_a_sum_by_hand(backtest, tmp_path):
     sleeves = [by_hand(symbol, 25_000, 0.0025) for symbol in ("AAPL", "MSFT")]
     for at, (column, figures) in enumerate([("strategy", "metrics"), ("buy_and_hold", "buy_and_hold")]):
         expected = [a + b for a, b in zip(sleeves[0][at], sleeves[1][at], strict=True)]
-        assert [day[column] for day in found["curve"]] == pytest.approx(expected, abs=0.05)
-        assert [float(day[column]) for day in written] == pytest.approx(expected, abs=0.05)
+        assert [day[column] for day in found["curve"]] == pytest.approx(expected, abs=0.01)
+        assert [float(day[column]) for day in written] == pytest.approx(expected, abs=0.01)
         assert found[figures]["max_drawdown"] == pytest.approx(drawdown(expected), abs=2e-6)
     assert {t["reason"] for t in found["trades"]} == {"signal", "stop_loss", "trailing_stop", "take_profit"}
 

@@ -121,6 +121,9 @@ async def test_a_day_that_looks_like_an_unadjusted_split_is_named(tmp_path):
     span = {"start": "2024-04-28", "symbols": ["X"]}
     (warning,) = (await call("check_risk", tmp_path, weights=[1], **span))["warnings"]
     assert "X moved -51% on 2024-06-27. If that was a split" in warning
+    source = PricesSource(PricesConfig(prices=tmp_path))
+    await source.observe()
+    assert source.warnings == [warning]
 
 
 async def test_days_that_are_asked_for_keep_the_latest_and_say_so():

@@ -57,7 +57,7 @@ def backtest(history: History, name: str, params: StrategyParams) -> Json:
             for t in sorted(trades, key=lambda each: each.day)
         ],
         "curve": [
-            {"date": str(day.date()), "strategy": figure(ours), "buy_and_hold": figure(theirs)}
+            {"date": str(day.date()), "strategy": float(ours), "buy_and_hold": float(theirs)}
             for day, ours, theirs in pd.concat([equity, held], axis=1).itertuples()
         ],
     }

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from standwatch.fields import Config, Fixed, Mark
 from standwatch.markets.brokers.account import Broker
@@ -20,9 +20,14 @@ from standwatch.markets.feeds.prices import Prices, open_feed
 from standwatch.plugin import Context
 from standwatch.spec.blocks import Zone
 
+BrokerKey = Annotated[
+    Annotated[Literal["paper", "alpaca"], Tag("built-in")] | Annotated[PluginAccount, Tag("plug-in")],
+    Discriminator(lambda value: "plug-in" if isinstance(value, dict | PluginAccount) else "built-in"),
+]
+
 
 class AccountConfig(Config):
-    broker: Annotated[Literal["paper", "alpaca"] | PluginAccount, Mark.FIXED] = "paper"
+    broker: Annotated[BrokerKey, Mark.FIXED] = "paper"
     """paper keeps the books in Standwatch's own store. A plug-in is named as `{type: NAME, …}`."""
     prices: Annotated[Prices | None, Mark.FIXED] = None
     """A folder of SYMBOL.csv files, or a feed. With Alpaca as the broker, the default is its data."""

@@ -27,19 +27,19 @@ async def read_history(
                 f"Its latest is of {latest.as_of}"
             )
     last = max(bars[-1].day for bars in history.values())
-    warnings = []
+    short: dict[str, list[str]] = {}
     for symbol, bars in history.items():
         if bars[0].day - start > _HOLIDAYS or last - bars[-1].day > _HOLIDAYS:
-            warnings.append(
-                f"{symbol} has prices only from {bars[0].day} to {bars[-1].day}: {len(bars)} trading days, "
-                f"where the range is {start} to {end}."
-                + (
-                    " A figure that joins the symbols covers only the days that they share."
-                    * (len(history) > 1)
-                )
+            short.setdefault(f"from {bars[0].day} to {bars[-1].day}: {len(bars)} trading days", []).append(
+                symbol
             )
-        warnings += jumps(symbol, bars)
-    return history, warnings
+    warnings = [
+        f"{', '.join(some)} {'have' if some[1:] else 'has'} prices only {span}, where the range is {start} to {end}."
+        + " A figure that joins the symbols covers only the days that they share."
+        * (len(some) < len(history))
+        for span, some in short.items()
+    ]
+    return history, warnings + [each for symbol, bars in history.items() for each in jumps(symbol, bars)]
 
 
 def jumps(symbol: str, bars: Sequence[Bar]) -> list[str]:
