@@ -38,7 +38,7 @@ def load(kind: Kind, name: str, base: type | None = None) -> type[Plugin[Any]]:
     points = installed(kind)
     if name not in points:
         close = difflib.get_close_matches(name.lower(), points, n=1)
-        hint = f'Did you mean "{close[0]}"?' if close else f"Installed: {', '.join(sorted(points))}"
+        hint = f'Did you mean "{close[0]}"?' if close else f"Installed: {', '.join(sorted(points)) or 'none'}"
         raise PluginError(f'unknown {kind} type "{name}". {hint}')
     point = points[name]
     origin = f'{kind} type "{name}" (from the package {point.dist.name if point.dist else point.value})'

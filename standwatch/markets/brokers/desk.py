@@ -21,8 +21,8 @@ from standwatch.plugin import Context
 from standwatch.spec.blocks import Zone
 
 BrokerKey = Annotated[
-    Annotated[Literal["paper", "alpaca"], Tag("built-in")] | Annotated[PluginAccount, Tag("plug-in")],
-    Discriminator(lambda value: "plug-in" if isinstance(value, dict | PluginAccount) else "built-in"),
+    Annotated[Literal["paper", "alpaca"], Tag("str")] | Annotated[PluginAccount, Tag("PluginBlock")],
+    Discriminator(lambda value: "PluginBlock" if isinstance(value, dict | PluginAccount) else "str"),
 ]
 
 

@@ -27,7 +27,7 @@ def _kind(value: Any) -> str | None:
     kind = value.get("type") if isinstance(value, dict) else getattr(value, "type", None)
     if kind in ("csv", "alpaca", "ccxt", "influxdb"):
         return str(kind)
-    return "plug-in" if isinstance(kind, str) and kind in installed("feed") else None
+    return "PluginBlock" if isinstance(kind, str) and kind in installed("feed") else None
 
 
 Prices = Annotated[
@@ -36,7 +36,7 @@ Prices = Annotated[
     | Annotated[AlpacaPrices, Tag("alpaca")]
     | Annotated[CcxtPrices, Tag("ccxt")]
     | Annotated[InfluxPrices, Tag("influxdb")]
-    | Annotated[PluginPrices, Tag("plug-in")],
+    | Annotated[PluginPrices, Tag("PluginBlock")],
     Discriminator(
         _kind,
         custom_error_type="prices",
