@@ -68,7 +68,7 @@ def backtest_strategy(
         "take_profit_pct": take_profit_pct,
     }
     params = _mapping(with_, "--with") | {key: value for key, value in options.items() if value is not None}
-    asked = {"strategy_type": strategy, "start": start, "end": end, "params": params}
+    asked: dict[str, Json] = {"strategy_type": strategy, "start": start, "end": end, "params": params}
     asked["symbols"] = " ".join(symbols).replace(",", " ").split()
     feed = _mapping(prices, "--prices") if prices.lstrip().startswith("{") else prices
     try:

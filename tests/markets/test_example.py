@@ -161,7 +161,7 @@ def test_the_script_remembers_between_runs(tmp_path):
 
 WITHOUT_THE_EXTRA = """
 import sys
-sys.modules.update(dict.fromkeys("bt ccxt exchange_calendars pandas skfolio talib vaderSentiment".split()))
+sys.modules.update(dict.fromkeys("bt ccxt exchange_calendars feedparser pandas skfolio talib".split()))
 import standwatch.watchers.synthesis, standwatch.watchers.serving
 from standwatch.cli import main
 main()
