@@ -130,7 +130,10 @@ def test_indicators_match_their_textbook_definitions():
     vwap = statistics.fmean(
         [(b.high + b.low + b.close) / 3 for b in bars[-50:]], [b.volume for b in bars[-50:]]
     )
-    assert indicators(bars) == pytest.approx(
+    found = indicators(bars)
+    for name in ("macd", "macd_signal", "macd_histogram"):  # test_indicators.py checks their values
+        del found[name]
+    assert found == pytest.approx(
         {
             "rsi": 100 * gain / (gain + loss),
             "zscore": (last - statistics.fmean(closes[-50:])) / statistics.pstdev(closes[-50:]),
