@@ -21,7 +21,7 @@ DAYS, TARGETS = 25, 2000
 _COPIED = (RUNS, READINGS, PROPOSALS, ACTIONS, AUDIT, INCIDENTS, INCIDENT_ALERTS)
 _IDS = {"id", "run_id", "decided_in", "proposal_id", "action_id", "incident", "alert", "cause"}
 _TIMES = {"at", "created", "finished", "updated", "cooled_at", "spent_at", "opened", "closed", "heard"}
-_NAMED = {"target", "key", "subject", "words"}
+_NAMED = {"target", "key", "subject", "words", "searched"}
 
 
 def spec(target):

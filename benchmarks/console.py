@@ -37,6 +37,20 @@ def pages(served):
         "searched for an old one": ("incidents?q=db-7-7x", "a.opens"),
         "an incident": (f"incidents/{group['incident_id']}", ".verdict"),
         "a run": (f"runs/{proposal['run_id']}", ".verdict"),
+        "changes": ("changes", ".change-row"),
+        "searched for one target": ("changes?q=db-7-7x", ".change-row"),
+        "searched in vain": ("changes?q=nowhere", ".empty"),
+        "by person, rule and outcome": (
+            "changes?by=bo&rule=crash&outcome=not_helped&period=30d",
+            ".change-row",
+        ),
+        "the audit trail, searched in vain": (
+            "changes?q=nowhere&view=trail",
+            ".on-trail > :last-child > p.muted",
+        ),
+        "runs": ("runs", ".change-row"),
+        "agents, over 30 days": ("agents?period=30d", "article:has(.worth):has(.bars)"),
+        "explain": ("explain", "section:has(h2):not(:has(.loading))"),
     }
 
 

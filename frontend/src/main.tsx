@@ -16,6 +16,7 @@ import "./styles/now.css";
 import "./styles/incident.css";
 import "./styles/steps.css";
 import "./styles/charts.css";
+import "./styles/changes.css";
 import "./styles/chat.css";
 
 addBaseToAddress();

@@ -37,8 +37,13 @@ def agent_view(tx: Tx, spec: Spec) -> dict[str, Json]:
             if (seen := health.get(f"target:{name}")) and not seen["ok"]
         ],
         "budgets": [_budget_view(ledger, budget) for budget in spec.safety.budgets],
-        "rules": [rule_view(tx, spec.name, spec, name) for name in {**spec.rules, **ledger.records()}],
+        "rules": rule_views(tx, spec),
     }
+
+
+def rule_views(tx: Tx, spec: Spec) -> list[dict[str, Json]]:
+    names = {**spec.rules, **StoredLedger(tx, spec.name).records()}
+    return [rule_view(tx, spec.name, spec, name) for name in names]
 
 
 def rule_view(tx: Tx, agent: str, spec: Spec | None, name: str) -> dict[str, Json]:
@@ -66,7 +71,7 @@ def rule_view(tx: Tx, agent: str, spec: Spec | None, name: str) -> dict[str, Jso
 
 
 def _budget_view(ledger: StoredLedger, budget: Budget) -> dict[str, Json]:
-    """`left` is for the target or rule that has spent most."""
+    """`left` is for the target or rule that has spent most. `exhausted` counts those with nothing left."""
     spending = ledger.spending(budget, guards.budget_start(budget, ledger.tx.now))
     most = sorted(spending.items(), key=lambda each: (-each[1], each[0]))[:_SPENDERS]
     return {
@@ -75,5 +80,6 @@ def _budget_view(ledger: StoredLedger, budget: Budget) -> dict[str, Json]:
         "scope": budget.scope,
         "actions": budget.actions,
         "left": max(0, budget.max - max(spending.values(), default=0)),
+        "exhausted": sum(count >= budget.max for count in spending.values()),
         "spent": [{"by": name, "count": count} for name, count in most],
     }

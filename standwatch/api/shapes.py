@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, GetPydanticSchema
 from pydantic_core import core_schema
 
 from standwatch.model import ActionState, Code, RunStatus
+from standwatch.policy.outcomes import Outcome
 
 _PUBLIC = tuple(state.value for state in ActionState if state.public is state)
 PublicState = Annotated[str, GetPydanticSchema(lambda *_: core_schema.literal_schema(list(_PUBLIC)))]
@@ -48,6 +49,7 @@ class Action(Shape):
     target_name: str
     summary: str
     state: PublicState
+    outcome: Outcome
     code: Code | None
     left_in_place: bool
     kept_by: str | None
@@ -90,7 +92,13 @@ class Runs(Shape):
 
 class Actions(Shape):
     actions: list[Action]
+    cursor: str | None
     next: str | None
+
+
+class WholeAction(Action):
+    undo: Any
+    history: list[dict[str, Any]]
 
 
 class Alert(Shape):

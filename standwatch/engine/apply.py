@@ -97,17 +97,17 @@ async def roll_back(work: Work, proposal: Proposal, step: Step) -> None:
     assert step.plan is not None
     interrupted = step.state is S.ROLLING_BACK
 
-    async def finish(result: Status) -> None:
-        event = events.RollbackCalled(step.id, result)
+    async def finish(outcome: Outcome) -> None:
+        event = events.RollbackCalled(step.id, outcome.result, outcome.receipt)
         await calls.store_outcome(
             work, proposal, Commit.UNDO_RECEIPT, lambda tx: send(tx, proposal.id, event)
         )
 
     if isinstance(bound := await _bind(work, proposal, step), str):
-        return await finish(Status(S.UNKNOWN if interrupted else S.FAILED, Code.INTERRUPTED, bound))
+        return await finish(Outcome(Status(S.UNKNOWN if interrupted else S.FAILED, Code.INTERRUPTED, bound)))
     call = Call(work, proposal, step, bound, step.plan.undo, f"{step.id}-undo")
     if interrupted and (outcome := await calls.after_crash(call)):
-        return await finish(outcome.result)
+        return await finish(outcome)
 
     def store_intent(tx: Tx) -> bool:
         due = events.RollbackDue(
@@ -116,7 +116,7 @@ async def roll_back(work: Work, proposal: Proposal, step: Step) -> None:
         return send(tx, proposal.id, due)[0].step(step.id).state is S.ROLLING_BACK and not due.busy
 
     if await work.write(Commit.UNDO_INTENT, store_intent):
-        return await finish((await calls.write(call)).result)
+        return await finish(await calls.write(call))
     return await _until_target_is_free(work, step)
 
 

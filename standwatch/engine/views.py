@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Json, Plan, Proposal, RunStatus, Step, digest
-from standwatch.policy import naming, states
+from standwatch.policy import naming, outcomes, states
 from standwatch.policy.runbook import display, retrying
 from standwatch.store import proposals, readings
 from standwatch.store.tables import Run
@@ -81,6 +81,7 @@ def _action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "target_name": naming.target(proposal, step),
         "summary": plan.summary or ("runs only if a step fails" if step.is_rollback else ""),
         "state": step.state.public,
+        "outcome": outcomes.of(step),
         "code": Code.PROBLEM_GONE if gone else step.code,
         "reason": "the problem has gone, so this needs nobody unless it comes back" if gone else step.reason,
         "why": proposal.why,

@@ -205,6 +205,7 @@ async def reset_breaker(engine: Engine, spec: Spec, rule: str, *, by: str, reaso
         ledger = _ledger_for(tx, spec, rule)
         ledger.set_record(rule, replace(ledger.record(rule), bad_in_a_row=0))
         tx.audit(by, "breaker_reset", agent=spec.name, subject=rule, reason=reason)
+        tx.emit(spec.name, None, "breaker_reset", {"rule": rule, "by": by, "reason": reason})
 
     await engine.store.write(Commit.CONTROL, write)
 

@@ -34,7 +34,7 @@ from standwatch.spec import warnings
 from standwatch.spec.faults import Fault, SpecError, StartupError
 from standwatch.spec.llm import Llm
 from standwatch.spec.spec import Spec
-from standwatch.store import due, retention
+from standwatch.store import due, reloads, retention
 from standwatch.store.commits import Commit
 from standwatch.store.transaction import Tx
 
@@ -134,6 +134,18 @@ class Service:
         return self.main.submit(both())
 
     async def reload(self, by: str) -> dict[str, list[str]]:
+        store, agents = self.engine.store, list(self.engine.agents)
+        try:
+            changes = await self._reload(by)
+        except SpecError as error:
+            await store.write(
+                Commit.CONTROL, functools.partial(reloads.note, agents=agents, by=by, error=error)
+            )
+            raise
+        await store.write(Commit.CONTROL, lambda tx: reloads.note(tx, agents, by, None))
+        return changes
+
+    async def _reload(self, by: str) -> dict[str, list[str]]:
         """The access file comes first, so that one team's broken spec cannot keep a person from being removed."""
         access = await self._access.reload(self.engine, by)
         try:
@@ -197,6 +209,8 @@ class Service:
         engine.store.listeners.append(lambda tx: wakeup.set() if tx.wakes else None)
         for spec in self._specs:
             self.main.submit(self._serve(spec)).result()
+        if not self._one_run:
+            engine.store.submit(Commit.UPKEEP, lambda tx: reloads.forget(tx, engine.agents)).result()
         self.main.submit(engine.set_aside.count_deaths()).result()
         if engine.store.was_emptied:
             self.main.submit(self._report_empty_state()).result()

@@ -2,16 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from standwatch.model import ActionState as S
-from standwatch.model import Plan, Proposal, Step
+from standwatch.model import Code, Plan, Proposal, Step
 from standwatch.policy import states
+from standwatch.policy.outcomes import Outcome, of_state
 from standwatch.store import locks, proposals
-from standwatch.store.tables import ACTIONS, AUDIT, PROPOSALS, RUNS, StoredAction
+from standwatch.store.tables import ACTIONS, RUNS, StoredAction
 from standwatch.store.transaction import Tx, chunks
 
 _IN_RUN = ACTIONS.c.run_id == sa.bindparam("run")
@@ -37,55 +37,6 @@ _TO_ROLL_BACK = sa.select(ACTIONS.c.run_id, ACTIONS.c.agent).where(
 _BUSY = sa.select(ACTIONS.c.target, ACTIONS.c.id).where(
     ACTIONS.c.target.in_(sa.bindparam("targets", expanding=True)), ACTIONS.c.busy_until > sa.bindparam("now")
 )
-
-
-@dataclass(frozen=True)
-class Search:
-    """What is None does not narrow it."""
-
-    agent: str | None = None
-    q: str | None = None
-    """Text in the target, the rule, the name, or the observation's name or labels, in any letter case."""
-    target: str | None = None
-    state: S | None = None
-    rule: str | None = None
-    by: str | None = None
-    """Its sender, or someone who approved, rejected, cancelled or settled it."""
-    since: float | None = None
-    until: float | None = None
-    among: Collection[str] | None = None
-    """The only agents to look at."""
-
-
-def search(
-    tx: Tx, wanted: Search, *, before: int | None, limit: int
-) -> Sequence[sa.Row[tuple[int, str, str]]]:
-    """The `seq`, `proposal_id` and `id` of each action found, newest first."""
-    query = sa.select(ACTIONS.c.seq, ACTIONS.c.proposal_id, ACTIONS.c.id)
-    query = query.join(PROPOSALS, PROPOSALS.c.id == ACTIONS.c.proposal_id)
-    for name in ("agent", "target", "rule"):
-        if (value := getattr(wanted, name)) is not None:
-            query = query.where(ACTIONS.c[name] + "" == value)  # `+ ""`: scan by `seq`, and stop at the limit
-    if wanted.among is not None:
-        query = query.where((ACTIONS.c.agent + "").in_(wanted.among))
-    if wanted.q is not None:
-        query = query.where(_mentions(tx, wanted.q))
-    if wanted.state is not None:
-        query = query.where(ACTIONS.c.state.in_(shown_as(wanted.state)))
-    if wanted.by is not None:
-        acted = (
-            AUDIT.c.run_id == ACTIONS.c.run_id,
-            AUDIT.c.action_id == ACTIONS.c.id,
-            AUDIT.c.actor == wanted.by,
-        )
-        query = query.where((PROPOSALS.c.sender == wanted.by) | sa.exists().where(*acted))
-    if wanted.since is not None:
-        query = query.where(ACTIONS.c.created >= wanted.since)
-    if wanted.until is not None:
-        query = query.where(ACTIONS.c.created < wanted.until)
-    if before is not None:
-        query = query.where(ACTIONS.c.seq < before)
-    return tx.execute(query.order_by(ACTIONS.c.seq.desc()).limit(limit)).all()
 
 
 def shown_as(public: S) -> list[S]:
@@ -133,14 +84,23 @@ def count_by_agent(tx: Tx, public: S) -> dict[str, int]:
     return dict(tx.execute(query.group_by(ACTIONS.c.agent)).all())
 
 
-def outcomes(tx: Tx, agent: str, start: float, step: float, count: int) -> list[Counter[S]]:
-    """For each of `count` spans of `step` seconds: how many of the actions proposed in it are in which state."""
+class Span(NamedTuple):
+    states: Counter[S]
+    outcomes: Counter[Outcome]
+
+
+def outcomes(tx: Tx, agent: str, start: float, step: float, count: int) -> list[Span]:
+    """For each of `count` spans of `step` seconds: how the actions that were proposed in it stand."""
     span = sa.func.floor((ACTIONS.c.created - start) / step).label("span")
-    within = (ACTIONS.c.created >= start, ACTIONS.c.created < start + step * count)
-    rows = sa.select(span, ACTIONS.c.state).where(ACTIONS.c.agent == agent, *within).subquery()
-    found: list[Counter[S]] = [Counter() for _ in range(count)]
-    for index, state, number in tx.execute(sa.select(*rows.c, sa.func.count()).group_by(*rows.c)):
-        found[min(int(index), count - 1)][S(state).public] += number
+    within = (ACTIONS.c.agent == agent, ACTIONS.c.created >= start, ACTIONS.c.created < start + step * count)
+    rows = sa.select(span, *ACTIONS.c["state", "changes", "code"]).where(*within).subquery()
+    found = [Span(Counter(), Counter()) for _ in range(count)]
+    for index, state, changes, code, number in tx.execute(
+        sa.select(*rows.c, sa.func.count()).group_by(*rows.c)
+    ):
+        own = found[min(int(index), count - 1)]
+        own.states[S(state).public] += number
+        own.outcomes[of_state(S(state), changes=changes, recurred=code == Code.RECURRED)] += number
     return found
 
 
@@ -211,20 +171,3 @@ def earlier_plans(tx: Tx, agent: str, step: Step, other_types: Collection[str] =
         for whose, plan in found
         if whose == agent or (isinstance(plan.change, dict) and plan.change.get("shared"))
     ]
-
-
-def _mentions(tx: Tx, text: str) -> sa.ColumnElement[bool]:
-    """A label is matched as `name=value`, so either half finds it too."""
-    seen, postgres = PROPOSALS.c.observation, tx.connection.dialect.name == "postgresql"
-    each = sa.func.json_each_text(seen["labels"]) if postgres else sa.func.json_each(seen, "$.labels")
-    labels = each.table_valued(sa.column("key", sa.Text), sa.column("value", sa.Text))
-    fields = (ACTIONS.c.target, ACTIONS.c.rule, ACTIONS.c.name, seen["name"].as_string())
-    wanted = sa.bindparam("text", text, ACTIONS.c.target.type)
-
-    def has(field: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-        lower = sa.func.lower if postgres else sa.func.unicode_lower
-        return (sa.func.strpos if postgres else sa.func.instr)(lower(field), lower(wanted)) > 0
-
-    return sa.or_(
-        *map(has, fields), sa.exists().select_from(labels).where(has(labels.c.key + "=" + labels.c.value))
-    )

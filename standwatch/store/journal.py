@@ -1,6 +1,6 @@
 """Reads what transactions leave behind: live events and the audit trail."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
@@ -8,7 +8,7 @@ from standwatch.store.tables import AUDIT, EVENTS, AuditEntry, Event
 from standwatch.store.transaction import Tx, chunks
 
 _NO_END = 2**63 - 1
-_NOT_THE_ENGINE = sa.text("actor <> 'standwatch'")  # spelled as in the index, or SQLite would not use that
+NOT_THE_ENGINE = sa.text("actor <> 'standwatch'")  # spelled as in the index, or SQLite would not use that
 
 
 def events_after(tx: Tx, seq: int, limit: int = 500, until: int = _NO_END) -> list[Event]:
@@ -26,6 +26,11 @@ def audit_of_runs(tx: Tx, run_ids: Collection[str]) -> list[AuditEntry]:
     return sorted((entry for part in parts for entry in part), key=lambda entry: entry.seq)
 
 
+def audit_of_action(tx: Tx, action_id: str, run_ids: Collection[str]) -> list[AuditEntry]:
+    query = AUDIT.select().where(AUDIT.c.run_id.in_(run_ids), AUDIT.c.action_id == action_id)
+    return tx.all(AuditEntry, query.order_by(AUDIT.c.seq))
+
+
 def audit_after(
     tx: Tx,
     seq: int,
@@ -39,6 +44,8 @@ def audit_after(
     target: str | None = None,
     by: str | None = None,
     among: Collection[str] | None = None,
+    where: Sequence[sa.ColumnElement[bool]] = (),
+    newest_first: bool = False,
 ) -> list[AuditEntry]:
     """With `agent`, the entries that are about every agent come too. `since` and `before` are times.
 
@@ -50,7 +57,7 @@ def audit_after(
             return []
         seq = max(seq, first - 1)
     query = AUDIT.select().where(AUDIT.c.seq > seq, AUDIT.c.seq <= until, AUDIT.c.at + 0 >= since)
-    query = query.order_by(AUDIT.c.seq).limit(limit)
+    query = query.where(*where).order_by(AUDIT.c.seq.desc() if newest_first else AUDIT.c.seq).limit(limit)
     if run_id is not None:
         query = query.where(AUDIT.c.run_id == run_id)
     if before is not None:
@@ -58,7 +65,7 @@ def audit_after(
     if target is not None:
         query = query.where(AUDIT.c.target == target)
     if by is not None:
-        query = query.where(AUDIT.c.actor == by, *[_NOT_THE_ENGINE] * (by != "standwatch"))
+        query = query.where(AUDIT.c.actor == by, *[NOT_THE_ENGINE] * (by != "standwatch"))
     if agent is None and among is None:
         return tx.all(AuditEntry, query)
     owner = AUDIT.c.agent if run_id is target is by is None else AUDIT.c.agent + ""
@@ -67,4 +74,4 @@ def audit_after(
         own.append(owner.in_(among))
         shared.append(AUDIT.c.event.in_(["halted", "halt_lifted"]))
     found = [entry for whose in (own, shared) for entry in tx.all(AuditEntry, query.where(*whose))]
-    return sorted(found, key=lambda entry: entry.seq)[:limit]
+    return sorted(found, key=lambda entry: entry.seq, reverse=newest_first)[:limit]

@@ -13,10 +13,10 @@ from standwatch.store.tables import ACTIONS, PROBLEMS, PROPOSALS
 from standwatch.store.transaction import Tx, chunks
 
 _STEP = tuple(each.name for each in dataclasses.fields(Step))
-_REPEATED = ("run_id", "agent", "rule", "key", "simulated", "created")  # in each of its actions' rows
+# In each of its actions' rows.
+_REPEATED = ("run_id", "agent", "rule", "key", "sender", "simulated", "created")
 _FIXED = (
     "source",
-    "sender",
     "proposer",
     "reading",
     "edition",
@@ -30,7 +30,7 @@ _FIXED = (
 _CHANGING = ("why", "freezes", "expires_at", "waits_on_problem", "decisions", "outcome", "retried_in")
 _ALL = (
     sa.select(
-        ACTIONS,
+        *(column for column in ACTIONS.c if column.name != "searched"),
         *PROPOSALS.c[("actions", "observation", "params", "terms", *_FIXED, *_CHANGING)],
         PROPOSALS.c.runbook.is_not(None).label("has_runbook"),
         PROBLEMS.c.status,
@@ -88,7 +88,10 @@ def save(tx: Tx, before: Proposal, after: Proposal) -> None:
     known = {step.id: step for step in before.steps}
     for new in after.steps:
         if (old := known.get(new.id, new)) is not new:
-            pairs.append((_UPDATE_STEP, new.id, _step_row(old), _step_row(new)))
+            was, now = _step_row(old), _step_row(new)
+            if old.plan is not new.plan or old.target != new.target:
+                was["searched"], now["searched"] = _searched(before, old), _searched(after, new)
+            pairs.append((_UPDATE_STEP, new.id, was, now))
     if added := [step for step in after.steps if step.id not in known]:
         tx.execute(_INSERT_STEP, _new_rows(after, added))
     if after.runbook and after.runbook is not before.runbook:
@@ -127,6 +130,11 @@ def with_step(tx: Tx, action_id: str) -> Proposal | None:
     return get(
         tx, tx.execute(sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.id == action_id)).scalar() or ""
     )
+
+
+def with_steps(tx: Tx, action_ids: Collection[str]) -> list[Proposal]:
+    owners = sa.select(ACTIONS.c.proposal_id).where(ACTIONS.c.id.in_(action_ids))
+    return among(tx, set(tx.execute(owners).scalars()))
 
 
 def of_run(tx: Tx, run_id: str) -> list[Proposal]:
@@ -286,7 +294,15 @@ def _step_row(step: Step) -> dict[str, Any]:
 
 def _new_rows(proposal: Proposal, steps: Sequence[Step]) -> list[dict[str, Any]]:
     shared = _shared(proposal) | {"proposal_id": proposal.id}
-    return [shared | _step_row(step) for step in steps]
+    return [shared | _step_row(step) | {"searched": _searched(proposal, step)} for step in steps]
+
+
+def _searched(proposal: Proposal, step: Step) -> str:
+    """A label is written as `name=value`, so either half finds it too."""
+    seen = proposal.observation
+    parts = [f"{step.name} on {step.target}", proposal.rule, step.plan.summary if step.plan else ""]
+    parts += [step.place.runbook if step.place else "", seen.name, *map("=".join, seen.labels.items())]
+    return "\n".join(filter(None, parts)).casefold()
 
 
 def _shared(proposal: Proposal) -> dict[str, Any]:
@@ -294,7 +310,15 @@ def _shared(proposal: Proposal) -> dict[str, Any]:
 
 
 def _changing(proposal: Proposal) -> dict[str, Any]:
-    return _values(proposal, _CHANGING) | {"waits_until": proposal.expires_at if proposal.waiting else None}
+    changes = [step for step in proposal.steps if step.changes and not proposal.simulated]
+    tried = any(step.spent_at is not None or step.state is ActionState.FAILED for step in changes)
+    asked = proposal.freezes is not None or any(step.approved for step in changes)
+    verified = [step.updated for step in changes if step.state is ActionState.VERIFIED]
+    return _values(proposal, _CHANGING) | {
+        "waits_until": proposal.expires_at if proposal.waiting else None,
+        "tried": ("asked" if asked else "alone") if tried else None,
+        "verified_after": max(verified) - proposal.created if verified else None,
+    }
 
 
 def _values(value: object, names: Sequence[str]) -> dict[str, Any]:

@@ -81,10 +81,11 @@ def of_run(tx: Tx, run_id: str) -> list[tuple[str, Reading]]:
     return list(_unpacked(tx, tx.all(StoredReading, _OBSERVED_BY, {"run": run_id})))
 
 
-def without_run(tx: Tx, agent: str, limit: int) -> list[tuple[str, Reading]]:
+def without_run(tx: Tx, agent: str, limit: int, before: int | None = None) -> list[tuple[str, Reading]]:
     """The latest signals that started no run, newest first, each reading with its purpose."""
-    query = _WITHOUT_PAYLOAD.where(READINGS.c.agent == agent, (READINGS.c.run_id + "").is_(None))
-    query = query.order_by(READINGS.c.at.desc(), READINGS.c.seq.desc()).limit(limit)
+    query = _WITHOUT_PAYLOAD.where(READINGS.c.agent + "" == agent, READINGS.c.run_id.is_(None))
+    query = query if before is None else query.where(READINGS.c.seq < before)
+    query = query.order_by(READINGS.c.seq.desc()).limit(limit)
     return list(_unpacked(tx, tx.all(StoredReading, query)))
 
 

@@ -21,6 +21,10 @@ _UNFINISHED = RUNS.c.status.in_([RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.
 _WITH_FLOW_RUN = sa.select(*RUNS.c["id", "agent", "flow_run_id", "gate"]).where(
     _UNFINISHED, RUNS.c.flow_run_id.is_not(None)
 )
+_DID_SOMETHING = sa.exists().where(
+    ACTIONS.c.run_id == RUNS.c.id, ACTIONS.c.state.not_in([ActionState.BLOCKED, ActionState.SKIPPED])
+)
+_IS_IDLE = (RUNS.c.trigger == "schedule") & (RUNS.c.status == RunStatus.COMPLETED) & ~_DID_SOMETHING
 
 
 class LeaseLost(Exception):
@@ -35,6 +39,12 @@ class Lease:
 
 def get(tx: Tx, run_id: str) -> Run | None:
     return tx.first(Run, _BY_ID, {"run": run_id})
+
+
+def starting_with(tx: Tx, start: str, among: Collection[str] | None) -> list[str]:
+    """The ids of at most two such runs."""
+    query = sa.select(RUNS.c.id).where(RUNS.c.id.startswith(start, autoescape=True)).limit(2)
+    return list(tx.execute(query if among is None else query.where((RUNS.c.agent + "").in_(among))).scalars())
 
 
 def need(tx: Tx, run_id: str) -> Run:
@@ -144,9 +154,7 @@ def unfinished(tx: Tx, agents: Collection[str]) -> tuple[dict[str, str], bool]:
 
 def idle_cycles(tx: Tx, after: int, before: float, most: int) -> tuple[dict[str, str], int | None]:
     """Of the next runs that began before that time: the idle cycles' flow runs by run, and the last run's number."""
-    did_something = sa.exists().where(ACTIONS.c.run_id == RUNS.c.id, ACTIONS.c.state != ActionState.BLOCKED)
-    idle = (RUNS.c.trigger == "schedule") & (RUNS.c.status == RunStatus.COMPLETED) & ~did_something
-    query = sa.select(*RUNS.c["seq", "id", "flow_run_id", "created"], idle.label("idle"))
+    query = sa.select(*RUNS.c["seq", "id", "flow_run_id", "created"], _IS_IDLE.label("idle"))
     rows = tx.execute(query.where(RUNS.c.seq > after).order_by(RUNS.c.seq).limit(most)).all()
     old = list(itertools.takewhile(lambda row: row.created < before, rows))
     return {row.id: row.flow_run_id for row in old if row.idle and row.flow_run_id}, old[
@@ -175,8 +183,11 @@ def page(
     before: int | None,
     limit: int,
     among: Collection[str] | None = None,
+    idle: bool = True,
 ) -> list[Run]:
     query = RUNS.select().order_by(RUNS.c.seq.desc()).limit(limit)
+    if not idle:
+        query = query.where(~_IS_IDLE)
     if among is not None:
         query = query.where(RUNS.c.agent.in_(among))
     if agent is not None:

@@ -46,6 +46,7 @@ def index(table: str, *columns: str, where: str | None = None, unique: bool = Fa
 
 
 NEVER_REUSE_NUMBERS = {"sqlite_autoincrement": True}
+PASSED_OVER = "state IN ('blocked', 'skipped')"
 
 
 class Row(SQLModel):
@@ -182,6 +183,7 @@ class Proposals(Row, table=True):
         index("proposals", "decided_in"),
         index("proposals", "incident", "outcome"),
         index("proposals", "waits_until", where="waits_until IS NOT NULL"),
+        index("proposals", "agent", "created", where="tried IS NOT NULL"),
     )
     id: str = text(primary_key=True)
     run_id: str = text()
@@ -215,6 +217,12 @@ class Proposals(Row, table=True):
     freezes: list[str] | None = json()
     decisions: list[dict[str, Any]] = json([])
     outcome: str | None = text()
+    rule: str | None = text()
+    """This and the next two sum its steps up, so that `store.worth` needs no join."""
+    tried: str | None = text()
+    """Once it has made or attempted a real change: `asked` if it has asked for approval, and else `alone`."""
+    verified_after: float | None = None
+    """Seconds from `created` to its last change that is verified."""
 
 
 class StoredAction(Row):
@@ -227,6 +235,7 @@ class StoredAction(Row):
     rule: str = text()
     key: str = text()
     problem: str = text()
+    sender: str | None = text()
     simulated: bool = False
     created: float = 0
     id: str = text()
@@ -261,6 +270,8 @@ class StoredAction(Row):
     busy_until: float | None = None
     cooled_at: float | None = None
     spent_at: float | None = None
+    searched: str | None = text()
+    """The text in which a search looks, case-folded."""
 
 
 class Actions(StoredAction, table=True):
@@ -271,6 +282,7 @@ class Actions(StoredAction, table=True):
         index("actions", "proposal_id"),
         index("actions", "problem", "open"),
         index("actions", "problem", "cooled_at", where="cooled_at IS NOT NULL"),
+        index("actions", "problem", "created", where=PASSED_OVER),
         index("actions", "agent", "spent_at", where="spent_at IS NOT NULL"),
         index("actions", "agent", "target", "spent_at", "simulated", where="spent_at IS NOT NULL"),
         index("actions", "agent", "created"),
@@ -319,6 +331,7 @@ class Audit(AuditEntry, table=True):
         index("audit", "agent", "seq"),
         index("audit", "target", "seq", where="target IS NOT NULL"),
         index("audit", "actor", "seq", where="actor <> 'standwatch'"),
+        index("audit", "actor", "action_id", where="actor <> 'standwatch'"),
         NEVER_REUSE_NUMBERS,
     )
 

@@ -10,6 +10,8 @@ import pytest
 from standwatch.chat import transcripts
 from standwatch.engine import metrics
 from standwatch.people import controls
+from standwatch.spec.faults import Fault, SpecError
+from standwatch.store import reloads
 from standwatch.store.commits import Commit
 from standwatch.store.tables import ACTIONS
 from tests.access.teams import ACCESS, EVERYONE_READS, SQLITE, bearer, filled, named, routes, status, written
@@ -48,6 +50,8 @@ async def plant(rig, target, llm):
         else:
             own = run
     del rig.engine.agents[theirs[0]]
+    refusal = SpecError([Fault(f"{MARK}.yaml", 1, 1, MARK)])
+    await rig.store.write(Commit.CONTROL, lambda tx: reloads.note(tx, rig.engine.agents, MARK, refusal))
     await rig.store.write(
         Commit.CONTROL, lambda tx: tx.audit("admin", "reload_refused", agent=None, reason=MARK)
     )
@@ -85,7 +89,18 @@ async def test_no_reply_or_event_tells_of_another_teams_agent(rig, target, model
         }
         lists = {
             f"/agent/{each}"
-            for each in ("logs", "actions", "approvals", "agents", "audit", "halt", "incidents", "attention")
+            for each in (
+                "logs",
+                "actions",
+                "trail",
+                "people",
+                "approvals",
+                "agents",
+                "audit",
+                "halt",
+                "incidents",
+                "attention",
+            )
         }
         assert telling >= {*lists, "/health", "/metrics"}
         for name, (method, path) in itertools.product((None, "nobody", "hook", "watcher", "payer"), asked):

@@ -29,7 +29,10 @@ def confirm(page, label, reason=""):
 
 
 def go(page, name):
-    page.get_by_role("navigation", name="Main").get_by_role("link", name=name).click()
+    if name == "Runs":
+        go(page, "Changes")
+    links = page.locator(".page-head") if name == "Runs" else page.get_by_role("navigation", name="Main")
+    links.get_by_role("link", name=name).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(name)
 
 

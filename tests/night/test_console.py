@@ -224,7 +224,7 @@ def test_a_problem_that_came_back_is_not_shown_as_a_success(console, serve, targ
 
     console.goto(f"{served.url}/console/runs/{run_id}")
     expect(console.get_by_role("alert")).to_contain_text("The problem came back")
-    expect(console.locator("summary .badge")).to_have_text("Problem came back")
+    expect(console.locator("summary .badges")).to_have_text("Changed, did not help Problem came back")
     go(console, "Agents")
     expect(console.locator(".rules")).to_contain_text("1 proposed: 1 ineffective.")
     assert fixed(target) == ["pod-a"]

@@ -16,6 +16,7 @@ from standwatch.people import controls
 from standwatch.rehearsal import backtest
 from standwatch.spec import loader
 from standwatch.store import migrate, proposals, tables
+from standwatch.store.commits import Commit
 from standwatch.store.database import connect
 from standwatch.store.ledger import StoredLedger
 from standwatch.store.memories import StoredMemories
@@ -39,6 +40,7 @@ ADDED = (
     "sender",
     "left_in_place",
     "continued_in",
+    "outcome",
 )
 
 
@@ -116,6 +118,22 @@ async def test_a_released_database_shows_all_that_it_showed(old, rig):
     )
     logged = [json.loads(each) if isinstance(each, str) else each for each in logs]
     assert [[each["state"] for each in run] for run in logged] == [states(run) for run in old["runs"]]
+
+
+async def test_a_released_database_is_searched_and_counted_as_if_this_version_had_written_it(old, rig):
+    def write_again(tx):
+        actions, stored = (tx.execute(each.select()).all() for each in (tables.ACTIONS, tables.PROPOSALS))
+        found = proposals.among(tx, [row.id for row in stored])
+        texts = {row.id: (row.sender, row.searched) for row in actions}
+        sums = {row.id: (row.rule, row.tried, row.verified_after) for row in stored}
+        tx.execute(tables.ACTIONS.delete())
+        tx.execute(tables.PROPOSALS.delete())
+        proposals.add(tx, found)
+        return texts, sums
+
+    migrated, written = [await rig.store.write(Commit.UPKEEP, write_again) for _ in range(2)]
+    assert migrated == written
+    assert {tried for _, tried, _ in migrated[1].values()} == {None, "alone", "asked"}
 
 
 async def test_a_released_database_gets_codes_proposals_and_problems(old, rig):

@@ -32,7 +32,7 @@ def test_the_card_shows_every_step_and_the_run_page_the_path_taken(console, serv
 
     button(card, "Approve").click()
     for number, state in {"2a": "Failed", "2b": "Applied", "2c": "Skipped", "3": "Waiting"}.items():
-        expect(step(taken, number).locator(".badges")).to_have_text(state)
+        expect(step(taken, number).locator(".badges")).to_contain_text(state)
     assert calls(target) == ["fix-a", "fix-b"]
 
     served.post(f"/agent/cancel/{run_id}").raise_for_status()
@@ -73,7 +73,7 @@ def test_a_failed_runbook_is_retried_from_its_step_and_a_change_is_taken_back(co
 
     button(step(taken, "2"), "Take it back").click()
     button(console.get_by_role("dialog"), "Take it back").click()
-    expect(step(taken, "2").locator(".badges")).to_have_text("Rolled back")
+    expect(step(taken, "2").locator(".badges")).to_contain_text("Rolled back")
     refusing(target)
     confirm(console, "Retry from this step")
     card = console.get_by_role("article")

@@ -1,9 +1,12 @@
 import { ExternalLink } from "lucide-react";
+import { useRef, useState } from "react";
 import { Link, useNavigate } from "react-router";
 import { path, request, withQuery } from "../api/http";
 import { useAgents, useCommand } from "../api/queries";
 import type { Agent } from "../api/types";
 import { useMayAct, useMayOpenPrefect } from "../shell/caller";
+import { AgentPicker } from "../ui/AgentPicker";
+import { useAddress } from "../ui/address";
 import { Badge } from "../ui/Badge";
 import { Confirm } from "../ui/Confirm";
 import { Page } from "../ui/Page";
@@ -12,14 +15,21 @@ import { Failure, Loaded } from "../ui/states";
 import { Time } from "../ui/Time";
 import { Budgets } from "./Budgets";
 import { Outcomes } from "./Outcomes";
+import { PERIODS, type Period, periodOf } from "./period";
+import { ReloadButton, type Reloaded, ReloadResult } from "./Reload";
 import { Rules } from "./Rules";
 import { Sources } from "./Sources";
+import { Worth } from "./Worth";
 
 export function AgentsPage() {
   const query = useAgents();
   const agents = query.data?.agents ?? [];
   const allHalted = agents.some(({ halts }) => halts.some((halt) => halt.agent === null));
   const prefect = useMayOpenPrefect();
+  const [address, change] = useAddress();
+  const [reloaded, setReloaded] = useState<Reloaded>();
+  const chosen = agents.filter(({ name }) => name === address.get("agent"));
+  const period = periodOf(address.get("period"));
   const tools = query.data && (
     <>
       {prefect && (
@@ -27,13 +37,33 @@ export function AgentsPage() {
           Schedules in Prefect <ExternalLink size={14} aria-hidden />
         </a>
       )}
+      <ReloadButton onDone={setReloaded} />
       {agents.length > 1 && !allHalted && <HaltButton />}
     </>
   );
   return (
     <Page title="Agents" tools={tools}>
+      {reloaded && <ReloadResult result={reloaded} />}
+      <div className="row">
+        <AgentPicker value={chosen[0]?.name ?? ""} any="All agents" onChange={(agent) => change({ agent })} />
+        <select
+          aria-label="Period"
+          value={period.name}
+          onChange={(event) => change({ period: event.target.value })}
+        >
+          {PERIODS.map(({ name, label }) => (
+            <option key={name} value={name}>
+              Last {label}
+            </option>
+          ))}
+        </select>
+      </div>
       <Loaded query={query} what="agents">
-        {() => agents.map((agent) => <AgentCard key={agent.name} agent={agent} />)}
+        {() =>
+          (chosen.length ? chosen : agents).map((agent) => (
+            <AgentCard key={agent.name} agent={agent} period={period} />
+          ))
+        }
       </Loaded>
     </Page>
   );
@@ -56,15 +86,25 @@ function HaltButton({ name }: { name?: string }) {
   );
 }
 
-function AgentCard({ agent }: { agent: Agent }) {
+function AgentCard({ agent, period }: { agent: Agent; period: Period }) {
   const navigate = useNavigate();
   const { name } = agent;
   const halted = agent.halts.length > 0;
   const start = useCommand(() =>
     request<{ run_id: string }>("POST", "/agent/run", { query: { agent: name } }),
   );
-  const runNow = () =>
-    start.mutate(undefined, { onSuccess: ({ run_id }) => navigate(path`/runs/${run_id}`) });
+  // A second press can come before the button is drawn as disabled, or before the run's page has opened.
+  const pressed = useRef(false);
+  const runNow = () => {
+    if (pressed.current) return;
+    pressed.current = true;
+    start.mutate(undefined, {
+      onSuccess: ({ run_id }) => navigate(path`/runs/${run_id}`),
+      onError: () => {
+        pressed.current = false;
+      },
+    });
+  };
   return (
     <article className="card stack" aria-label={name}>
       <header className="row between">
@@ -84,6 +124,7 @@ function AgentCard({ agent }: { agent: Agent }) {
               </>
             )}{" "}
             · {agent.model ? `${agent.model.name} (${agent.model.provider})` : "No model"} ·{" "}
+            <Link to={withQuery("/changes", { agent: name })}>Changes</Link> ·{" "}
             <Link to={withQuery("/runs", { agent: name })}>Runs</Link>
           </p>
         </div>
@@ -97,12 +138,13 @@ function AgentCard({ agent }: { agent: Agent }) {
         </div>
       </header>
       <Failure error={start.error} />
+      <Worth agent={name} period={period} />
       <div className="columns">
         <div className="stack">
           <Sources agent={agent} />
           <Budgets agent={agent} />
         </div>
-        <Outcomes agent={name} />
+        <Outcomes agent={name} period={period} />
       </div>
       <Rules agent={agent} />
     </article>

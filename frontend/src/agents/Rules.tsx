@@ -1,4 +1,5 @@
-import { path, request } from "../api/http";
+import { Link } from "react-router";
+import { path, request, withQuery } from "../api/http";
 import type { Agent, Rule } from "../api/types";
 import { RuleRecord } from "../approvals/RuleRecord";
 import { Badge } from "../ui/Badge";
@@ -8,7 +9,7 @@ import { Section } from "../ui/Page";
 export function Rules({ agent }: { agent: Agent }) {
   if (agent.rules.length === 0) return null;
   return (
-    <Section title="Rules">
+    <Section title="Rules, with their records of all time">
       <ul className="rules">
         {agent.rules.map((rule) => (
           <RuleRow key={rule.name} agent={agent.name} rule={rule} />
@@ -25,7 +26,10 @@ function RuleRow({ agent, rule }: { agent: string; rule: Rule }) {
     <li className="columns">
       <div className="stack tight">
         <p>
-          <strong>{rule.name}</strong> {rule.breaker_open && <Badge tone="bad">Stopped by its breaker</Badge>}{" "}
+          <Link to={withQuery("/changes", { agent, rule: rule.name })}>
+            <strong>{rule.name}</strong>
+          </Link>{" "}
+          {rule.breaker_open && <Badge tone="bad">Stopped by its breaker</Badge>}{" "}
           {rule.autonomy?.earned && <Badge tone="good">Acts alone</Badge>}
         </p>
         <p className="muted small">

@@ -48,7 +48,7 @@ export function Live({ children }: { children: ReactNode }) {
         if (event.type === "tool" || event.type === "analysis") {
           setThoughts((kept) => [...kept.slice(-THOUGHTS_KEPT), event]);
         } else {
-          refresh("attention", "proposal", "incident", "runs", "agents", `run/${event.run_id}`);
+          refresh("attention", "proposal", "incident", "runs", "changes", "agents", `run/${event.run_id}`);
           if (event.run_id === null && event.type !== "incident") refresh("agent list");
           if (event.type === "action") refresh("outcomes");
           if (event.type === "run") refresh("portfolio");

@@ -1,5 +1,8 @@
 /** The API's replies. Times are epoch seconds. Any text in them may come from a signal or a model. */
 
+import type { RefusedReload } from "../agents/Reload";
+import type { Outcome } from "../changes/outcome";
+
 export const RUN_STATUSES = [
   "queued",
   "running",
@@ -39,6 +42,7 @@ export interface RunbookStep {
 export interface Action {
   id: string;
   proposal_id: string;
+  incident_id: string | null;
   run_id: string;
   agent: string;
   name: string;
@@ -50,6 +54,7 @@ export interface Action {
   target_name: string;
   summary: string;
   state: string;
+  outcome: Outcome;
   /** Why it is in its state. `reason` says the same to a person. */
   code: string | null;
   reason: string | null;
@@ -222,6 +227,8 @@ export interface Budget {
   scope: "target" | "rule" | "agent";
   actions: string[];
   left: number;
+  /** How many targets or rules have none left. */
+  exhausted: number;
   spent: { by: string; count: number }[];
 }
 
@@ -248,10 +255,6 @@ export interface Agent {
 
 export interface Agents {
   prefect_ui_url: string;
+  refused_reload: RefusedReload | null;
   agents: Agent[];
-}
-
-export interface Span {
-  start: number;
-  states: Record<string, number>;
 }

@@ -1,5 +1,6 @@
-import { lazy, Suspense } from "react";
+import { lazy, Suspense, use } from "react";
 import type { Action } from "../api/types";
+import { quotes, ShownReport } from "../runs/quotes";
 import { Facts } from "../ui/data";
 import { isEmpty } from "../ui/format";
 import { Section } from "../ui/Page";
@@ -58,6 +59,7 @@ export function Sender({ action: { sender } }: { action: Action }) {
 }
 
 export function Why({ action }: { action: Action }) {
+  const why = quotes(use(ShownReport), action) ? "See the model’s report on this page." : action.why;
   if (action.source !== null) {
     return (
       <Section title="Why">
@@ -74,8 +76,8 @@ export function Why({ action }: { action: Action }) {
           : "Why, in the model’s words"
       }
     >
-      <Suspense fallback={<p className="prose">{action.why}</p>}>
-        <Markdown text={action.why || "It gave no reason."} />
+      <Suspense fallback={<p className="prose">{why}</p>}>
+        <Markdown text={why || "It gave no reason."} />
       </Suspense>
       {!isEmpty(action.params) && <Facts of={action.params} />}
       <Sender action={action} />

@@ -5,7 +5,7 @@ import { type Attention, rowsOf, useAttention } from "../now/attention";
 import { Loaded, Notice } from "../ui/states";
 import { ApprovalCard } from "./ApprovalCard";
 
-const CARDS = 3;
+export const CARDS = 3;
 
 /** What needs a person in one run or incident: the first few as cards, and a link to the rest. */
 export function Waiting({ runId, incident }: { runId?: string; incident?: string }) {

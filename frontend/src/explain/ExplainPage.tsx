@@ -1,42 +1,56 @@
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { get, request } from "../api/http";
-import { useAgents } from "../api/queries";
+import { request } from "../api/http";
+import { useAgentList } from "../api/queries";
 import type { Agent } from "../api/types";
 import { AgentPicker } from "../ui/AgentPicker";
-import { Disclosure } from "../ui/data";
-import { Page, Section } from "../ui/Page";
+import { useAddress } from "../ui/address";
+import { Page } from "../ui/Page";
 import { Failure, Loaded } from "../ui/states";
-import { Time } from "../ui/Time";
+import { useDraft } from "../ui/useDraft";
 import { type Explanation, ExplanationView } from "./Explanation";
+import { Unanswered } from "./Unanswered";
 
 const SAMPLE = JSON.stringify({ signal: "HighCPU", labels: { deployment: "web" }, value: 95 }, null, 2);
 
 export function ExplainPage() {
-  const query = useAgents();
-  const [chosen, setChosen] = useState("");
-  const agent = query.data?.agents.find(({ name }) => name === chosen) ?? query.data?.agents[0];
+  const query = useAgentList();
+  const [address, change] = useAddress();
+  const agent = query.data?.agents.find(({ name }) => name === address.get("agent")) ?? query.data?.agents[0];
+  const choose = (name: string) => change({ agent: name, source: null, cursor: null, open: null, pin: null });
   return (
     <Page
       title="Explain"
       lead="What would the rules make of a signal? Nothing here is stored or applied."
-      tools={<AgentPicker value={agent?.name ?? ""} onChange={setChosen} />}
+      tools={<AgentPicker value={agent?.name ?? ""} onChange={choose} />}
     >
       <Loaded query={query} what="agents">
-        {() => agent && <Sample key={agent.name} agent={agent} />}
+        {() => agent && <Sample agent={agent} />}
       </Loaded>
       {agent && <Unanswered agent={agent.name} />}
     </Page>
   );
 }
 
+/** A sample is a signal, unless the agent's rules read only other sources. */
+function usualSource({ rules }: Agent): string {
+  const read = rules.flatMap(({ source }) => source ?? []);
+  return read.includes("signal") ? "signal" : (read[0] ?? "signal");
+}
+
+/** The tab keeps the sample. In the address, a webhook's body would reach the logs of every proxy. */
 function Sample({ agent }: { agent: Agent }) {
+  const [address, change] = useAddress();
   const sources = ["signal", ...agent.sources.map(({ name }) => name)];
-  const [body, setBody] = useState(SAMPLE);
-  const [source, setSource] = useState(agent.rules[0]?.source ?? "signal");
-  const explain = useMutation({
-    mutationFn: () =>
-      request<Explanation>("POST", "/agent/explain", { query: { agent: agent.name, source }, body }),
+  const source = address.get("source") ?? usualSource(agent);
+  const [sent, setSent] = useDraft("sample");
+  const [body, setBody] = useState(sent || SAMPLE);
+  const explain = useQuery({
+    enabled: sent !== "",
+    queryKey: ["sample", agent.name, source, sent],
+    queryFn: () =>
+      request<Explanation>("POST", "/agent/explain", { query: { agent: agent.name, source }, body: sent }),
+    refetchInterval: false,
   });
   return (
     <>
@@ -44,7 +58,8 @@ function Sample({ agent }: { agent: Agent }) {
         className="card stack"
         onSubmit={(event) => {
           event.preventDefault();
-          explain.mutate();
+          if (body === sent) void explain.refetch();
+          setSent(body);
         }}
       >
         <label className="field">
@@ -62,65 +77,24 @@ function Sample({ agent }: { agent: Agent }) {
           {sources.length > 1 && (
             <label className="row muted small">
               As if from
-              <select value={source} onChange={(event) => setSource(event.target.value)}>
+              <select value={source} onChange={(event) => change({ source: event.target.value })}>
                 {sources.map((name) => (
                   <option key={name}>{name}</option>
                 ))}
               </select>
             </label>
           )}
-          <button type="submit" className="primary" disabled={explain.isPending}>
+          <button type="submit" className="primary">
             Explain
           </button>
         </div>
         <Failure error={explain.error} />
       </form>
       {explain.data && (
-        <section className="card" aria-label="Explanation" aria-live="polite">
-          <ExplanationView explanation={explain.data} />
+        <section className="card" aria-label="Explanation" aria-live="polite" aria-busy={explain.isFetching}>
+          <ExplanationView key={explain.dataUpdatedAt} explanation={explain.data} />
         </section>
       )}
     </>
-  );
-}
-
-/** They have no id, and signals that came together share their time. */
-function keyed(explanations: Explanation[]): [string, Explanation][] {
-  const firstAt = (time: number) => explanations.findIndex(({ at }) => at === time);
-  return explanations.map((each, index) => [`${each.at} ${index - firstAt(each.at)}`, each]);
-}
-
-function Unanswered({ agent }: { agent: string }) {
-  const query = useQuery({
-    queryKey: ["unanswered", agent],
-    queryFn: () => get<{ explanations: Explanation[] }>("/agent/explain", { agent }),
-  });
-  return (
-    <Section title="Recent signals that started no run">
-      <Loaded query={query} what="recent signals">
-        {({ explanations }) =>
-          explanations.length === 0 ? (
-            <p className="muted">There are none.</p>
-          ) : (
-            keyed(explanations).map(([key, each]) => (
-              <Disclosure
-                key={key}
-                className="boxed"
-                summary={
-                  <>
-                    <span className="grow">{each.summary}</span>
-                    <span className="muted small">
-                      <Time at={each.at} />
-                    </span>
-                  </>
-                }
-              >
-                <ExplanationView explanation={{ ...each, summary: "" }} />
-              </Disclosure>
-            ))
-          )
-        }
-      </Loaded>
-    </Section>
   );
 }

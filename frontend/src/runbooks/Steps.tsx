@@ -1,7 +1,8 @@
 import { type ReactNode, useLayoutEffect, useRef } from "react";
 import type { Action } from "../api/types";
 import { Change } from "../approvals/Change";
-import { ActionBadge, hasStarted } from "../runs/standing";
+import { ActionBadge } from "../changes/outcome";
+import { hasStarted } from "../runs/standing";
 import { Badge } from "../ui/Badge";
 import { asText, sentence } from "../ui/format";
 import { Time } from "../ui/Time";
@@ -69,7 +70,8 @@ function Finding({ output }: { output: unknown }) {
     if (typeof output === "string") box.current?.scrollTo(0, box.current.scrollHeight);
   }, [output]);
   return (
-    <pre ref={box} className="finding">
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, which a keyboard must be able to do
+    <pre ref={box} className="finding" tabIndex={0}>
       {asText(output, 2)}
     </pre>
   );

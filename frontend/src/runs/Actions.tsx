@@ -1,59 +1,74 @@
-import { useHistory } from "../api/queries";
-import type { Action, AuditEntry, Run } from "../api/types";
-import { Change, Why } from "../approvals/Change";
-import { EvidenceView } from "../approvals/Evidence";
+import { Link } from "react-router";
+import type { Action, Run } from "../api/types";
+import { CARDS } from "../approvals/Waiting";
+import { ActionDetails } from "../changes/ActionDetails";
+import { ActionBadge } from "../changes/outcome";
 import { byProposal, runbookTitle, titleOf } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
-import { toneOf } from "../ui/Badge";
-import { Code, Disclosure } from "../ui/data";
-import { fullTime, isEmpty, moment, sentence, words } from "../ui/format";
-import { Section } from "../ui/Page";
-import { Loaded } from "../ui/states";
+import { useAddress } from "../ui/address";
+import { Fold } from "../ui/Fold";
+import { count } from "../ui/format";
+import { useLinkTo } from "../ui/Pager";
 import { Retry, RetryLinks } from "./Retry";
-import { ActionBadge, ActionNotice, needsApproval } from "./standing";
+import { ActionNotice, needsApproval, needsPerson } from "./standing";
 
 const OPEN_AT_FIRST = 3;
+const SHOWN_AT_FIRST = 30;
+
+export const needsMending = (action: Action) => action.left_in_place || action.can_retry;
 
 export function Actions({ run }: { run: Run }) {
-  const history = useHistory(run.id);
-  const ofRun = history.data?.filter((entry) => entry.action_id === null) ?? [];
-  const proposals = byProposal(run.actions);
+  const [[address], linkTo] = [useAddress(), useLinkTo()];
+  const all = byProposal(run.actions);
+  const allHaveCards = all.filter((steps) => steps.some(needsPerson)).length <= CARDS;
+  const most = Number(address.get("shown")) || SHOWN_AT_FIRST;
+  const proposals = all.filter((steps, index) => index < most || steps.some(needsMending));
   const others = proposals.filter((steps) => !runbookTitle(steps)).flat();
   return (
     <>
       {proposals.filter(runbookTitle).map((steps) => (
-        <Runbook key={steps[0].proposal_id} steps={steps} />
+        <Runbook
+          key={steps[0].proposal_id}
+          steps={steps}
+          hasCard={allHaveCards && steps.some(needsApproval)}
+        />
       ))}
       {others.length > 0 && (
-        <Section title="Actions">
+        <section className="section">
+          <h2>Actions</h2>
           {others.map((action, index) => (
-            <Disclosure
+            <Fold
               key={action.id}
+              name={action.id}
               className="boxed"
-              open={index < OPEN_AT_FIRST || action.left_in_place || action.can_retry}
-              summary={<Heading action={action} />}
+              open={index < OPEN_AT_FIRST || needsMending(action)}
+              summary={
+                <span className="row between grow">
+                  <strong>{titleOf(action)}</strong>
+                  <ActionBadge action={action} />
+                </span>
+              }
             >
               <ActionNotice action={action} />
               <Retry action={action} />
               <RetryLinks action={action} />
-              <Details action={action} />
-            </Disclosure>
+              <ActionDetails action={action} hasCard={allHaveCards && needsApproval(action)} />
+            </Fold>
           ))}
-        </Section>
+        </section>
       )}
-      {ofRun.length > 0 && (
-        <Disclosure className="boxed" summary="The run’s own history">
-          <History entries={ofRun} />
-        </Disclosure>
+      {proposals.length < all.length && (
+        <Link className="button" replace to={linkTo({ shown: `${most + 100}` })}>
+          Show more of the {count(all.length, "proposal")}
+        </Link>
       )}
     </>
   );
 }
 
-/** The path that it has taken so far. */
-function Runbook({ steps }: { steps: [Action, ...Action[]] }) {
+/** The path that it has taken so far. While it has an approval card, that shows the plans and the findings. */
+function Runbook({ steps, hasCard }: { steps: [Action, ...Action[]]; hasCard: boolean }) {
   const title = `Runbook ${runbookTitle(steps)}`;
-  const asking = steps.some(needsApproval); // then its approval card shows the plans and the findings
   return (
     <section className="card stack" aria-label={title}>
       <div>
@@ -63,85 +78,15 @@ function Runbook({ steps }: { steps: [Action, ...Action[]] }) {
       <Steps steps={steps}>
         {(step) => (
           <>
-            {!asking && <Progress step={step} />}
+            {!hasCard && <Progress step={step} />}
             <ActionNotice action={step} />
             <Retry action={step} />
-            <Disclosure className="small" summary="Details">
-              <Details action={step} />
-            </Disclosure>
+            <Fold name={step.id} className="small" summary="Details">
+              <ActionDetails action={step} hasCard={hasCard && needsApproval(step)} />
+            </Fold>
           </>
         )}
       </Steps>
     </section>
-  );
-}
-
-function Heading({ action }: { action: Action }) {
-  return (
-    <>
-      <strong className="grow">{titleOf(action)}</strong>
-      <ActionBadge action={action} />
-    </>
-  );
-}
-
-function Details({ action }: { action: Action }) {
-  return (
-    <div className="columns">
-      <div className="stack">
-        {!needsApproval(action) && <PlanAndAnswer action={action} />}
-        <Section title="History">
-          <Loaded query={useHistory(action.run_id)} what="the history">
-            {(entries) => <History entries={entries.filter((each) => each.action_id === action.id)} />}
-          </Loaded>
-        </Section>
-      </div>
-      {/* While it waits, its approval card shows these. */}
-      {!needsApproval(action) && <EvidenceView actionId={action.id} />}
-    </div>
-  );
-}
-
-function PlanAndAnswer({ action }: { action: Action }) {
-  return (
-    <>
-      {action.summary && (
-        <Section title="Change">
-          <Change action={action} />
-        </Section>
-      )}
-      <Why action={action} />
-      {action.receipt?.summary &&
-        (action.receipt.summary !== action.summary || !isEmpty(action.receipt.detail)) && (
-          <Section title="The target’s answer">
-            <p className="prose">{action.receipt.summary}</p>
-            {!isEmpty(action.receipt.detail) && (
-              <Disclosure summary="Detail">
-                <Code value={action.receipt.detail} />
-              </Disclosure>
-            )}
-          </Section>
-        )}
-    </>
-  );
-}
-
-function History({ entries }: { entries: AuditEntry[] }) {
-  return (
-    <ol className="timeline">
-      {entries.map((entry) => (
-        <li key={entry.seq}>
-          <span className={`dot ${toneOf(entry.event)}`} />
-          <div>
-            {sentence(words(entry.event))}
-            {entry.actor !== "standwatch" && ` by ${entry.actor}`}
-            {entry.reason && entry.event !== "proposed" && <p className="muted prose">{entry.reason}</p>}
-          </div>
-          <time className="muted" title={fullTime(entry.at)}>
-            {moment(entry.at, { timeStyle: "medium" })}
-          </time>
-        </li>
-      ))}
-    </ol>
   );
 }

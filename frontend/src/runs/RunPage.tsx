@@ -1,22 +1,26 @@
 import { ExternalLink } from "lucide-react";
 import { useState } from "react";
-import { Link, useParams } from "react-router";
+import { Link, Navigate, useLocation, useParams } from "react-router";
 import { path, request } from "../api/http";
-import { useRun } from "../api/queries";
+import { useHistory, useRun } from "../api/queries";
 import type { Run } from "../api/types";
 import { Waiting } from "../approvals/Waiting";
+import { History } from "../changes/History";
 import { RunExplanation } from "../explain/Explanation";
 import { useMayOpenPrefect } from "../shell/caller";
-import { StateBadge } from "../ui/Badge";
 import { Confirm } from "../ui/Confirm";
-import { Code, Disclosure } from "../ui/data";
+import { Code } from "../ui/data";
+import { Fold } from "../ui/Fold";
 import { duration, fullTime, isEmpty, sentence } from "../ui/format";
 import { Page } from "../ui/Page";
 import { Loaded, Notice } from "../ui/states";
-import { Actions } from "./Actions";
+import { Actions, needsMending } from "./Actions";
+import { Export } from "./Export";
+import { ShownReport } from "./quotes";
 import { ReportView } from "./Report";
+import { RunBadges } from "./RunBadges";
 import { Stages } from "./Stages";
-import { needsApproval, runStanding } from "./standing";
+import { needsPerson } from "./standing";
 
 /** Signals that queue up share a run, whose own `by` and `payload` are those of the first. */
 function sendersOf(run: Run): string[] {
@@ -28,6 +32,8 @@ export function RunPage() {
   const { id = "" } = useParams();
   const query = useRun(id);
   const run = query.data;
+  const { search } = useLocation();
+  if (run && run.id !== id) return <Navigate replace to={path`/runs/${run.id}` + search} />; // from a short id
   const senders = run ? sendersOf(run) : [];
   const lead = run && (
     <>
@@ -39,7 +45,11 @@ export function RunPage() {
   return (
     <Page title={`Run ${id.slice(0, 8)}`} lead={lead} tools={run && <Tools run={run} />}>
       <Loaded query={query} what="the run">
-        {(found) => <Body key={found.id} run={found} />}
+        {(found) => (
+          <ShownReport value={found.report?.text ?? ""}>
+            <Body key={found.id} run={found} />
+          </ShownReport>
+        )}
       </Loaded>
     </Page>
   );
@@ -69,15 +79,15 @@ function Tools({ run }: { run: Run }) {
 }
 
 function Body({ run }: { run: Run }) {
-  const needsPerson = run.actions.some((action) => needsApproval(action) || action.state === "unknown");
-  const [asked, setAsked] = useState(needsPerson);
-  if (needsPerson && !asked) setAsked(true);
-  const [urgent] = useState(run.actions.some((action) => action.left_in_place || action.can_retry));
-  const { state, result } = runStanding(run);
+  const asks = run.actions.some(needsPerson);
+  const [asked, setAsked] = useState(asks);
+  if (asks && !asked) setAsked(true);
+  const [urgent] = useState(run.actions.some(needsMending));
   return (
     <>
-      <p>
-        <StateBadge state={state} /> {result !== state && sentence(result)}
+      <p className="row">
+        <RunBadges run={run} />
+        {run.status === "cancelled" && sentence(run.result)}
       </p>
       {run.continued_in && (
         <Notice tone="quiet">
@@ -93,17 +103,39 @@ function Body({ run }: { run: Run }) {
       <Stages run={run} />
       <ReportView run={run} />
       {!urgent && <Actions run={run} />}
-      <Disclosure className="boxed" summary="Explain: what each rule saw, and each guard’s verdict">
+      <Fold name="history" className="boxed" summary="The run’s own history">
+        <OwnHistory runId={run.id} />
+      </Fold>
+      <Fold name="explain" className="boxed" summary="Explain: what each rule saw, and each guard’s verdict">
         <RunExplanation runId={run.id} />
-      </Disclosure>
+      </Fold>
       {!isEmpty(run.payload) && (
-        <Disclosure
+        <Fold
+          name="payload"
           className="boxed"
           summary={`What was submitted${sendersOf(run).length > 1 ? ` by ${run.by}` : ""}`}
         >
           <Code value={run.payload} />
-        </Disclosure>
+        </Fold>
       )}
+      <Fold name="export" className="boxed" summary="Export as a test">
+        <Export run={run} />
+      </Fold>
     </>
+  );
+}
+
+function OwnHistory({ runId }: { runId: string }) {
+  return (
+    <Loaded query={useHistory(runId)} what="the history">
+      {(entries) => {
+        const own = entries.filter((entry) => entry.action_id === null);
+        return own.length ? (
+          <History entries={own} />
+        ) : (
+          <p className="muted">Only its actions have entries.</p>
+        );
+      }}
+    </Loaded>
   );
 }

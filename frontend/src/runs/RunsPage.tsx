@@ -1,105 +1,111 @@
-import { useInfiniteQuery } from "@tanstack/react-query";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { List } from "lucide-react";
-import { Link, useSearchParams } from "react-router";
-import { get, path } from "../api/http";
+import { Link } from "react-router";
+import { get, path, withQuery } from "../api/http";
 import { RUN_STATUSES, type Run } from "../api/types";
 import { byProposal, runbookTitle, titleOf } from "../runbooks/names";
 import { AgentPicker } from "../ui/AgentPicker";
-import { StateBadge } from "../ui/Badge";
+import { useAddress } from "../ui/address";
 import { sentence, words } from "../ui/format";
 import { Page } from "../ui/Page";
+import { Pager, useLinkTo } from "../ui/Pager";
 import { Empty, Loaded } from "../ui/states";
 import { Time } from "../ui/Time";
-import { runStanding } from "./standing";
+import { RunBadges } from "./RunBadges";
+
+const NAMED = 4;
 
 export function RunsPage() {
-  const [search, setSearch] = useSearchParams();
-  const filter = { agent: search.get("agent") ?? "", status: search.get("status") ?? "" };
-  const change = (part: Partial<typeof filter>) =>
-    setSearch(Object.entries({ ...filter, ...part }).filter(([, value]) => value));
-  const query = useInfiniteQuery({
+  const [address, changeAddress] = useAddress();
+  const change = (changes: Record<string, string | null>) => changeAddress({ ...changes, cursor: null });
+  const [agent, status] = [address.get("agent") ?? "", address.get("status") ?? ""];
+  const filter = { agent, status, idle: `${address.has("idle")}`, cursor: address.get("cursor") };
+  const query = useQuery({
     queryKey: ["runs", filter],
-    initialPageParam: "",
-    queryFn: ({ pageParam }) =>
-      get<{ runs: Run[]; next: string | null }>("/agent/logs", {
-        ...filter,
-        limit: 30,
-        max_actions: 250,
-        cursor: pageParam,
-      }),
-    getNextPageParam: (page) => page.next,
+    placeholderData: keepPreviousData,
+    queryFn: () =>
+      get<{ runs: Run[]; next: string | null }>("/agent/logs", { ...filter, limit: 30, max_actions: 250 }),
   });
-  const tools = (
+  const lead = (
     <>
-      <AgentPicker value={filter.agent} any="All agents" onChange={(agent) => change({ agent })} />
-      <select
-        aria-label="Status"
-        value={filter.status}
-        onChange={(event) => change({ status: event.target.value })}
-      >
-        <option value="">Any status</option>
-        {RUN_STATUSES.map((status) => (
-          <option key={status} value={status}>
-            {sentence(words(status))}
-          </option>
-        ))}
-      </select>
+      To find what was done to a target, search <Link to={withQuery("/changes", { agent })}>Changes</Link>.
     </>
   );
   return (
-    <Page title="Runs" tools={tools}>
+    <Page title="Runs" lead={lead}>
+      <div className="row">
+        <AgentPicker value={agent} any="All agents" onChange={(name) => change({ agent: name })} />
+        <select
+          aria-label="Status"
+          value={status}
+          onChange={(event) => change({ status: event.target.value })}
+        >
+          <option value="">Any status</option>
+          {RUN_STATUSES.map((name) => (
+            <option key={name} value={name}>
+              {sentence(words(name))}
+            </option>
+          ))}
+        </select>
+        <label className="check">
+          <input
+            type="checkbox"
+            checked={address.has("idle")}
+            onChange={(event) => change({ idle: event.target.checked ? "1" : null })}
+          />
+          Show idle cycles
+        </label>
+      </div>
       <Loaded query={query} what="runs">
-        {({ pages }) => (
-          <RunList runs={pages.flatMap((page) => page.runs)} filtered={!!(filter.agent || filter.status)} />
+        {({ runs, next }) => (
+          <>
+            {runs.length === 0 ? (
+              <Nothing filtered={!!(agent || status)} idle={address.has("idle")} />
+            ) : (
+              <ul className="card runs">
+                {runs.map((run) => (
+                  <Row key={run.id} run={run} />
+                ))}
+              </ul>
+            )}
+            <Pager what="runs" next={next} />
+          </>
         )}
       </Loaded>
-      {query.hasNextPage && (
-        <button type="button" disabled={query.isFetchingNextPage} onClick={() => query.fetchNextPage()}>
-          Show older runs
-        </button>
-      )}
     </Page>
   );
 }
 
-function RunList({ runs, filtered }: { runs: Run[]; filtered: boolean }) {
-  if (runs.length === 0) {
-    return filtered ? (
-      <Empty icon={List} title="No run matches">
-        <Link to="/runs">Clear the filters</Link>
-      </Empty>
-    ) : (
-      <Empty icon={List} title="No runs yet">
-        A schedule, a signal, or “Run now” under <Link to="/agents">Agents</Link> starts one.
-      </Empty>
-    );
-  }
+function Nothing({ filtered, idle }: { filtered: boolean; idle: boolean }) {
+  const linkTo = useLinkTo();
+  return filtered ? (
+    <Empty icon={List} title="No run matches">
+      <Link to={linkTo({ agent: null, status: null, cursor: null })}>Clear the filters</Link>
+    </Empty>
+  ) : (
+    <Empty icon={List} title={idle ? "No runs yet" : "No runs yet, idle cycles aside"}>
+      A schedule, a signal, or “Run now” under <Link to="/agents">Agents</Link> starts one.
+    </Empty>
+  );
+}
+
+function Row({ run }: { run: Run }) {
+  const titles = byProposal(run.actions).flatMap((steps) => runbookTitle(steps) ?? steps.map(titleOf));
   return (
-    <ul className="card runs">
-      {runs.map((run) => {
-        const [first, ...others] = byProposal(run.actions).flatMap(
-          (steps) => runbookTitle(steps) ?? steps.map(titleOf),
-        );
-        const { state, result } = runStanding(run);
-        return (
-          <li key={run.id}>
-            <Link to={path`/runs/${run.id}`}>
-              <span className="what">
-                {first ? <strong>{first}</strong> : sentence(result)}
-                {others.length > 0 && ` and ${others.length} more`}
-              </span>
-              <span className="detail muted small">
-                {run.agent} · {run.trigger}
-                {first && ` · ${result}`}
-              </span>
-              <StateBadge state={state} />
-              <span className="when muted small">
-                <Time at={run.ts} />
-              </span>
-            </Link>
-          </li>
-        );
-      })}
-    </ul>
+    <li>
+      <Link className="change-row" to={path`/runs/${run.id}`}>
+        <span>
+          {titles.length > 0 ? <strong>{titles.slice(0, NAMED).join(", ")}</strong> : sentence(run.result)}
+          {titles.length > NAMED && ` and ${titles.length - NAMED} more`}
+        </span>
+        <span className="muted small">
+          <Time at={run.ts} />
+        </span>
+        <RunBadges run={run} />
+        <span className="about muted small">
+          {run.agent} · {run.trigger}
+        </span>
+      </Link>
+    </li>
   );
 }

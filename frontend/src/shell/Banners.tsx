@@ -2,6 +2,7 @@
 
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
+import { RefusedReloadBanner } from "../agents/Reload";
 import { ApiError, get } from "../api/http";
 import { useLink } from "../api/live";
 import { Notice } from "../ui/states";
@@ -24,6 +25,7 @@ export function Banners({ children }: { children: ReactNode }) {
       )}
       {children}
       <Halts />
+      <RefusedReloadBanner />
     </div>
   );
 }

@@ -30,6 +30,7 @@ const pages: RouteObject[] = [
   { path: "incidents", element: page("IncidentsPage", () => import("../incidents/IncidentsPage")) },
   { path: "incidents/:id", element: page("IncidentPage", () => import("../incidents/IncidentPage")) },
   { path: "approvals", element: <Navigate to="/" replace /> },
+  { path: "changes", element: page("ChangesPage", () => import("../changes/ChangesPage")) },
   { path: "runs", element: page("RunsPage", () => import("../runs/RunsPage")) },
   { path: "runs/:id", element: page("RunPage", () => import("../runs/RunPage")) },
   { path: "agents", element: page("AgentsPage", () => import("../agents/AgentsPage")) },

@@ -3,8 +3,15 @@ import { useAddress } from "./address";
 
 const PAUSE_MS = 200;
 
+interface Props {
+  name?: string;
+  label: string;
+  /** Parameters that a new search removes, such as a cursor. */
+  resets?: Record<string, null>;
+}
+
 /** A field whose text is the address's parameter `name`. The address follows once the typing pauses. */
-export function SearchBox({ name = "q", label }: { name?: string; label: string }) {
+export function SearchBox({ name = "q", label, resets }: Props) {
   const [address, change] = useAddress();
   const [typed, setTyped] = useState<string | null>(null);
   const timer = useRef<number>(undefined);
@@ -27,7 +34,7 @@ export function SearchBox({ name = "q", label }: { name?: string; label: string 
         window.clearTimeout(timer.current);
         // A new search is one step for Back, however many letters it has.
         timer.current = window.setTimeout(
-          () => change({ [name]: value }, { replace: given !== "" }),
+          () => change({ ...resets, [name]: value }, { replace: given !== "" }),
           PAUSE_MS,
         );
       }}

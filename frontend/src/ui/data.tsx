@@ -6,7 +6,8 @@ import { StateBadge } from "./Badge";
 import { asText, quantity } from "./format";
 
 export function Code({ value }: { value: unknown }) {
-  return <pre>{asText(value, 2)}</pre>;
+  // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, which a keyboard must be able to do
+  return <pre tabIndex={0}>{asText(value, 2)}</pre>;
 }
 
 const NAMES_A_LINK = /url|link|runbook|dashboard/i;

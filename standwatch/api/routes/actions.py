@@ -1,29 +1,24 @@
-"""Finding actions, and deciding proposals, whichever runs they are in."""
+"""Deciding proposals, whichever runs they are in."""
 
 import json
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from standwatch.api import grants, shapes
-from standwatch.api.grants import spec_of
 from standwatch.api.permissions import needs
 from standwatch.api.requests import (
-    AgentName,
-    Moment,
     body_as,
     caller_of,
     documented,
-    seconds,
     service_of,
 )
 from standwatch.api.routes.runs import Reason
 from standwatch.engine import views
-from standwatch.model import ActionState, Json, Proposal
+from standwatch.model import Json, Proposal
 from standwatch.people import approvals
-from standwatch.store import actions, proposals
-from standwatch.store.transaction import Tx
+from standwatch.store import proposals
 
 router = APIRouter(tags=["Actions"])
 
@@ -46,47 +41,6 @@ class Decisions(Reason):
         if self.decision == "approve" and not all(each.plan_hash for each in self.proposals):
             raise ValueError("an approval needs the plan_hash of each proposal")
         return self
-
-
-@router.get("/agent/actions", response_model=shapes.Actions)
-@needs("read")
-async def list_actions(
-    request: Request,
-    agent: AgentName = None,
-    q: Annotated[
-        str | None, Query(max_length=200, description="Text in the target, rule, name or labels.")
-    ] = None,
-    target: str | None = None,
-    state: shapes.PublicState | None = None,
-    rule: str | None = None,
-    by: Annotated[
-        str | None, Query(description="Who sent, approved, rejected, cancelled or settled it.")
-    ] = None,
-    since: Moment = None,
-    until: Moment = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    cursor: Annotated[int | None, Query(ge=0, lt=2**63, description="`next` of the page before.")] = None,
-) -> Response:
-    """Newest first. `since` and `until` go by when an action was proposed."""
-    name = spec_of(request, agent).name if agent else None
-    start, end = seconds(since), seconds(until)
-    public = ActionState(state) if state else None
-    among = await grants.among(request)
-    wanted = actions.Search(
-        name, q or None, target or None, public, rule or None, by or None, start, end, among
-    )
-
-    def read(tx: Tx) -> dict[str, Json]:
-        found = actions.search(tx, wanted, before=cursor, limit=limit + 1)
-        owners = {each.id: each for each in proposals.among(tx, {row.proposal_id for row in found})}
-        shown = [
-            views.action_view(owner := owners[row.proposal_id], owner.step(row.id)) for row in found[:limit]
-        ]
-        return {"actions": shown, "next": str(found[limit - 1].seq) if len(found) > limit else None}
-
-    return Response(
-        json.dumps(await service_of(request).engine.store.read(read)), media_type="application/json"
-    )
 
 
 @router.post(

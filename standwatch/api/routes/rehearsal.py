@@ -11,8 +11,9 @@ from standwatch.api import grants
 from standwatch.api.grants import spec_of
 from standwatch.api.permissions import needs
 from standwatch.api.requests import AgentName, bodies_of, documented, service_of
-from standwatch.model import SIGNAL, Json
+from standwatch.model import SIGNAL, Json, Reading
 from standwatch.people.approvals import Conflict, NotFound
+from standwatch.policy import naming
 from standwatch.rehearsal import cases, export, samples
 from standwatch.rehearsal.explanation import Explanation, explain
 from standwatch.spec import secrets
@@ -25,11 +26,23 @@ from standwatch.store.transaction import Tx
 router = APIRouter(tags=["Rehearsal"])
 _SAMPLE = {"type": "object", "examples": [{"signal": "test"}]}
 _LARGEST_SAMPLE = 1000  # signals
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Unanswered(Explanation):
+    """One delivery that started no run."""
+
+    id: str
+    signals: list[str]
+    """The names and labels of its first few."""
+    omitted: int
 
 
 @dataclass(frozen=True)
 class Explanations:
-    explanations: list[Explanation]
+    explanations: list[Unanswered]
+    next: str | None
 
 
 @dataclass(frozen=True)
@@ -49,14 +62,18 @@ async def explain_run(request: Request, run_id: str) -> Response:
 @router.get("/agent/explain", response_model=Explanations)
 @needs("read")
 async def explain_signals_without_a_run(
-    request: Request, agent: AgentName = None, limit: Annotated[int, Query(ge=1, le=100)] = 20
+    request: Request,
+    agent: AgentName = None,
+    limit: Annotated[int, Query(ge=1, le=100)] = 20,
+    cursor: Annotated[int | None, Query(ge=0, lt=2**63, description="`next` of the page before.")] = None,
 ) -> Response:
     """The latest signals that started no run, newest first: duplicates, and those that nothing matched."""
     spec = spec_of(request, agent)
 
     def read(tx: Tx) -> Explanations:
-        found = readings.without_run(tx, spec.name, limit)
-        return Explanations([explain(cases.without_run(spec, *each)) for each in found])
+        found = readings.without_run(tx, spec.name, limit + 1, cursor)
+        shown = [_unanswered(spec, *each) for each in found[:limit]]
+        return Explanations(shown, shown[-1].id if len(found) > limit else None)
 
     return _reply(asdict(await service_of(request).engine.store.read(read)))
 
@@ -91,6 +108,14 @@ async def export_run(request: Request, run_id: str) -> Exported:
     if "at" not in run.stages.get("decide", {}):
         raise Conflict(f"the run has not decided anything to test: it is {run.status}")
     return Exported(await service_of(request).engine.store.read(lambda tx: export.as_test(tx, spec, run)))
+
+
+def _unanswered(spec: Spec, purpose: str, reading: Reading) -> Unanswered:
+    named = [naming.observed(each) or "a signal without a name" for each in reading.observations[:_NAMED]]
+    found = vars(explain(cases.without_run(spec, purpose, reading)))
+    return Unanswered(
+        **found, id=str(reading.seq), signals=named, omitted=len(reading.observations) - len(named)
+    )
 
 
 async def _run(request: Request, run_id: str) -> tuple[Spec, Run]:

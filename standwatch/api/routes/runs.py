@@ -14,12 +14,13 @@ from standwatch.api.requests import AgentName, body_as, caller_of, documented, s
 from standwatch.engine import views
 from standwatch.model import Json, RunStatus
 from standwatch.people import approvals, controls
-from standwatch.people.approvals import NotFound
+from standwatch.people.approvals import Conflict, NotFound
 from standwatch.store import actions, runs
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 router = APIRouter(tags=["Runs"])
+_SHORT_IDS = range(8, 36)
 
 
 class Reason(BaseModel):
@@ -36,6 +37,9 @@ class Verdict(Reason):
 @router.get("/agent/status/{run_id}", response_model=shapes.Run)
 @needs("read")
 async def run_status(request: Request, run_id: str) -> Response:
+    """It also takes the start of an id, of 8 characters or more."""
+    if len(run_id) in _SHORT_IDS:
+        run_id = await _whole_id(request, run_id)
     await grants.check_run(request, run_id)
     view = await service_of(request).engine.view(run_id)
     if view is None:
@@ -54,13 +58,21 @@ async def list_runs(
     max_actions: Annotated[
         int | None, Query(ge=1, description="End the page with the run that brings it to this many actions.")
     ] = None,
+    idle: Annotated[
+        bool,
+        Query(
+            description="False leaves out scheduled cycles that proposed nothing, or only what was blocked."
+        ),
+    ] = True,
 ) -> Response:
     """Newest first."""
     engine, name = service_of(request).engine, agent and spec_of(request, agent).name
     among = await grants.among(request)
 
     def read(tx: Tx) -> dict[str, Json]:
-        found = runs.page(tx, agent=name or None, status=status, before=cursor, limit=limit + 1, among=among)
+        found = runs.page(
+            tx, agent=name or None, status=status, before=cursor, limit=limit + 1, among=among, idle=idle
+        )
         shown = found[:limit] if max_actions is None else _holding(tx, found[:limit], max_actions)
         return {
             "runs": views.run_views(tx, shown, engine.prefect_ui_url),
@@ -90,6 +102,16 @@ async def cancel(request: Request, run_id: str) -> Response:
     await grants.check_run(request, run_id)
     await controls.cancel(service_of(request).engine, run_id, by=caller_of(request).name, reason=body.reason)
     return await run_status(request, run_id)
+
+
+async def _whole_id(request: Request, start: str) -> str:
+    among = await grants.among(request)
+    found = await service_of(request).engine.store.read(
+        lambda tx: runs.starting_with(tx, start.lower(), among)
+    )
+    if len(found) > 1:
+        raise Conflict(f"the ids of several runs start with {start}. Give more of it")
+    return found[0] if found else start
 
 
 def _holding(tx: Tx, found: list[Run], most: int) -> list[Run]:

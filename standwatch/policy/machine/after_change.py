@@ -127,6 +127,8 @@ def store_rollback_intent(t: Transition, event: RollbackDue) -> None:
 def end_rollback(t: Transition, event: RollbackCalled) -> Status:
     step, result = t.step, event.result
     if result.state is S.APPLIED:
+        if event.receipt:
+            t.update(step, receipt={**(step.receipt or {}), "undo": event.receipt})
         return Status(S.ROLLED_BACK, step.code, step.reason)
     if result.state is S.UNKNOWN:
         reason = f"{step.reason}. The rollback may not have landed: {result.reason}"

@@ -132,6 +132,7 @@ class RollbackDue(StepEvent):
 class RollbackCalled(StepEvent):
     expects = (S.ROLLBACK_PENDING, S.ROLLING_BACK)
     result: Status
+    receipt: Json = None
 
 
 @dataclass

@@ -1,0 +1,127 @@
+"""The JSON behind Changes, Runs and Explain."""
+
+import pytest
+
+from standwatch.people import controls
+from standwatch.policy.outcomes import Outcome
+from standwatch.store.commits import Commit
+from standwatch.store.tables import ACTIONS, RUNS
+from tests.console.api import serve_api
+from tests.console.history import OUTCOMES, live_through
+from tests.console.test_actions import found
+from tests.console.test_routes import read
+from tests.harness.rig import START
+from tests.harness.specs import agent, with_steps
+from tests.runbooks.book import book, fire
+
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+async def trail(api, **params):
+    return [
+        (each["event"], each["target"]) for each in (await read(api, "/agent/trail", **params))["entries"]
+    ]
+
+
+async def test_a_search_finds_what_is_shown_and_the_trail_goes_with_it(rig, target):
+    runs = await live_through(rig, target)
+    await controls.set_halt(rig.engine, "shop", on=True, by="lead", reason="ÜBERFALL on db-7 [*]")
+    async with serve_api(rig) as api:
+        shown = [(each["target"], each["outcome"]) for each in (await read(api, "/agent/actions"))["actions"]]
+        assert sorted(shown) == sorted([*OUTCOMES.items(), ("came-back", "unchanged")])
+        for outcome in Outcome:
+            assert await found(api, outcome=outcome) == [pod for pod, its in shown if its == outcome]
+        assert await found(api, outcome=["helped", "failed"]) == ["refused", "db-7"]
+        assert await found(api, q=" FIX on db- ") == await found(api, by="night") == ["db-7"]
+        assert await found(api, q="/poke") == ["plain"]  # in its plan alone
+        assert (await read(api, "/agent/people"))["people"] == ["day", "lead", "night"]
+
+        events = ["verified", "verifying", "applying", "pending", "approved", "awaiting_approval", "proposed"]
+        own, halt = [(event, "db-7") for event in events], [("halted", None)]
+        assert await trail(api, q="DB-7") == halt + own
+        assert await trail(api, outcome="helped") == await trail(api, q="highcpu db-7") == own
+        assert await trail(api, by="night") == [("approved", "db-7")]
+        assert await trail(api, q="überfall [*]") == halt
+        assert await trail(api, q="d?-7") == await trail(api, q="d_-7") == await trail(api, q="\0") == []
+        assert await trail(api, q="db-7", since=START + 1, until=START + 21) == own[:1]
+        assert {pod for _, pod in await trail(api, rule="plain", agent="shop")} == {"plain"}
+        first = await read(api, "/agent/trail", q="db-7", limit=2)
+        assert [each["title"] for each in first["entries"]] == [None, "fix on db-7"]
+        assert await trail(api, q="db-7", cursor=first["next"]) == own[1:]
+
+        whole = await read(api, f"/agent/actions/{runs['rolled-back']['actions'][0]['id']}")
+        assert [each["event"] for each in whole["history"][-2:]] == ["rolling_back", "rolled_back"]
+        assert whole["undo"]["url"].endswith("/undo") and "200" in whole["receipt"]["undo"]["summary"]
+        assert (await api.http.get("/agent/actions/none")).status_code == 404
+
+        await rig.store.write(
+            Commit.UPKEEP, lambda tx: tx.execute(ACTIONS.delete()).rowcount
+        )  # as retention does
+        assert await trail(api, q="db-7") == halt + own
+
+
+async def test_what_is_blocked_at_every_cycle_is_listed_once_and_its_cycles_are_idle(rig, target):
+    await rig.serve(with_steps(agent(target, polled=True, rule={"cooldown": "1d"}), target, tell={}))
+    target.readings["/cpu"] = [{"pod": "a", "cpu": 95}, {"pod": "b", "cpu": 95}]
+    for pause in (0, 60, 60, 3601, 60):
+        rig.now += pause
+        await rig.run()
+    await rig.store.write(
+        Commit.UPKEEP, lambda tx: tx.execute(RUNS.update().values(trigger="schedule")).rowcount
+    )
+    async with serve_api(rig) as api:
+
+        async def times(**params):
+            return [each["ts"] - START for each in (await read(api, "/agent/actions", **params))["actions"]]
+
+        assert len(await times()) == 20
+        assert await times(repeats=False) == [3781] * 4 + [120] * 4 + [0] * 4
+        assert await times(repeats=False, until=START + 61) == [60] * 4 + [0] * 4
+        page = await read(api, "/agent/actions", limit=3)
+        assert [len((await read(api, "/agent/logs", idle=idle))["runs"]) for idle in (True, False)] == [5, 1]
+        await rig.run()
+        assert await read(api, "/agent/actions", limit=3, cursor=page["cursor"]) == page
+
+
+@on_sqlite
+async def test_a_read_or_a_notification_is_no_change(rig, target):
+    await rig.serve(book(target, ["read-logs", "fix-a"], mode="auto"))
+    target.readings["/read-logs"] = {"last": "out of memory"}
+    await fire(rig)
+    assert [(each["state"], each["outcome"]) for each in await rig.actions()] == [
+        ("applied", "unchanged"),
+        ("applied", "unchecked"),
+    ]
+
+
+@on_sqlite
+async def test_a_run_is_found_by_the_start_of_its_id_unless_two_share_it(rig, target):
+    await rig.serve(agent(target))
+    first, second = (await rig.run())["id"], (await rig.run())["id"]
+    async with serve_api(rig) as api:
+        assert (await read(api, f"/agent/status/{first[:8].upper()}"))["id"] == first
+        twin = RUNS.update().where(RUNS.c.id == second).values(id=f"{first[:9]}{'x' * 27}")
+        await rig.store.write(Commit.UPKEEP, lambda tx: tx.execute(twin).rowcount)
+        starts = (first[:8], first[:10], first[:7], "________")
+        assert [(await api.http.get(f"/agent/status/{each}")).status_code for each in starts] == [
+            409,
+            200,
+            404,
+            404,
+        ]
+
+
+async def test_signals_without_a_run_are_named_and_paged(rig, target):
+    await rig.serve(agent(target))
+    await rig.submit({"signal": "first"})
+    await rig.submit([{"signal": "second", "labels": {"pod": f"web-{n}"}} for n in range(5)])
+    async with serve_api(rig) as api:
+        page = await read(api, "/agent/explain", limit=1)
+        last = await read(api, "/agent/explain", limit=1, cursor=page["next"])
+    assert [
+        (each["signals"][0], each["omitted"]) for each in page["explanations"] + last["explanations"]
+    ] == [
+        ("second (pod=web-0)", 2),
+        ("first", 0),
+    ]
+    assert last["next"] is None
