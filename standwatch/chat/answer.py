@@ -6,7 +6,7 @@ from typing import Protocol
 from autogen_core import CancellationToken
 
 from standwatch.chat import history, transcripts
-from standwatch.chat.conversation import Audience, Conversation
+from standwatch.chat.conversation import Audience, ChatClient, Conversation
 from standwatch.chat.team import GroupChat
 from standwatch.chat.tools import ASK_USER, question_tool, search_tool
 from standwatch.engine import decide
@@ -15,7 +15,8 @@ from standwatch.engine.engine import Engine
 from standwatch.llm import model_use, prompt
 from standwatch.llm.advisor import offers
 from standwatch.llm.budget import Budget, BudgetExhausted
-from standwatch.llm.client import ModelClient, provider_class
+from standwatch.llm.client import provider_class
+from standwatch.llm.providers.provider import TooLong
 from standwatch.llm.text import cut
 from standwatch.llm.tools.toolset import open_tools
 from standwatch.llm.tools.workbench import Call, GuardedWorkbench
@@ -37,6 +38,9 @@ class Turn(Audience, Protocol):
 
     session: transcripts.Session
     text: str
+    left_out: str | None
+
+    def retrying(self, why: str, failures: int) -> None: ...
 
     async def record(self, entry: transcripts.Entry) -> None: ...
 
@@ -95,7 +99,10 @@ class Answer:
         self._preparing = (
             asyncio.current_task()
         )  # the cancellation token does not reach a slow embedder or MCP server
-        client = ModelClient(llm, self.budget, self._context.clients)
+        client = ChatClient(llm, self.budget, self._context.clients)
+        client.on_retry = self._on_retry
+        if not history.is_whole(turn.entries, chat.history_chars):
+            turn.left_out = "history_chars"
         memory = (
             memory_of(self._spec, self._engine.store, self._engine.clients) if llm.memory.enabled else None
         )
@@ -128,6 +135,11 @@ class Answer:
                 llm, chat, client, workbench, turn, self._token, now, "\n".join(background)
             )
             await (GroupChat(chat.team, conversation).run() if chat.team else conversation.speak())
+
+    def _on_retry(self, error: PluginError, failures: int) -> None:
+        if isinstance(error, TooLong):  # the client tries again with shorter texts
+            self._turn.left_out = "context"
+        self._turn.retrying(str(error), failures)
 
     async def _earlier_proposals(self) -> list[Json]:
         """Recent runs, so that the model can answer "did it work?"."""

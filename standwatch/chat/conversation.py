@@ -1,13 +1,15 @@
 """Runs an AssistantAgent for one speaker: it streams its reply and calls tools."""
 
-from collections.abc import Sequence
-from typing import Protocol
+import contextlib
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, Protocol
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import ModelClientStreamingChunkEvent, ToolCallRequestEvent
 from autogen_core import CancellationToken
 from autogen_core.model_context import UnboundedChatCompletionContext
+from autogen_core.models import CreateResult
 
 from standwatch.chat import history
 from standwatch.chat.masking import StreamMask
@@ -18,6 +20,7 @@ from standwatch.spec.chat import Chat, Member
 from standwatch.spec.llm import Llm
 
 _CHAT = "You are in a chat with a person. Answer in Markdown."
+_CUT_OFF = ("length", "content_filter", "unknown")
 
 
 class Audience(Protocol):
@@ -29,8 +32,21 @@ class Audience(Protocol):
 
     def stream(self, text: str) -> None: ...
 
-    async def pause(self) -> None:
+    async def pause(self, incomplete: str | None = None, thought: str | None = None) -> None:
         """End the current reply: the text streamed since the last call becomes one transcript entry."""
+
+
+class ChatClient(ModelClient):
+    """Keeps the latest streamed result, since AssistantAgent's events do not say why a reply ended."""
+
+    result: CreateResult
+
+    async def create_stream(self, *args: Any, **options: Any) -> AsyncGenerator[str | CreateResult, None]:
+        async with contextlib.aclosing(super().create_stream(*args, **options)) as chunks:
+            async for chunk in chunks:
+                if isinstance(chunk, CreateResult):
+                    self.result = chunk
+                yield chunk
 
 
 class Conversation:
@@ -38,7 +54,7 @@ class Conversation:
         self,
         llm: Llm,
         chat: Chat,
-        client: ModelClient,
+        client: ChatClient,
         workbench: GuardedWorkbench,
         audience: Audience,
         token: CancellationToken,
@@ -73,8 +89,11 @@ class Conversation:
             if isinstance(event, ModelClientStreamingChunkEvent):
                 audience.stream(mask.feed(event.content))
             elif isinstance(event, ToolCallRequestEvent | Response):
-                audience.stream(mask.flush())
-                await audience.pause()
+                result = self.client.result
+                if result.finish_reason not in _CUT_OFF:
+                    audience.stream(mask.flush())
+                mask = StreamMask()  # what it still holds of a cut-off reply may be half a secret
+                await audience.pause(_incomplete(result), result.thought)
                 if isinstance(event, Response):
                     response = event
                 else:
@@ -90,6 +109,12 @@ class Conversation:
                 f"You are {member.name}, and speak only for yourself. Your teammates:\n{roles(others)}",
             ]
         return "\n\n".join(filter(None, (*parts, _CHAT, GROUND_RULES, f"It is {self._now}.")))
+
+
+def _incomplete(result: CreateResult) -> str | None:
+    if result.finish_reason in _CUT_OFF:
+        return result.finish_reason
+    return "empty" if isinstance(result.content, str) and not result.content.strip() else None
 
 
 def roles(members: Sequence[Member]) -> str:

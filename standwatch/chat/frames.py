@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 from dataclasses import dataclass
+from typing import Literal
 
 from fastapi import WebSocket, WebSocketDisconnect
 
@@ -15,7 +16,7 @@ _TRY_AGAIN = 1013
 _BACKLOG = 4 * 1024 * 1024
 _FRAME_CHARS = 12 * limits.CHAT_CHARS + 2000  # JSON may spell one character as two \u escapes
 _KEY_CHARS = 100
-_SHAPES = 'send {"type": "message", "text": "…"} or {"type": "cancel"}'
+_SHAPES = 'send {"type": "message", "text": "…"}, {"type": "cancel"} or {"type": "ping"}'
 
 
 class Outlet:
@@ -32,10 +33,11 @@ class Outlet:
     def send(self, frame: Entry) -> None:
         if frame["type"] == "session":
             self._chat_id = frame["id"]
-        elif frame["type"] in ("message", "reply"):  # a plain client knows neither type, and needs neither
+        elif frame["type"] in ("message", "reply", "retry"):  # a plain client knows and needs none of them
             if not self._echo:
                 return
-            frame = {"type": "session", "id": self._chat_id, "entries": [frame]}
+            news = {"entries": [frame]} if "seq" in frame else {"entries": [], "retry": frame}
+            frame = {"type": "session", "id": self._chat_id, **news}
         if self._queued > _BACKLOG:
             self.close(_TRY_AGAIN)
         if not self._closed:
@@ -77,8 +79,7 @@ class BadFrame(Exception):
         self.code, self.key = code, key
 
 
-def read_frame(text: str | None) -> Message | None:
-    """The message in a frame, or None if the frame cancels the turn."""
+def read_frame(text: str | None) -> Message | Literal["cancel", "ping"]:
     too_large = f"a message holds at most {limits.CHAT_CHARS:,} characters"
     if text is None:
         raise BadFrame("bad_message", f"the frame is binary. As text, {_SHAPES}")
@@ -88,10 +89,10 @@ def read_frame(text: str | None) -> Message | None:
         frame = jsonvalues.loads(text)
     except ValueError as error:
         raise BadFrame("bad_message", f"the frame is not JSON: {error}") from None
-    if not isinstance(frame, dict) or frame.get("type") not in ("message", "cancel"):
+    if not isinstance(frame, dict) or frame.get("type") not in ("message", "cancel", "ping"):
         raise BadFrame("bad_message", _SHAPES)
-    if frame["type"] == "cancel":
-        return None
+    if frame["type"] != "message":
+        return "cancel" if frame["type"] == "cancel" else "ping"
     said, key = frame.get("text"), frame.get("id")
     if key is not None and not (isinstance(key, str) and 0 < len(key) <= _KEY_CHARS):
         raise BadFrame("bad_message", f"id must be a string of 1 to {_KEY_CHARS} characters")

@@ -23,11 +23,17 @@ from standwatch.spec.chat import USER
 Entry = Mapping[str, Json]
 
 _OLD_RESULT = 1000  # characters kept of an earlier turn's tool result; the model can call it again
+_SHORTEST_CUT = 500  # characters; less of a message is not worth giving
 _LEFT_OUT = "[Earlier messages are left out.]"
+_CUT_OFF = "[This reply was cut off.]"
+_SAID = ("message", "reply", "question")
 
 
 def bounded(entries: Sequence[Entry], limit: int) -> list[Entry]:
-    """The turn in progress, after as much of the earlier ones as fits in `limit` characters."""
+    """The turn in progress, after as much of the earlier ones as fits in `limit` characters.
+
+    A text that does not fit loses its middle, and leaves half of the room to those before it.
+    """
     start = turn_start(entries)
     kept: list[Entry] = []
     left = limit
@@ -35,8 +41,9 @@ def bounded(entries: Sequence[Entry], limit: int) -> list[Entry]:
         if entry["type"] == "tool":
             short = {**entry, "result": cut(entry["result"], _OLD_RESULT)}
             left -= len(short["result"]) + len(json.dumps(entry["arguments"]))
-        elif entry["type"] in ("message", "reply", "question"):
-            short = {**entry, "text": cut(entry["text"], limit // 2)}
+        elif entry["type"] in _SAID:
+            room = left if len(entry["text"]) <= left else max(left // 2, _SHORTEST_CUT)
+            short = {**entry, "text": cut(entry["text"], room)}
             left -= len(short["text"])
         else:
             short = dict(entry)
@@ -44,6 +51,15 @@ def bounded(entries: Sequence[Entry], limit: int) -> list[Entry]:
             break
         kept.append(short)
     return [*reversed(kept), *entries[start:]]
+
+
+def is_whole(entries: Sequence[Entry], limit: int) -> bool:
+    """Whether `bounded` keeps all that was said since the chat began."""
+    said = [
+        [each["text"] for each in some if each["type"] in _SAID]
+        for some in (entries, bounded(entries, limit))
+    ]
+    return entries[0]["seq"] == 1 and said[0] == said[1]
 
 
 def turn_start(entries: Sequence[Entry]) -> int:
@@ -64,7 +80,9 @@ def messages(entries: Sequence[Entry], member: str | None, background: str) -> l
             _say(told, UserMessage, entry["text"])
         elif kind in ("reply", "question") and own:
             _say(told, AssistantMessage, entry["text"].strip())
-        elif kind in ("reply", "question"):
+            if entry.get("incomplete") not in (None, "empty"):
+                _say(told, AssistantMessage, _CUT_OFF)
+        elif kind in ("reply", "question") and entry["text"].strip():
             # Another member may repeat a tool's output, so its text must not be presented as the user's.
             said = {"speaker": entry["speaker"], "text": entry["text"].strip()}
             _say(told, UserMessage, data_block("teammate", [said], 6 * len(entry["text"]) + 400))

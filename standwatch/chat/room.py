@@ -49,6 +49,7 @@ class Room:
         self.engine, self.id = engine, chat_id
         self.draft: Entry | None = None
         """The part of the current reply that has been sent to the sockets."""
+        self._retry: Entry | None = None
         self._listeners: list[Listener] = []
         self._turn: Turn | None = None
         self._seq: int | None = None
@@ -109,7 +110,13 @@ class Room:
     def show(self, part: str, speaker: str, text: str) -> None:
         so_far = self.draft["text"] if self.draft and self.draft["part"] == part else ""
         self.draft = {"part": part, "speaker": speaker, "text": so_far + text}
+        self._retry = None
         self._tell({"type": "token", "text": text, "speaker": speaker, "part": part})
+
+    def show_retry(self, retry: Entry) -> None:
+        """It is not stored, and holds until the model next says or does anything."""
+        self._retry = {"type": "retry", **retry}
+        self._tell(self._retry)
 
     async def write_for(self, turn: Turn, change: Change) -> list[Entry]:
         """Write only while this process still holds the turn. It retries through a short outage of the database."""
@@ -193,6 +200,8 @@ class Room:
                 self._catch_up(entry)
             if entry["type"] in ("reply", "done", "error"):
                 self.draft = None
+            if entry["type"] != "message":
+                self._retry = None
             self._tell(entry)
         if session.draft and session.holder != self.engine.holder:
             self._catch_up(session.draft)
@@ -225,9 +234,10 @@ class Room:
 
     def _greet(self, listener: Listener, session: Session, page: list[Entry]) -> None:
         has_model = self.engine.agents[session.agent].document.decide.llm is not None
-        about = {"type": "session", "id": self.id, "agent": session.agent, "model": has_model}
-        more = bool(page) and page[0]["seq"] > 1
-        listener.send(about | {"entries": page, "more": more, "busy": session.busy, "draft": self.draft})
+        about = {"type": "session", "id": self.id, "agent": session.agent, "owner": session.owner}
+        past = {"entries": page, "more": bool(page) and page[0]["seq"] > 1}
+        present = {"model": has_model, "busy": session.busy, "draft": self.draft, "retry": self._retry}
+        listener.send(about | past | present)
         for entry in page:
             if entry["seq"] == session.question:
                 listener.send(entry)

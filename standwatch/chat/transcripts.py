@@ -33,7 +33,7 @@ INTERRUPTED: Entry = {
 _BY_ID = CHATS.c.id == sa.bindparam("i")
 _GET, _UPDATE = sa.select(CHATS).where(_BY_ID), CHATS.update().where(_BY_ID)
 _ADD_CHAT, _ADD_ENTRY = CHATS.insert().inline(), ENTRIES.insert().inline()
-_OF_CHAT = sa.select(ENTRIES.c.entry).where(ENTRIES.c.chat == sa.bindparam("i"))
+_OF_CHAT = sa.select(ENTRIES.c.entry, ENTRIES.c.turn).where(ENTRIES.c.chat == sa.bindparam("i"))
 _BY_KEY = _OF_CHAT.where(ENTRIES.c.key == sa.bindparam("k"))
 _AFTER = _OF_CHAT.where(ENTRIES.c.seq > sa.bindparam("s")).order_by(ENTRIES.c.seq)
 _BEFORE = _OF_CHAT.where(ENTRIES.c.seq < sa.bindparam("s")).order_by(ENTRIES.c.seq.desc()).limit(_PAGE)
@@ -132,19 +132,23 @@ def prune(tx: Tx, before: float, limit: int) -> int:
 
 
 def after(tx: Tx, chat_id: str, seq: int) -> list[Entry]:
-    return list(tx.execute(_AFTER, {"i": chat_id, "s": seq}).scalars())
+    return _entries(tx, _AFTER, i=chat_id, s=seq)
 
 
 def page(tx: Tx, chat_id: str, before: int) -> list[Entry]:
     """The entries just before that one, oldest first."""
     entries: list[Entry] = []
     size = 0
-    for entry in tx.execute(_BEFORE, {"i": chat_id, "s": before}).scalars().all():
+    for entry in _entries(tx, _BEFORE, i=chat_id, s=before):
         size += len(json.dumps(entry))
         if entries and size > _PAGE_BYTES:
             break
         entries.append(entry)
     return entries[::-1]
+
+
+def _entries(tx: Tx, query: sa.Executable, **values: Json) -> list[Entry]:
+    return [entry | {"turn": turn} for entry, turn in tx.execute(query, values)]
 
 
 class Edit:
@@ -177,7 +181,7 @@ class Edit:
         if session.turn is None:
             session.turn, *session.waiting = session.waiting
         session.holder, session.lease = holder, self.tx.now + seconds
-        return list(self.tx.execute(_UP_TO_TURN, {"i": session.id, "t": session.turn}).scalars())[::-1]
+        return _entries(self.tx, _UP_TO_TURN, i=session.id, t=session.turn)[::-1]
 
     def recover(self, is_gone: Callable[[str], bool]) -> None:
         """End a turn whose process is gone. It is not run again, since it may have proposed something."""
@@ -199,8 +203,8 @@ class Edit:
         stored: Entry = jsonvalues.clean(secrets.mask(entry)) | {"seq": session.last, "at": self.tx.now}
         row = {"chat": session.id, "seq": session.last, "turn": turn or session.turn, "key": key}
         self.tx.execute(_ADD_ENTRY, row | {"entry": stored})
-        self.added.append(stored)
-        return stored
+        self.added.append(stored | {"turn": row["turn"]})
+        return self.added[-1]
 
     def ask(self, question: Entry) -> None:
         self.session.question, self.session.lease = self.add(question)["seq"], None
@@ -223,7 +227,15 @@ class Edit:
 
 
 def done(
-    text: str, *, cancelled: bool, stopped: str | None = None, api_calls: int = 0, tokens: int = 0
+    text: str,
+    *,
+    cancelled: bool,
+    incomplete: str | None = None,
+    left_out: str | None = None,
+    stopped: str | None = None,
+    api_calls: int = 0,
+    tokens: int = 0,
 ) -> Entry:
+    missing = {"incomplete": incomplete, "left_out": left_out}
     used = {"stopped": stopped, "api_calls": api_calls, "tokens": tokens}
-    return {"type": "done", "text": text, "cancelled": cancelled, **used}
+    return {"type": "done", "text": text, "cancelled": cancelled, **missing, **used}

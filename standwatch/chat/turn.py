@@ -16,6 +16,7 @@ from standwatch.chat.transcripts import Edit, Entry, Session
 from standwatch.engine.engine import Engine
 from standwatch.fields import format_duration
 from standwatch.model import Json
+from standwatch.spec import secrets
 from standwatch.spec.llm import Llm
 from standwatch.store.database import StoreUnavailable
 
@@ -67,6 +68,8 @@ class Room(Protocol):
 
     def show(self, part: str, speaker: str, text: str) -> None: ...
 
+    def show_retry(self, retry: Entry) -> None: ...
+
     async def write_for(self, turn: "Turn", change: Callable[[Edit], object]) -> list[Entry]: ...
 
 
@@ -76,6 +79,8 @@ class Turn:
         self.entries: list[Mapping[str, Json]] = list(entries)
         self.speaker = session.agent
         self.text = ""
+        self.left_out: str | None = None
+        """The limit, if any, that kept some of the conversation from the model."""
         self.question: int | None = None
         """The `seq` of the question at which it waits."""
         self.stopped: Stop | None = None
@@ -106,15 +111,21 @@ class Turn:
         if not text or self.stopped:
             return
         if self._part is None:
-            self._part = uuid.uuid4().hex[:12]
+            self._part = _new_part()
             text = f"\n\n{text}" if self.text else text
         self.text += text
         self._room.show(self._part, self.speaker, text)
 
-    async def pause(self) -> None:
-        part, self._part = self._part, None
-        if (draft := self._room.draft) and draft["part"] == part:
-            await self.record({"type": "reply", **draft})
+    def retrying(self, why: str, failures: int) -> None:
+        self._room.show_retry({"text": secrets.mask(why), "failures": failures})
+
+    async def pause(self, incomplete: str | None = None, thought: str | None = None) -> None:
+        part, self._part = self._part or _new_part(), None
+        draft = self._room.draft
+        text = draft["text"] if draft and draft["part"] == part else ""
+        if text or incomplete or thought:
+            reply = {"part": part, "text": text, "incomplete": incomplete, "thought": thought}
+            await self.record({"type": "reply", **reply})
 
     async def record(self, entry: Entry) -> None:
         entry = {"speaker": self.speaker, **entry}
@@ -170,9 +181,12 @@ class Turn:
         if self._answer is None:
             return transcripts.done("", cancelled=True)
         budget = self._answer.budget
+        marks = [each.get("incomplete") for each in self.entries if each["turn"] == self.number]
         return transcripts.done(
             self.text,
             cancelled=self.stopped == "cancelled",
+            incomplete=next(filter(None, marks), None),
+            left_out=self.left_out,
             stopped=budget.exhausted,
             api_calls=budget.api_calls,
             tokens=budget.tokens,
@@ -196,6 +210,10 @@ class Turn:
         self._answer, self._timeout = Answer(engine, spec, llm, self), llm.timeout
         self._stop_after(self._timeout, "timeout")
         return await self._answer.give()
+
+
+def _new_part() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 def _error(code: str, text: str) -> Entry:

@@ -8,7 +8,7 @@ import functools
 import json
 import pkgutil
 import threading
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import structlog
@@ -82,6 +82,8 @@ class ModelClient(ChatCompletionClient):
         """A chat replaces it for each turn."""
         self.error: PluginError | None = None
         """What the latest request raised. It is kept because an AutoGen team passes on only a traceback's text."""
+        self.on_retry: Callable[[PluginError, int], None] | None = None
+        """Told of each failure that another try follows, and of how many there have been."""
         self._llm = llm
         self._provider = provider_class(llm)(llm, clients)
         self._longest = history.UNCUT
@@ -168,12 +170,18 @@ class ModelClient(ChatCompletionClient):
                 if not self._make_room(prepared):
                     raise
                 failures.append(error)
+                self._announce(failures)
             except Transient as error:
                 failures.append(error)
                 if len(failures) > self._llm.retries:
                     raise Permanent(f"{error} (tries: {len(failures)})") from error
                 if not grant.last:
+                    self._announce(failures)
                     await self._back_off(error, len(failures))
+
+    def _announce(self, failures: Sequence[PluginError]) -> None:
+        if self.on_retry:
+            self.on_retry(failures[-1], len(failures))
 
     def _make_room(self, prepared: Sequence[LLMMessage]) -> bool:
         """False if nothing is left to shorten. Some servers count the reply's room in the context too."""

@@ -150,6 +150,16 @@ def test_a_bad_frame_gets_an_error_and_the_socket_goes_on(model, chat, frame, co
     assert chat.ask("Hello \0 \ud800")[-1]["text"] == "You said: Hello \ufffd \ufffd"
 
 
+def test_a_ping_is_answered(chat):
+    chat.socket.send('{"type": "ping"}')
+    assert chat.next() == {"type": "pong"}
+
+
+def test_a_plain_client_gets_no_frame_for_a_retry(model, chat):
+    model.script(Failure(503, retry_after="0"), "Here")
+    assert [frame["type"] for frame in chat.ask("Hello")] == ["token", "done"]
+
+
 def test_a_secret_split_across_tokens_does_not_reach_the_client(world, model, chat):
     class Spelled(Reply):
         words = property(lambda self: list(self.text))

@@ -14,7 +14,7 @@ from standwatch.api.grants import spec_of
 from standwatch.api.permissions import needs
 from standwatch.api.requests import caller_of, service_of
 from standwatch.chat import transcripts
-from standwatch.chat.frames import NOT_FOUND, BadFrame, Outlet, read_frame
+from standwatch.chat.frames import NOT_FOUND, BadFrame, Message, Outlet, read_frame
 from standwatch.chat.room import Room
 from standwatch.chat.rooms import Chats, no_such_chat
 from standwatch.chat.turn import NO_MODEL
@@ -127,9 +127,11 @@ async def _take(text: str | None, room: Room, agent: str, outlet: Outlet) -> Non
         message = read_frame(text)
     except BadFrame as error:
         return outlet.refuse(error.code, str(error), error.key)
-    key = message.key if message else None
+    key = message.key if isinstance(message, Message) else None
     try:
-        if message is None:
+        if message == "ping":
+            outlet.send({"type": "pong"})
+        elif message == "cancel":
             await room.cancel()
         elif room.engine.agents[agent].document.decide.llm is None:
             outlet.refuse("no_model", NO_MODEL, key)
