@@ -55,11 +55,7 @@ export function Live({ children }: { children: ReactNode }) {
         }
       },
     });
-    const pulse = window.setInterval(() => socket.ask({ type: "ping" }), 20_000);
-    return () => {
-      window.clearInterval(pulse);
-      socket.close();
-    };
+    return () => socket.close();
   }, [client]);
 
   return (

@@ -29,13 +29,15 @@ test("a lost socket is replaced, unless the server says that its session is gone
   expect(FakeSocket.made).toHaveLength(2);
 });
 
-test("a socket that stays silent after a question is replaced", () => {
+test("a quiet socket is pinged, and replaced once it does not answer", () => {
   const socket = open();
   FakeSocket.last.say({ type: "run" });
-  vi.advanceTimersByTime(60_000);
+  vi.advanceTimersByTime(15_000);
+  expect(FakeSocket.last.sent).toEqual([{ type: "ping" }]);
+  FakeSocket.last.say({ type: "pong" });
+  vi.advanceTimersByTime(19_000);
   expect(FakeSocket.made).toHaveLength(1);
-  socket.ask({ type: "ping" });
-  vi.advanceTimersByTime(16_000);
+  vi.advanceTimersByTime(2000);
   expect(FakeSocket.made).toHaveLength(2);
   socket.close();
 });

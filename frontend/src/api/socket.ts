@@ -11,19 +11,22 @@ interface Handlers<Frame> {
 }
 
 const GONE = 4404;
-const PATIENCE_MS = 15_000;
+const PING = { type: "ping" };
+const QUIET_MS = 10_000;
+const PATIENCE_MS = 10_000;
 
 /** Doubles up to 10 s. The jitter keeps every tab from calling a restarted server at once. */
 export function backOff(failures: number, random = Math.random()): number {
   return Math.min(10_000, 500 * 2 ** failures) * (0.5 + random / 2);
 }
 
-/** A JSON WebSocket that reconnects until it is closed. */
+/** A JSON WebSocket that reconnects until it is closed. A connection can die unnoticed, so a quiet one is pinged. */
 export class Socket<Frame> {
   private socket: WebSocket | null = null;
   private failures = 0;
   private retry: number | undefined;
   private deadline: number | undefined;
+  private quiet: number | undefined;
 
   constructor(private readonly handlers: Handlers<Frame>) {
     window.addEventListener("online", this.hurry);
@@ -32,7 +35,7 @@ export class Socket<Frame> {
     this.connect();
   }
 
-  /** A phone's connection can die unnoticed, so one that stays silent after this is replaced. */
+  /** A connection that stays silent after this is replaced. */
   ask(message: object): void {
     if (this.send(message)) this.expectFrame();
   }
@@ -50,9 +53,11 @@ export class Socket<Frame> {
     this.handlers.onLink("closed");
   }
 
-  /** Skip the rest of the back-off. */
+  /** Skip the rest of the back-off, or of the wait for the next ping. */
   readonly hurry = (): void => {
-    if (this.socket === null && !document.hidden) this.connect();
+    if (document.hidden) return;
+    if (this.socket === null) this.connect();
+    else this.ask(PING);
   };
 
   private connect(): void {
@@ -85,13 +90,19 @@ export class Socket<Frame> {
   }
 
   private heard(): void {
+    this.stopWaiting();
+    this.quiet = window.setTimeout(() => this.ask(PING), QUIET_MS);
+  }
+
+  private stopWaiting(): void {
+    window.clearTimeout(this.quiet);
     window.clearTimeout(this.deadline);
     this.deadline = undefined;
   }
 
   private drop(): void {
     window.clearTimeout(this.retry);
-    this.heard();
+    this.stopWaiting();
     if (this.socket) {
       this.socket.onopen = this.socket.onmessage = this.socket.onclose = null;
       this.socket.close();
