@@ -14,7 +14,7 @@ interface Chat {
 
 const PAGE = 30;
 
-export function ChatHistory({ current, onPick }: { current: string | null; onPick(): void }) {
+export function ChatHistory({ current }: { current: string | null }) {
   const navigate = useNavigate();
   const query = useInfiniteQuery({
     queryKey: ["chats"],
@@ -24,11 +24,12 @@ export function ChatHistory({ current, onPick }: { current: string | null; onPic
   });
   const remove = (id: string) => async () => {
     await request("DELETE", path`/agent/chats/${id}`);
-    await navigate("/chat");
+    await navigate("/chat", { replace: true }); // Back must not lead to what is gone
   };
+  const title = query.data?.pages.flatMap(({ chats }) => chats).find(({ id }) => id === current)?.title;
   return (
     <nav className="chats section" aria-label="Your chats">
-      <h3>Your chats</h3>
+      <h2 className="label">Your chats</h2>
       <Loaded query={query} what="your chats">
         {({ pages }) => (
           <ul>
@@ -37,7 +38,7 @@ export function ChatHistory({ current, onPick }: { current: string | null; onPic
               .flatMap(({ chats }) => chats)
               .map((chat) => (
                 <li key={chat.id}>
-                  <NavLink to={path`/chat/${chat.id}`} onClick={onPick}>
+                  <NavLink to={path`/chat/${chat.id}`}>
                     <span className="title">{chat.title}</span>
                     <span className="muted small">
                       {chat.agent} · <Time at={chat.updated} />
@@ -62,7 +63,7 @@ export function ChatHistory({ current, onPick }: { current: string | null; onPic
           title="Delete this chat?"
           send={remove(current)}
         >
-          Its transcript is deleted for good. Runs that it proposed stay.
+          {title ? `“${title}”` : "Its transcript"} is deleted for good. Runs that it proposed stay.
         </Confirm>
       )}
     </nav>

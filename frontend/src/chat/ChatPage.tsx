@@ -1,18 +1,20 @@
-import { useQueryClient } from "@tanstack/react-query";
-import { History, Lock, MessageSquare, Plus } from "lucide-react";
-import { useEffect, useState, useSyncExternalStore } from "react";
-import { Link, useNavigate, useParams } from "react-router";
-import { path } from "../api/http";
+import { History, Lock, MessageSquare, MessageSquareOff, Plus } from "lucide-react";
+import { useMemo } from "react";
+import { Link } from "react-router";
+import { ApiError, withQuery } from "../api/http";
 import { useAgents } from "../api/queries";
 import { mayAct, useCaller, useMayAct } from "../shell/caller";
 import { AgentPicker } from "../ui/AgentPicker";
+import { useAddress } from "../ui/address";
+import { sentence } from "../ui/format";
 import { Markdown } from "../ui/Markdown";
 import { Page } from "../ui/Page";
 import { Empty, Loaded, Loading, Notice } from "../ui/states";
 import { ChatHistory } from "./ChatHistory";
 import { Composer } from "./Composer";
-import { Conversation } from "./conversation";
 import { Messages } from "./Messages";
+import { turnsOf } from "./transcript";
+import { useConversation } from "./useConversation";
 
 const NO_MODEL = `Add one to its agentspec, then reload the spec:
 
@@ -35,54 +37,41 @@ export function ChatPage() {
   );
 }
 
-/** The conversation that the address names. A new one puts its id in the address once it has one. */
-function useConversation() {
-  const id = useParams().id ?? null;
-  const [navigate, client] = [useNavigate(), useQueryClient()];
-  const [held, setHeld] = useState(() => ({ id, chat: new Conversation(id) }));
-  if (held.id !== id) setHeld({ id, chat: id === held.chat.state.id ? held.chat : new Conversation(id) });
-  const { chat } = held;
-  const state = useSyncExternalStore(chat.subscribe, () => chat.state);
-  const begun = state.transcript.entries.length > 0;
-  useEffect(() => {
-    chat.open();
-    return () => chat.close();
-  }, [chat]);
-  useEffect(() => {
-    if (id === null && state.id !== null) void navigate(path`/chat/${state.id}`, { replace: true });
-  }, [id, state.id, navigate]);
-  useEffect(() => {
-    if (begun) void client.invalidateQueries({ queryKey: ["chats"] });
-  }, [begun, client]);
-  return [chat, state] as const;
-}
-
 function Chat() {
-  const [chat, state] = useConversation();
-  const [chosen, setChosen] = useState("");
-  const [browsing, setBrowsing] = useState(false);
-  const query = useAgents();
-  const caller = useCaller();
+  const { chat, state, visit, stored } = useConversation();
+  const [address, change] = useAddress();
+  const browsing = address.get("view") === "history";
+  const [query, caller] = [useAgents(), useCaller()];
   const own = (name: string) => mayAct(caller, name);
   const agents = query.data?.agents.filter(({ name }) => own(name)) ?? [];
-  const agent =
-    agents.find(({ name }) => name === (state.id ? state.agent : chosen)) ??
-    agents.find(({ model }) => model) ??
-    agents[0];
-  const blank = state.transcript.entries.length + state.outbox.length === 0;
+  const name = state.id
+    ? state.agent
+    : address.get("agent") || (agents.find(({ model }) => model) ?? agents[0])?.name;
+  const agent = agents.find((each) => each.name === name);
+  const turns = useMemo(() => turnsOf(state.transcript.entries), [state.transcript.entries]);
+  const gone = stored?.error instanceof ApiError && stored.error.status === 404;
+  const blank = gone || turns.length + state.outbox.length === 0;
+
   const tools = (
     <>
-      {state.id === null && <AgentPicker value={agent?.name ?? ""} only={own} onChange={setChosen} />}
+      {state.id === null && (
+        <AgentPicker
+          value={agent?.name ?? ""}
+          any={agent ? undefined : "Choose an agent"}
+          only={own}
+          onChange={(chosen) => change({ agent: chosen })}
+        />
+      )}
       <button
         type="button"
-        className="narrow-only"
+        className="history"
         aria-expanded={browsing}
-        onClick={() => setBrowsing(!browsing)}
+        onClick={() => change({ view: browsing ? null : "history" })}
       >
-        <History size={16} aria-hidden /> History
+        <History size={16} aria-hidden /> {browsing ? "Close" : "History"}
       </button>
-      {state.id !== null && (
-        <Link className="button" to="/chat" onClick={() => setBrowsing(false)}>
+      {(state.id !== null || browsing || (query.data && !agent)) && (
+        <Link className="button" to={withQuery("/chat", { agent: agents.length > 1 ? agent?.name : null })}>
           <Plus size={16} aria-hidden /> New chat
         </Link>
       )}
@@ -92,36 +81,64 @@ function Chat() {
     <Page title="Chat" tools={tools}>
       <div className={browsing ? "chat browsing" : "chat"}>
         <div className="conversation">
-          {!blank && <Messages key={state.id} chat={chat} state={state} />}
-          {blank && (
-            <div className="messages">
-              {!state.loaded && !state.refusal && <Loading what="the chat" />}
-              {state.loaded && (
+          {blank ? (
+            // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard has to reach it
+            <div className="messages" tabIndex={0}>
+              {gone && (
+                <Empty icon={MessageSquareOff} title="You have no such chat">
+                  It was deleted, or is someone else’s.
+                </Empty>
+              )}
+              {!state.loaded && !stored?.error && <Loading what="the chat" />}
+              {state.loaded && !state.refusal && (
                 <Loaded query={query} what="agents">
-                  {() =>
-                    agent?.model ? (
-                      <Empty icon={MessageSquare} title={`Ask ${agent.name}`}>
-                        It has the agent’s tools and memory. Whatever it wants to change becomes a proposal.
-                      </Empty>
-                    ) : (
-                      <Empty icon={MessageSquare} title={`${agent?.name} has no model`}>
-                        {!state.refusal && <Markdown text={NO_MODEL} />}
-                      </Empty>
-                    )
-                  }
+                  {() => <Welcome name={name} agent={agent} />}
                 </Loaded>
               )}
             </div>
+          ) : (
+            <Messages key={visit} chat={chat} state={state} turns={turns} closed={!!stored} />
           )}
-          {state.refusal && (
+          {state.refusal && !stored && (
             <Notice tone="bad">
-              <Markdown text={state.refusal.text} />
+              <Markdown text={sentence(state.refusal.text)} />
             </Notice>
           )}
-          <Composer chat={chat} state={state} agent={agent?.name} />
+          {stored && !gone && (
+            <Loaded query={stored} what="the chat">
+              {() => <Notice tone="waiting">You can only read this: {state.refusal?.text}.</Notice>}
+            </Loaded>
+          )}
+          {(!stored || state.draft) && (
+            <Composer
+              chat={chat}
+              state={state}
+              turns={stored ? [] : turns}
+              agent={stored ? undefined : agent?.name}
+            />
+          )}
         </div>
-        <ChatHistory current={state.id} onPick={() => setBrowsing(false)} />
+        <ChatHistory current={gone ? null : state.id} />
       </div>
     </Page>
+  );
+}
+
+function Welcome({ name, agent }: { name?: string | null; agent?: { model: unknown } }) {
+  if (!agent) {
+    return (
+      <Empty icon={MessageSquareOff} title={`You cannot chat with ${name ?? "any agent"} here`}>
+        This server does not serve it, or you are not one of its approvers.
+      </Empty>
+    );
+  }
+  return agent.model ? (
+    <Empty icon={MessageSquare} title={`Ask ${name}`}>
+      It has the agent’s tools and memory. Whatever it wants to change becomes a proposal.
+    </Empty>
+  ) : (
+    <Empty icon={MessageSquare} title={`${name} has no model`}>
+      <Markdown text={NO_MODEL} />
+    </Empty>
   );
 }

@@ -1,93 +1,101 @@
 import { useMutation } from "@tanstack/react-query";
-import { Fragment, memo, useEffect, useRef } from "react";
+import { ArrowDown } from "lucide-react";
+import { Fragment, useEffect, useRef, useState } from "react";
 import { get, path } from "../api/http";
-import { ToolCallView } from "../ui/data";
-import { words } from "../ui/format";
-import { Markdown } from "../ui/Markdown";
-import { Failure, Notice } from "../ui/states";
+import { useGrowth } from "../ui/growth";
+import { Failure } from "../ui/states";
 import type { ChatState, Conversation } from "./conversation";
-import { Proposal } from "./Proposal";
-import { type Entry, missingBefore } from "./transcript";
+import { TurnView } from "./TurnView";
+import { type Entry, missingBefore, type Turn } from "./transcript";
+
+const TURNS_A_FRAME = 2;
 
 /** Keeps the end in view as content grows, unless the reader has scrolled up. */
 function useFollowing() {
   const content = useRef<HTMLDivElement>(null);
+  const [following, setFollowing] = useState(true);
   useEffect(() => {
     const box = content.current?.parentElement;
     if (!content.current || !box) return;
-    let [following, top] = [true, 0];
+    let [top, follows] = [box.scrollTop, following];
     box.onscroll = () => {
       const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 40;
-      following = atEnd || (following && box.scrollTop >= top);
+      follows = atEnd || (follows && box.scrollTop >= top);
       top = box.scrollTop;
+      setFollowing(follows);
     };
-    const observer = new ResizeObserver(() => following && box.scrollTo({ top: box.scrollHeight }));
+    const observer = new ResizeObserver(() => {
+      if (!follows) return;
+      box.scrollTo({ top: box.scrollHeight });
+      top = box.scrollTop;
+    });
     observer.observe(content.current);
     observer.observe(box);
     return () => observer.disconnect();
-  }, []);
-  return content;
+  }, [following]);
+  return [content, following, setFollowing] as const;
 }
 
-export function Messages({ chat, state }: { chat: Conversation; state: ChatState }) {
-  const { entries, streaming, busy } = state.transcript;
-  const gap = missingBefore(state.transcript);
+interface Props {
+  chat: Conversation;
+  state: ChatState;
+  turns: Turn[];
+  /** The chat cannot go on. */
+  closed: boolean;
+}
+
+export function Messages({ chat, state: { id, transcript, outbox, link }, turns, closed }: Props) {
+  const [content, following, setFollowing] = useFollowing();
+  const sending = outbox.at(-1)?.id;
+  useEffect(() => {
+    if (sending) setFollowing(true);
+  }, [sending, setFollowing]);
+  const gap = missingBefore(transcript);
   const earlier = useMutation({
-    mutationFn: () => get<{ entries: Entry[] }>(path`/agent/chats/${state.id ?? ""}`, { before: gap }),
-    onSuccess: (found) => chat.addEarlier(found.entries),
+    mutationFn: () => get<{ entries: Entry[] }>(path`/agent/chats/${id ?? ""}`, { before: gap }),
+    onSuccess: (found) => chat.addStored(found.entries),
   });
+  // Only what was there on opening is drawn bit by bit, from the end. A new turn must not push out an old one.
+  const [opened] = useState(turns.length);
+  const hidden = opened - useGrowth(opened, TURNS_A_FRAME);
+  const current = closed ? undefined : turns.find(({ state }) => state === "working");
+  const since = transcript.entries.findLast(({ turn }) => turn <= (current?.number ?? 0))?.at ?? 0;
+  const mayGoOn = (turn: Turn) => !closed && !sending && turn === turns.at(-1);
   return (
-    <div className="messages" role="log" aria-label="Transcript" aria-busy={busy}>
-      <div className="stack" ref={useFollowing()}>
-        <Failure error={earlier.error} />
-        {entries.map((entry) => (
-          <Fragment key={entry.seq}>
-            {entry.seq === gap && (
-              <button type="button" disabled={earlier.isPending} onClick={() => earlier.mutate()}>
-                Show earlier messages
-              </button>
-            )}
-            <EntryView entry={entry} />
-          </Fragment>
-        ))}
-        {streaming.map(({ part, speaker, text }) => (
-          <Reply key={part} speaker={speaker} text={text} />
-        ))}
-        {state.outbox.map(({ id, text }) => (
-          <p key={id} className="said unsent prose" title="Not delivered yet">
-            {text}
-          </p>
-        ))}
-        {busy && streaming.length === 0 && <p className="muted small">Working…</p>}
+    <div className="transcript">
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard has to reach it */}
+      <div className="messages" role="log" aria-label="Transcript" aria-busy={!!current} tabIndex={0}>
+        <div className="stack" ref={content}>
+          {turns.slice(hidden).map((turn) => (
+            <Fragment key={turn.number}>
+              {turn.entries.some(({ seq }) => seq === gap) && (
+                <>
+                  <Failure error={earlier.error} />
+                  <button type="button" disabled={earlier.isPending} onClick={() => earlier.mutate()}>
+                    Show earlier messages
+                  </button>
+                </>
+              )}
+              <TurnView
+                turn={turn}
+                live={turn === current ? { ...transcript, since } : undefined}
+                say={mayGoOn(turn) ? (text) => chat.say(text) : undefined}
+              />
+            </Fragment>
+          ))}
+          {outbox.map(({ id, text }) => (
+            <Fragment key={id}>
+              <p className="said unsent prose">{text}</p>
+              <p className="delivery">{link === "retrying" ? "Not sent yet" : "Sending…"}</p>
+            </Fragment>
+          ))}
+        </div>
       </div>
+      {!following && (
+        <button type="button" className="latest" onClick={() => setFollowing(true)}>
+          <ArrowDown size={16} aria-hidden /> Latest
+        </button>
+      )}
     </div>
   );
 }
-
-function Reply({ speaker, text, asks }: { speaker: string; text: string; asks?: boolean }) {
-  return (
-    <div className={asks ? "reply question" : "reply"}>
-      <span className="label">{asks ? `${speaker} asks` : speaker}</span>
-      <Markdown text={text} />
-    </div>
-  );
-}
-
-const EntryView = memo(function EntryView({ entry }: { entry: Entry }) {
-  switch (entry.type) {
-    case "message":
-      return <p className="said prose">{entry.text}</p>;
-    case "reply":
-    case "question":
-      return <Reply speaker={entry.speaker} text={entry.text} asks={entry.type === "question"} />;
-    case "tool":
-      return entry.status !== "proposed" && <ToolCallView call={entry} />; // a proposal has its own card
-    case "proposal":
-      return <Proposal runId={entry.run_id} action={entry.action} />;
-    case "error":
-      return <Notice tone="bad">{entry.text}</Notice>;
-    case "done":
-      if (entry.cancelled) return <p className="muted small">Stopped.</p>;
-      return entry.stopped && <p className="muted small">Cut short by a limit: {words(entry.stopped)}.</p>;
-  }
-});

@@ -2,32 +2,35 @@
 
 import { withQuery } from "../api/http";
 import { type Link, Socket } from "../api/socket";
-import { keep, recall } from "../api/storage";
 import { add, EMPTY, type Entry, type Frame, reduce, type Transcript } from "./transcript";
+import { keepUnsent, recallUnsent, type Unsent } from "./unsent";
 
-export interface ChatState {
+export interface ChatState extends Unsent {
   id: string | null;
-  agent: string | null;
   link: Link;
   /** The server has sent the transcript at least once. */
   loaded: boolean;
   transcript: Transcript;
-  draft: string;
-  /** Sent again after a reconnect, until the server echoes them. It ignores an id that it has seen. */
-  outbox: { id: string; text: string }[];
   refusal: { text: string; code: string } | null;
 }
+
+/** Tokens come faster than anyone reads, so those of this long are drawn together. */
+const TOKENS_MS = 60;
+const OTHER_USER = { code: "other_user", text: "Someone else has signed in, so nothing was sent." };
 
 export class Conversation {
   state: ChatState;
   private socket: Socket<Frame> | null = null;
   private ready = false;
+  private tokens: Frame[] = [];
   private readonly listeners = new Set<() => void>();
 
-  constructor(id: string | null) {
-    const unsent = JSON.parse(recall("sessionStorage", `chat.${id}`) ?? "{}");
-    const blank = { agent: null, draft: "", outbox: [], refusal: null, transcript: EMPTY };
-    this.state = { ...blank, ...unsent, id, link: "closed", loaded: id === null };
+  constructor(
+    private readonly user: string,
+    id: string | null,
+  ) {
+    const blank = { refusal: null, transcript: EMPTY, loaded: id === null };
+    this.state = { ...blank, ...recallUnsent(user, id), id, link: "closed" };
   }
 
   readonly subscribe = (listener: () => void) => {
@@ -60,55 +63,79 @@ export class Conversation {
     this.set({ draft });
   }
 
+  /** Sends the draft. */
   send(agent: string): void {
     const text = this.state.draft.trim();
     if (!text) return;
+    this.set({ agent, draft: "" });
+    this.say(text);
+  }
+
+  say(text: string): void {
     // Not randomUUID, which a page served over plain HTTP lacks.
     const message = { id: crypto.getRandomValues(new Uint32Array(3)).join("-"), text };
-    this.set({ agent, draft: "", refusal: null, outbox: [...this.state.outbox, message] });
+    this.set({ refusal: null, outbox: [...this.state.outbox, message] });
     if (this.ready) this.socket?.ask({ type: "message", ...message });
     else if (this.state.link === "retrying") this.socket?.hurry();
     else this.open();
   }
 
   cancel(): void {
-    this.socket?.send({ type: "cancel" });
+    this.socket?.ask({ type: "cancel" });
   }
 
-  addEarlier(entries: Entry[]): void {
-    this.set({ transcript: entries.reduce(add, this.state.transcript) });
+  /** Entries that were read over HTTP. */
+  addStored(entries: Entry[]): void {
+    const { transcript } = this.state;
+    this.set({ transcript: entries.reduce(add, transcript) });
   }
 
   private receive(frame: Frame): void {
-    if (frame.type === "error" && frame.seq === undefined) {
-      const refused = this.state.outbox.filter(({ id }) => id === frame.id || frame.code === "not_found");
-      this.set({
-        refusal: frame,
-        outbox: this.state.outbox.filter((message) => !refused.includes(message)),
-        draft: [...refused.map(({ text }) => text), this.state.draft].filter(Boolean).join("\n\n"),
-      });
-      return;
+    if (frame.type === "pong") return;
+    if (frame.type === "token") {
+      if (this.tokens.push(frame) === 1) window.setTimeout(() => this.apply(), TOKENS_MS);
+    } else if (frame.type === "error" && frame.seq === undefined) {
+      this.refuse(frame, ({ id }) => id === frame.id || frame.code === "not_found");
+    } else if (frame.type === "session" && (frame.owner ?? this.user) !== this.user) {
+      this.close(); // another tab has replaced the sign-in's cookie
+      this.refuse(OTHER_USER, () => true);
+    } else {
+      this.apply(frame);
+      if (frame.type === "session" && frame.agent !== undefined) this.begin(frame.id, frame.agent);
     }
-    const transcript = reduce(this.state.transcript, frame);
+  }
+
+  private apply(...frames: Frame[]): void {
+    const transcript = [...this.tokens.splice(0), ...frames].reduce(reduce, this.state.transcript);
     const stored = (id: string) =>
       transcript.entries.some((entry) => entry.type === "message" && entry.id === id);
-    this.set({ transcript, outbox: this.state.outbox.filter(({ id }) => !stored(id)) });
-    if (frame.type === "session" && frame.agent !== undefined) {
-      if (this.state.id === null) keep("sessionStorage", "chat.null", null);
-      this.ready = true;
-      this.set({ id: frame.id, agent: frame.agent, loaded: true, refusal: null });
-      for (const message of this.state.outbox) this.socket?.ask({ type: "message", ...message });
-    }
+    const outbox = this.state.outbox.filter(({ id }) => !stored(id));
+    this.set(outbox.length < this.state.outbox.length ? { transcript, outbox } : { transcript });
+  }
+
+  private begin(id: string, agent: string): void {
+    if (this.state.id === null) keepUnsent(this.user, null, null);
+    this.ready = true;
+    this.set({ id, agent, loaded: true, refusal: null });
+    for (const message of this.state.outbox) this.socket?.ask({ type: "message", ...message });
+  }
+
+  /** The refused messages go back into the draft. */
+  private refuse(refusal: ChatState["refusal"], isRefused: (message: { id: string }) => boolean): void {
+    const { outbox, draft } = this.state;
+    this.set({
+      refusal,
+      outbox: outbox.filter((message) => !isRefused(message)),
+      draft: [...outbox.filter(isRefused).map(({ text }) => text), draft].filter(Boolean).join("\n\n"),
+    });
   }
 
   private set(change: Partial<ChatState>): void {
     this.state = { ...this.state, ...change };
     const { id, agent, draft, outbox } = this.state;
-    keep(
-      "sessionStorage",
-      `chat.${id}`,
-      draft || outbox.length ? JSON.stringify({ agent, draft, outbox }) : null,
-    );
+    if ("id" in change || "draft" in change || "outbox" in change) {
+      keepUnsent(this.user, id, { agent, draft, outbox });
+    }
     for (const listener of this.listeners) listener();
   }
 }
