@@ -15,6 +15,7 @@ ALL = [
     "footprint",
     "memory_search",
     "chat",
+    "console_chat",
     "replay",
     "console",
 ]
