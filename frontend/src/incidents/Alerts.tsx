@@ -1,7 +1,8 @@
 import { path, request } from "../api/http";
 import { Badge, type Tone } from "../ui/Badge";
 import { Confirm } from "../ui/Confirm";
-import { Disclosure, Facts } from "../ui/data";
+import { Facts } from "../ui/data";
+import { Fold } from "../ui/Fold";
 import { count, isEmpty } from "../ui/format";
 import { Time } from "../ui/Time";
 import { Part, useFirst } from "./Part";
@@ -55,7 +56,7 @@ function AlertView({ alert, incident }: { alert: Alert; incident: Incident }) {
     </>
   );
   return (
-    <Disclosure summary={summary}>
+    <Fold name={alert.id.slice(0, 8)} summary={summary}>
       <p className="muted small">
         Received <Time at={alert.received} />.{cause && ` Explained by ${cause.title}.`}
         {alert.released && " A person has released it."}
@@ -69,7 +70,7 @@ function AlertView({ alert, incident }: { alert: Alert; incident: Incident }) {
           </Release>
         </div>
       )}
-    </Disclosure>
+    </Fold>
   );
 }
 
