@@ -82,6 +82,9 @@ def test_a_button_that_a_banner_has_pushed_takes_no_click_but_takes_a_key(consol
     served = serve(agent(target, mode="manual"), other)
     served.signal(alert("pod-a"), agent="shop")
     sent = approvals_sent(console)
+    console.set_viewport_size(
+        {"width": 1280, "height": 1200}
+    )  # once scrolled, Chromium keeps the button in place
     console.goto(served.url)
     expect(console.get_by_text("nothing to plot")).to_be_visible()
     approve = button(console, "Approve")
