@@ -46,7 +46,7 @@ def pages(served):
         ),
         "the audit trail, searched in vain": (
             "changes?q=nowhere&view=trail",
-            ".on-trail > :last-child > p.muted",
+            "section > p.muted",
         ),
         "runs": ("runs", ".change-row"),
         "agents, over 30 days": ("agents?period=30d", "article:has(.worth):has(.bars)"),

@@ -144,7 +144,7 @@ def _in_entry(tx: Tx, wanted: Search) -> Iterator[Condition]:
     text = sa.func.coalesce(AUDIT.c.target, AUDIT.c.event + " " + subject + " " + reason)
     for word in wanted.q.lower().split():
         if tx.connection.dialect.name == "postgresql":
-            yield text.icontains(word, autoescape=True)
+            yield sa.func.lower(text, type_=text.type).contains(word, autoescape=True)  # faster than ILIKE
         else:  # SQLite's LIKE knows the cases of ASCII alone. In brackets, no character is a wildcard
             letters = (
                 f"[{each}{each.upper()[0]}]" if each.isalpha() or each in "*?[" else each for each in word
@@ -157,5 +157,6 @@ def _in_entry(tx: Tx, wanted: Search) -> Iterator[Condition]:
 def _has_action(tx: Tx, conditions: Collection[Condition]) -> Condition:
     """Each database reads the actions once for one of these forms, and may read them for each entry for the other."""
     if tx.connection.dialect.name == "postgresql":
-        return sa.exists().where(ACTIONS.c.id == AUDIT.c.action_id, *conditions)
+        # IS TRUE keeps it from becoming a join, which looks up the action of each entry.
+        return sa.exists().where(ACTIONS.c.id == AUDIT.c.action_id, *conditions).is_(sa.true())
     return AUDIT.c.action_id.in_(sa.select(ACTIONS.c.id).where(*conditions))

@@ -1,3 +1,4 @@
+import { useSyncExternalStore } from "react";
 import { Link } from "react-router";
 import { withQuery } from "../api/http";
 import { useAddress } from "../ui/address";
@@ -7,7 +8,16 @@ import { ChangeList } from "./ChangeList";
 import { Filters } from "./Filters";
 import { Trail } from "./Trail";
 
+/** Room for both lists. Without it, the one that is not shown is not searched either. */
+const WIDE = window.matchMedia("(width > 1000px)");
+
+function followWidth(changed: () => void) {
+  WIDE.addEventListener("change", changed);
+  return () => WIDE.removeEventListener("change", changed);
+}
+
 export function ChangesPage() {
+  const wide = useSyncExternalStore(followWidth, () => WIDE.matches);
   const [address] = useAddress();
   const linkTo = useLinkTo();
   const onTrail = address.get("view") === "trail";
@@ -19,18 +29,19 @@ export function ChangesPage() {
   return (
     <Page title="Changes" tools={runs}>
       <Filters />
-      {/* A wide window shows both, side by side. */}
-      <nav className="change-views" aria-label="View">
-        <Link to={linkTo({ view: null })} aria-current={!onTrail}>
-          Actions
-        </Link>
-        <Link to={linkTo({ view: "trail" })} aria-current={onTrail}>
-          Audit trail
-        </Link>
-      </nav>
-      <div className={`changes-and-trail ${onTrail ? "on-trail" : "on-actions"}`}>
-        <ChangeList />
-        <Trail />
+      {!wide && (
+        <nav className="change-views" aria-label="View">
+          <Link to={linkTo({ view: null })} aria-current={!onTrail}>
+            Actions
+          </Link>
+          <Link to={linkTo({ view: "trail" })} aria-current={onTrail}>
+            Audit trail
+          </Link>
+        </nav>
+      )}
+      <div className="changes-and-trail">
+        {(wide || !onTrail) && <ChangeList />}
+        {(wide || onTrail) && <Trail />}
       </div>
     </Page>
   );
