@@ -41,7 +41,7 @@ def pages(served):
         "searched for one target": ("changes?q=db-7-7x", ".change-row"),
         "searched in vain": ("changes?q=nowhere", ".empty"),
         "by person, rule and outcome": (
-            "changes?by=bo&rule=crash&outcome=not_helped&period=30d",
+            "changes?by=bo&rule=crash&outcome=unchecked&period=30d",
             ".change-row",
         ),
         "the audit trail, searched in vain": (
