@@ -27,7 +27,7 @@ def evidence_view(tx: Tx, proposal: Proposal, step: Step, spec: Spec | None) -> 
     seen, rule = proposal.observation, spec.rules.get(proposal.rule) if spec else None
     verify = spec.actions[step.action].block.verify if spec and step.action in spec.actions else None
     series = []
-    if proposal.source is not None:
+    if proposal.source is not None and not (seen.alert and seen.value is None):  # most alerts have no number
         condition = rule.condition if rule else None
         series.append(_series(tx, proposal, step, proposal.source, _same_as(seen), condition))
     if verify and verify.source not in (None, proposal.source):
