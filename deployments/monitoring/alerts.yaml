@@ -51,6 +51,10 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.agent }} cannot read a source. /health names it."}
+      - alert: StandwatchModelOutOfBudget
+        expr: max by (agent) (standwatch_model_out_of_budget) == 1
+        labels: {severity: warning}
+        annotations: {summary: "The model of {{ $labels.agent }} has used up its budget for the day."}
       - alert: StandwatchRunsFail
         expr: |
           sum by (agent) (rate(standwatch_runs_total{outcome="failed"}[15m]))

@@ -1,5 +1,6 @@
-# A companion for a VTuber. Each loop reads the blackboard and its memories, runs tools, publishes its
-# state and prompts the VTuber. It needs REDIS_URL, VTUBER_ENDPOINT and a model; see README.md.
+# A companion for a VTuber. When the blackboard has new messages, it reads them and its memories, runs tools,
+# publishes its state and prompts the VTuber.
+# It needs REDIS_URL, VTUBER_ENDPOINT and a model; see README.md.
 agent:
   name: companion
 
@@ -10,6 +11,9 @@ observe:
   sources:
     board:
       type: scb
+      follow: true
+    vtuber:
+      type: vtuber
 
 decide:
   llm:
@@ -18,14 +22,21 @@ decide:
     base_url: ${MODEL_URL:-}
     api_key: ${MODEL_API_KEY:-}
     instructions: |
-      You are the inner voice of a VTuber who is live. The board shows what viewers wrote and what the
-      VTuber said. Check the chat with your tools. Publish one line about the state of the stream. Then
-      give the VTuber one short prompt: answer a viewer who is waiting, or else bring up something new.
-      Use your memories to greet returning viewers and to avoid repeating a topic. In your report, note
-      what is worth remembering about the viewers.
+      You are the inner voice of a VTuber who is live. The messages show what viewers wrote and what the
+      VTuber said. Check the chat with your tools. If the state of the stream has changed, publish one line
+      about it. Then give the VTuber one short prompt that answers the viewers who are waiting, by name.
+      Messages from long ago need no answer. Use your memories to greet returning viewers and to avoid
+      repeating a topic. In your report, note what is worth remembering about the viewers.
+    # The VTuber's speech and our own entries wait, and go along with the next message that needs the model.
+    when: >-
+      name in ["event", "directive", "result"] && labels.?actor.orValue("") != "companion"
+    needs: [board, vtuber]
+    max_message_age: ${MAX_MESSAGE_AGE:-2d}
     tools_dir: tools
     may_propose: [publish, say]
     cooldown: 0s
+    no_repeats: {publish: 10m, say: 10m}
+    memory: {recent: 6, tool_results: true}
     timeout: 1m
     budget:
       max_api_calls: 5
@@ -52,5 +63,5 @@ act:
 
 safety:
   mode: auto
-  # The VTuber refuses prompts between shows, for hours. That must not stop the companion for good.
+  # A VTuber that fails on a few prompts in a row must not stop the companion for good.
   break_after: 1000000

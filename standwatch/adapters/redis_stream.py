@@ -22,17 +22,11 @@ _BLOCK_MS = 1000
 _JSON_FIELDS = ("labels", "annotations", "data")
 
 
-class RedisStreamConfig(Config):
+class StreamConfig(Config):
     url: Fixed | None = None
     """As in `redis://localhost:6379/0`. Left out, `REDIS_URL`."""
     stream: Fixed = Field(min_length=1)
-    """The stream's key. It is created if it is missing."""
-    group: Fixed | None = None
-    """The consumer group. Left out, `standwatch:AGENT:SOURCE`, so renaming either starts a new one."""
-    start: Literal["oldest", "new"] = "oldest"
-    """Where a new group begins: with all that the stream holds, or with what comes next."""
-    reclaim_after: Duration = Field(default=30.0, gt=0)
-    """Entries that another machine took and has not acknowledged for this long are taken over."""
+    """The stream's key. It need not exist yet."""
 
     @field_validator("url")
     @classmethod
@@ -40,6 +34,15 @@ class RedisStreamConfig(Config):
         if url and not url.startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("must start with redis://, rediss:// or unix://")
         return url
+
+
+class RedisStreamConfig(StreamConfig):
+    group: Fixed | None = None
+    """The consumer group. Left out, `standwatch:AGENT:SOURCE`, so renaming either starts a new one."""
+    start: Literal["oldest", "new"] = "oldest"
+    """Where a new group begins: with all that the stream holds, or with what comes next."""
+    reclaim_after: Duration = Field(default=30.0, gt=0)
+    """Entries that another machine took and has not acknowledged for this long are taken over."""
 
 
 class RedisStream(Stream[RedisStreamConfig]):
@@ -64,7 +67,7 @@ class RedisStream(Stream[RedisStreamConfig]):
             found = (
                 await self._read(client, "0") or await self._claim(client) or await self._read(client, ">")
             )
-        return [_entry(entry_id.decode(), fields) for entry_id, fields in found]
+        return [read_entry(entry_id.decode(), fields) for entry_id, fields in found]
 
     async def acknowledge(self, entries: Sequence[Entry]) -> None:
         if entries:
@@ -106,30 +109,41 @@ class RedisStream(Stream[RedisStreamConfig]):
 
     @contextlib.asynccontextmanager
     async def _redis(self) -> AsyncIterator[Redis]:
-        url = self.config.url or os.environ.get("REDIS_URL")
-        if not url:
-            raise Permanent("there is no Redis to read: set url, or REDIS_URL")
         try:
-            yield self.context.clients.get(
-                ("redis.stream", url, self.context.timeout), lambda: self._connect(url)
-            )
-        except (redis.RedisError, OSError) as error:
+            async with connected(self.config, self.context) as client:
+                yield client
+        except (Permanent, Transient):
             self._has_group = False  # a Redis that came back empty has forgotten it
-            lasting = isinstance(error, redis.AuthenticationError) or "WRONGTYPE" in str(error)
-            raise (Permanent if lasting else Transient)(f'stream "{self.config.stream}": {error}') from None
+            raise
 
-    def _connect(self, url: str) -> Redis:
-        client: Redis = Redis.from_url(
-            url,
-            protocol=2,
-            socket_connect_timeout=min(5.0, self.context.timeout),
-            socket_timeout=self.context.timeout + _BLOCK_MS / 1000,
-            retry=Retry(NoBackoff(), 0),  # the engine retries, and reports the outage
+
+@contextlib.asynccontextmanager
+async def connected(config: StreamConfig, context: Context) -> AsyncIterator[Redis]:
+    """Turns Redis's errors into Permanent and Transient."""
+    url = config.url or os.environ.get("REDIS_URL")
+    if not url:
+        raise Permanent("there is no Redis to read: set url, or REDIS_URL")
+    try:
+        yield context.clients.get(
+            ("redis.stream", url, context.timeout), lambda: _connect(url, context.timeout)
         )
-        return client
+    except (redis.RedisError, OSError) as error:
+        lasting = isinstance(error, redis.AuthenticationError) or "WRONGTYPE" in str(error)
+        raise (Permanent if lasting else Transient)(f'stream "{config.stream}": {error}') from None
 
 
-def _entry(entry_id: str, fields: Mapping[bytes, bytes] | None) -> Entry:
+def _connect(url: str, timeout: float) -> Redis:
+    client: Redis = Redis.from_url(
+        url,
+        protocol=2,
+        socket_connect_timeout=min(5.0, timeout),
+        socket_timeout=timeout + _BLOCK_MS / 1000,
+        retry=Retry(NoBackoff(), 0),  # the engine retries, and reports the outage
+    )
+    return client
+
+
+def read_entry(entry_id: str, fields: Mapping[bytes, bytes] | None) -> Entry:
     if not fields:
         return Entry(entry_id, error="the entry was deleted from the stream before it was acknowledged")
     if sum(map(len, fields.values())) > limits.BODY_BYTES:

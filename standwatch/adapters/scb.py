@@ -3,7 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from redis import asyncio as redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
+from standwatch.adapters import list_cursor, vtuber
 from standwatch.fields import Config, Duration, Fixed
 from standwatch.model import Json, Observation, Plan, Receipt, digest
 from standwatch.plugin import Action, Context, Permanent, Source, Transient, describe
@@ -25,6 +27,9 @@ redis.call('LTRIM', KEYS[1], 0, ARGV[2] - 1)
 redis.call('PUBLISH', ARGV[3], ARGV[1])
 return 1
 """
+_FOLLOWED = 10_000  # entries that one cycle looks at
+_LATEST = 2**33  # a greater `t` is not in seconds
+_GAP = "the log was trimmed or replaced past the last entry that was read: any that went unread are lost"
 
 
 class BoardConfig(Config):
@@ -42,7 +47,11 @@ class ScbConfig(BoardConfig):
     summary_key: Fixed | None = None
     """Default: SCB_SUMMARY_KEY, or `scs:summary`."""
     limit: int = Field(default=20, ge=1, le=1000)
-    """How many of the newest entries to read."""
+    """How many of the newest entries to read. It does not limit `follow`."""
+    follow: bool = False
+    """A cycle gives the entries that are new since the last, as [messages](models.md#messages)."""
+    start: Literal["oldest", "new"] = "oldest"
+    """Where `follow` begins: with all that the log holds, or with what comes next."""
 
 
 class PublishConfig(BoardConfig):
@@ -65,25 +74,51 @@ class PublishConfig(BoardConfig):
 class ScbSource(Source[ScbConfig]):
     """The blackboard's summary, then its entries that have not expired, oldest first.
 
-    An observation's `name` is `summary` or the entry's type. Its text is `data.text`, its actor a label.
+    An observation's `name` is `summary` or the entry's type. Its text is `data.text`, its actor a label. With
+    `follow`, a prompt of `vtuber.say` that the VTuber copies to the log has the agent's name as its actor.
     """
 
     @property
     def lists(self) -> bool:
         return True
 
+    @property
+    def follows(self) -> bool:
+        return self.config.follow
+
     async def observe(self) -> Sequence[Observation]:
+        summary, lines, _ = await self._read(self.config.limit)
+        now = time.time()
+        return summary + [entry for line in reversed(lines) if (entry := _observation(line, now))]
+
+    async def follow(self, cursor: Mapping[str, Json]) -> tuple[Sequence[Observation], Mapping[str, Json]]:
+        summary, lines, length = await self._read(_FOLLOWED)
+        new, moved, gap = list_cursor.advance(cursor, lines, length)
+        if not cursor and self.config.start == "new":
+            return summary, moved
+        self.warnings = [_GAP] if gap else []
+        now, prompts = time.time(), await vtuber.last_prompts(self.context)
+        entries = [entry for line in new if (entry := _observation(line, now))]
+        return summary + [self._message(each, prompts) for each in entries], moved
+
+    def _message(self, entry: Observation, prompts: Sequence[str]) -> Observation:
+        written = jsonvalues.as_number(entry.data.get("t"))
+        if entry.labels.get("actor") == "user" and digest(entry.data.get("text")) in prompts:
+            entry = replace(entry, labels={"actor": self.context.agent})
+        return replace(entry, message=True, started=written if written and 0 < written < _LATEST else None)
+
+    async def _read(self, most: int) -> tuple[list[Observation], list[bytes], int]:
+        """The summary, the newest lines and the log's length, all at one moment."""
         config = self.config
-        reads = (await _connect(config, self.context)).pipeline(transaction=False)
+        reads = (await _connect(config, self.context)).pipeline()
         reads.get(config.summary_key or os.environ.get("SCB_SUMMARY_KEY") or "scs:summary")
-        reads.lrange(config.log, 0, config.limit - 1)
+        reads.lrange(config.log, 0, most - 1)
+        reads.llen(config.log)
         try:
-            summary, lines = await reads.execute()
+            summary, lines, length = await reads.execute()
         except redis.ResponseError as error:
             raise Permanent(f"Redis refused the read: {error}") from None
-        seen = [Observation("summary", data={"text": _decoded(summary)})] if summary else []
-        now = time.time()
-        return seen + [entry for line in reversed(lines) if (entry := _observation(line, now))]
+        return [Observation("summary", data={"text": _decoded(summary)})] if summary else [], lines, length
 
 
 class Publish(Action[PublishConfig]):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from standwatch.engine.engine import Engine
 from standwatch.runtime.service import Service
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
@@ -39,14 +40,31 @@ async def intake_problem(service: Service) -> str | None:
     return None
 
 
+async def budgets(engine: Engine, agents: Collection[str]) -> dict[str, str | None]:
+    """For each of these agents whose model has a limit for the day: why it is out of budget, or None."""
+    found = {}
+    for spec in (engine.agents[name] for name in agents):
+        if (llm := spec.document.decide.llm) and (
+            llm.budget.max_api_calls_per_day or llm.budget.max_tokens_per_day
+        ):
+            from standwatch.llm.budget import Budget  # an agent without a model loads none of this
+
+            state = engine.context(spec, "llm").state
+            found[spec.name] = await Budget(llm.budget, state, engine.store.clock).spent()
+    return found
+
+
 async def check(service: Service, agents: Collection[str]) -> Health:
     engine = service.engine
+
+    def prefix_of(agent: str) -> str:
+        return f"{agent}/" if len(engine.agents) > 1 else ""
 
     def parts(tx: Tx) -> dict[str, str]:
         found = {}
         for agent in agents:
             spec = engine.agents[agent]
-            prefix = f"{agent}/" if len(engine.agents) > 1 else ""
+            prefix = prefix_of(agent)
             for part, seen in tx.values(f"health:{agent}").items():
                 kind, _, name = part.partition(":")
                 if name in {
@@ -60,7 +78,10 @@ async def check(service: Service, agents: Collection[str]) -> Health:
 
     database, sources = await intake_problem(service), {}
     try:
-        sources = {} if database else await engine.store.read(parts)
+        if not database:
+            sources = await engine.store.read(parts)
+            for agent, spent in (await budgets(engine, agents)).items():
+                sources[f"{prefix_of(agent)}model"] = spent or "ok"
     except StoreUnavailable as error:
         database = str(error)
     stopping = "Standwatch is shutting down" if engine.draining else None

@@ -7,8 +7,10 @@ from typing import Protocol
 import jsonschema
 
 from standwatch.model import Json, Observation, Proposal, Reading
+from standwatch.policy import repeats
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
+from standwatch.store.inbox import Message
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,17 @@ class Advice:
     proposals: Sequence[ModelProposal] = field(default_factory=tuple)
     error: str | None = None
     """One line. It fails the run; the rules' actions still go ahead."""
+    sent: Sequence[Message] = ()
+    """The messages that there was room for."""
+    read: Sequence[Message] = ()
+    """Those of them that the model has dealt with. The rest go on waiting."""
 
 
 class Advisor(Protocol):
-    async def advise(self, spec: Spec, run_id: str, readings: Sequence[Reading]) -> Advice: ...
+    async def advise(
+        self, spec: Spec, run_id: str, readings: Sequence[Reading], messages: Sequence[Message]
+    ) -> Advice:
+        """`messages` are the oldest in the inbox. `readings` have none."""
 
     async def remember(self, spec: Spec, run: Mapping[str, Json]) -> None:
         """Given a finished run as the API shows it. It may be given the same run again."""
@@ -47,5 +56,8 @@ def admit(spec: Spec, wish: ModelProposal, observation: Observation | None = Non
         key: each["default"] for key, each in schema["properties"].items() if "default" in each
     } | params
     why = secrets.mask(wish.why) or "proposed by the model"
+    key = repeats.key_of(spec, wish.action, params)
     seen = observation or Observation()
-    return Proposal(f"llm:{wish.action}", "", (wish.action,), why, None, seen, params, proposer=wish.proposer)
+    return Proposal(
+        f"llm:{wish.action}", key, (wish.action,), why, None, seen, params, proposer=wish.proposer
+    )

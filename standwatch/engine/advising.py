@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from standwatch.engine import act, telling
+from standwatch.engine import act, inbox, telling
 from standwatch.engine.advice import Advice, ModelProposal
 from standwatch.engine.incidents import TRIGGER
 from standwatch.engine.work import Work
@@ -18,15 +18,29 @@ from standwatch.spec.spec import Spec
 from standwatch.store import marks, readings, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
+from standwatch.store.inbox import Message
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
 
 
-def is_asked(work: Work, evaluated: Sequence[Reading], seen: Sequence[Reading]) -> bool:
+async def turn(work: Work, evaluated: Sequence[Reading], seen: Sequence[Reading]) -> list[Message] | None:
+    """The messages for the model, or None if it is not asked. Only a whole cycle takes any."""
+    run, spec = work.run, work.spec
+    if run.report is not None or rules.unmet_needs(spec, seen):
+        return None
+    if not _reads_inbox(work):
+        return [] if _is_asked(work, evaluated, seen) else None
+    anyway = _is_asked(work, inbox.without_messages(evaluated), seen)
+    return await work.write(Commit.DECIDE, lambda tx: inbox.take(tx, spec.name, run.id, anyway=anyway))
+
+
+def _reads_inbox(work: Work) -> bool:
+    return work.spec.has_inbox and work.is_whole_cycle
+
+
+def _is_asked(work: Work, evaluated: Sequence[Reading], seen: Sequence[Reading]) -> bool:
     """With `incidents`, signals reach the model only through the run that their incident starts."""
     run, spec = work.run, work.spec
-    if run.report is not None:
-        return False
     if TRIGGER in run.stages:
         evaluated = [each for each in seen if each.source not in (TRIGGER, *spec.polled)]
     elif run.trigger == TRIGGER or (run.trigger == "signal" and spec.document.incidents):
@@ -42,8 +56,8 @@ def subject(work: Work, evaluated: Sequence[Reading], seen: Sequence[Reading]) -
     return found[0] if len(found) == 1 else None
 
 
-async def ask(work: Work, seen: Sequence[Reading]) -> None:
-    asking = asyncio.create_task(_ask_model(work, seen))
+async def ask(work: Work, seen: Sequence[Reading], messages: Sequence[Message]) -> None:
+    asking = asyncio.create_task(_ask_model(work, inbox.without_messages(seen), messages))
     try:
         await act.until(work, asking)
         await asking
@@ -51,10 +65,10 @@ async def ask(work: Work, seen: Sequence[Reading]) -> None:
         asking.cancel()
 
 
-async def _ask_model(work: Work, observed: Sequence[Reading]) -> None:
+async def _ask_model(work: Work, observed: Sequence[Reading], messages: Sequence[Message]) -> None:
     """Its answer is committed at once, so that a run that is resumed does not pay for another."""
     try:
-        advice = await work.engine.advisor.advise(work.spec, work.run.id, observed)
+        advice = await work.engine.advisor.advise(work.spec, work.run.id, observed, messages)
     except StoreUnavailable:
         raise
     except Exception as error:
@@ -62,7 +76,11 @@ async def _ask_model(work: Work, observed: Sequence[Reading]) -> None:
 
     def store(tx: Tx) -> Run:
         run = runs.need(tx, work.run.id)
-        run.report, run.stages = secrets.mask(advice.report), {**run.stages, "advice": stored(advice)}
+        counts = {"messages": inbox.settle(tx, work.spec, run, advice)} if _reads_inbox(work) else {}
+        run.report, run.stages = (
+            secrets.mask(advice.report | counts),
+            {**run.stages, "advice": stored(advice)},
+        )
         runs.update(tx, run.id, report=run.report, stages=run.stages)
         _tell_of(tx, run, advice)
         return run

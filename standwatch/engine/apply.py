@@ -5,7 +5,7 @@ import itertools
 import time
 from dataclasses import replace
 
-from standwatch.engine import binding, calls, planning, recheck
+from standwatch.engine import binding, calls, inbox, planning, recheck
 from standwatch.engine.binding import Bound
 from standwatch.engine.calls import Call, Outcome
 from standwatch.engine.transitions import send
@@ -15,6 +15,7 @@ from standwatch.model import Code, Proposal, Status, Step
 from standwatch.plugin import describe
 from standwatch.policy import retry
 from standwatch.policy.machine import events
+from standwatch.spec.spec import TOOL_CALL
 from standwatch.store import actions, proposals, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
@@ -147,5 +148,7 @@ async def _finish(work: Work, proposal: Proposal, step: Step, outcome: Outcome, 
         error = outcome.result.reason if outcome.target_down else None
         note_health(tx, proposal.agent, f"target:{step.action}", error)
         send(tx, proposal.id, events.Called(step.id, work.spec, outcome.result, outcome.receipt, longest))
+        if step.action == TOOL_CALL and work.spec.has_inbox and outcome.result.state is not S.PENDING:
+            inbox.add_tool_result(tx, work.spec, proposal, outcome.result, outcome.receipt)
 
     await calls.store_outcome(work, proposal, Commit.RECEIPT, record)

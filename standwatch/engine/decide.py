@@ -37,13 +37,14 @@ async def decide(work: Work) -> None:
     observed, aside = _without_set_aside(work, await work.observed())
     evaluated = [reading for purpose, reading in observed if purpose in readings.EVALUATED]
     seen = [reading for _, reading in observed]
-    asks = advising.is_asked(work, evaluated, seen)
+    messages = await advising.turn(work, evaluated, seen)
+    asks = messages is not None
     if "rules" not in work.run.stages:
         await _run_rules(work, observed, aside, started, ends=not (asks or "advice" in work.run.stages))
     if "decide" in work.run.stages or work.run.cancelled_by:
         return
-    if asks:
-        await advising.ask(work, seen)
+    if messages is not None:
+        await advising.ask(work, seen, messages)
     advice, wishes, refusals = work.run.stages.get("advice", {}), [], []
     for wish in advice.get("proposals", ()):
         try:

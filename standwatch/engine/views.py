@@ -149,6 +149,8 @@ def result(run: Run, counts: Mapping[S, int], left_in_place: int) -> str:
             if left_in_place == 1
             else f"{left_in_place} changes are still in place"
         )
+    if (limit := (run.report or {}).get("budget_limit") or "").endswith("_per_day"):
+        told.append(f"the model is out of budget ({limit})")
     return "; ".join(told) or "no action needed"
 
 

@@ -9,7 +9,7 @@ from standwatch.model import Json, Proposal, Reading
 from standwatch.policy import rules
 from standwatch.policy.reading_index import ReadingIndex
 from standwatch.spec.spec import Spec
-from standwatch.store import readings, runs
+from standwatch.store import inbox, readings, runs
 from standwatch.store.commits import Commit
 from standwatch.store.runs import Lease
 from standwatch.store.tables import Run
@@ -28,6 +28,11 @@ class RunReader:
         self.spec = spec
         """The version that the run began with."""
         self._sources: rules.Sources | None = None
+
+    @property
+    def is_whole_cycle(self) -> bool:
+        """Neither a signal nor an incident started it."""
+        return self.run.trigger not in ("signal", "incident")
 
     async def observed(self) -> list[tuple[str, Reading]]:
         """What the run saw before it decided, each reading with its purpose."""
@@ -50,11 +55,15 @@ class RunReader:
             for _, r in await self.observed()
             for each in r.observations
         ]
-        return {
+        told = {
             "run_id": self.run.id,
             "observations": seen,
             "memories": (self.run.report or {}).get("memories", []),
         }
+        if self.spec.has_inbox:
+            read = await self.engine.store.read(lambda tx: inbox.oldest(tx, self.spec.name, ["done"]))
+            told["messages"] = [each.to_json() for each in read]
+        return told
 
 
 class Work(RunReader):

@@ -22,7 +22,7 @@ from standwatch.engine.leases import Outlook
 from standwatch.engine.work import Work
 from standwatch.flows import gate, prefect_internals
 from standwatch.flows.prefect_internals import run_task
-from standwatch.model import Reading, RunStatus
+from standwatch.model import Json, Reading, RunStatus
 from standwatch.plugin import Permanent, describe
 from standwatch.policy.states import FINISHED_RUN
 from standwatch.spec import secrets
@@ -103,12 +103,12 @@ async def _contained(work: Work, stage: Awaitable[None]) -> None:
         await leases.abandon(work, secrets.mask(f"internal error: {describe(error)}"))
 
 
-async def _fetch_as_task(engine: Engine, spec: Spec, name: str) -> Reading:
+async def _fetch_as_task(engine: Engine, spec: Spec, name: str, cursor: Json) -> Reading:
     """The task does not return the reading, because Prefect would walk through every observation."""
     found: list[Reading] = []
 
     async def fetch() -> None:
-        found.append(await observe.fetch_once(engine, spec, name))
+        found.append(await observe.fetch_once(engine, spec, name, cursor))
 
     await run_task(_source_task(name, spec.sources[name].block.retries), fetch=fetch)
     return found[0]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from standwatch.engine.advice import Advice, ModelProposal
+from standwatch.engine.advice import Advice, ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.llm import model_use, prompt
 from standwatch.llm.budget import Budget
@@ -15,10 +15,15 @@ from standwatch.llm.investigation import Findings, investigate
 from standwatch.llm.text import clean, cut
 from standwatch.llm.tools.toolset import open_tools
 from standwatch.llm.tools.workbench import Call, GuardedWorkbench, Offer
-from standwatch.model import Json, Reading
+from standwatch.model import Code, Json, Reading
 from standwatch.plugin import Action, Permanent
+from standwatch.policy import guards
 from standwatch.spec.llm import Llm
 from standwatch.spec.spec import Spec
+from standwatch.store import inbox
+from standwatch.store.inbox import Message
+from standwatch.store.ledger import StoredLedger
+from standwatch.store.transaction import Tx
 
 _WHY = 600  # characters of the report that stand beside a proposal
 
@@ -34,7 +39,9 @@ class ModelAdvisor:
     def __init__(self, engine: Engine, memory: RunMemory) -> None:
         self._engine, self._memory = engine, memory
 
-    async def advise(self, spec: Spec, run_id: str, readings: Sequence[Reading]) -> Advice:
+    async def advise(
+        self, spec: Spec, run_id: str, readings: Sequence[Reading], messages: Sequence[Message]
+    ) -> Advice:
         engine, llm = self._engine, _llm(spec)
         context = engine.context(spec, "llm")
         budget = Budget(llm.budget, context.state, engine.store.clock)
@@ -43,7 +50,10 @@ class ModelAdvisor:
             client = ModelClient(llm, budget, context.clients)
         except Permanent as error:
             return Advice(_report(Findings(f"Stopped: {error}"), budget), error=str(error))
-        recalled = await self._memory.recall(spec, readings) if llm.memory.enabled else {"memories": []}
+        lines = prompt.message_lines(llm, messages)
+        sent = messages[: len(lines)]
+        situation = [Reading("", 0, tuple(each.observation for each in sent)), *readings]
+        recalled = await self._memory.recall(spec, situation) if llm.memory.enabled else {"memories": []}
         wishes: list[tuple[str, dict[str, Json]]] = []
 
         async def propose(action: str, params: dict[str, Json]) -> str:
@@ -51,6 +61,8 @@ class ModelAdvisor:
                 return "You have already proposed this."
             caveat = _kind(spec, action).caveat(params, [each for name, each in wishes if name == action])
             wishes.append((action, params))
+            if action in llm.no_repeats and await self._is_repeat(spec, ModelProposal(action, params)):
+                return "This will be blocked: it repeats what you proposed a short while ago. Find something new."
             return caveat or "Proposed. It has not run, and its outcome will not be known during this run."
 
         async def on_call(call: Call) -> None:
@@ -62,11 +74,15 @@ class ModelAdvisor:
 
         seen = [{"source": r.source, **each.to_json()} for r in readings for each in r.observations]
         run = {"run_id": run_id, "observations": seen, "memories": recalled["memories"]}
+        if spec.has_inbox:
+            earlier = await engine.store.read(lambda tx: inbox.oldest(tx, spec.name, ["done"]))
+            run["messages"] = [each.to_json() for each in (*earlier, *sent)]
+            seen += [each.to_json() for each in sent]
         try:
             async with open_tools(llm, context, run, spec.enrichers) as toolset:
                 workbench = GuardedWorkbench(llm, toolset, offers(spec), propose, on_call)
                 task = prompt.task_message(
-                    llm, engine.store.clock(), readings, run["memories"], toolset.errors
+                    llm, engine.store.clock(), readings, run["memories"], toolset.errors, lines
                 )
                 findings = await investigate(llm, client, workbench, task, on_analysis)
         finally:
@@ -76,7 +92,19 @@ class ModelAdvisor:
             ModelProposal(action, params, cut(_kind(spec, action).reason_for(params, findings.text), _WHY))
             for action, params in wishes
         ]
-        return Advice(report, proposals, findings.error)
+        # What was proposed stands even after a failure, so to give those messages again would answer them twice.
+        read = _in_prompt(sent, lines, findings.seen) if wishes or _has_finished(findings, budget) else []
+        return Advice(report, proposals, findings.error, sent, read)
+
+    async def _is_repeat(self, spec: Spec, wish: ModelProposal) -> bool:
+        proposal = admit(spec, wish)
+        candidate = guards.Candidate(proposal.rule, proposal.key, wish.action, "")
+
+        def check(tx: Tx) -> bool:
+            found = guards.check(candidate, spec, StoredLedger(tx, spec.name, spec.simulated), tx.now)
+            return found is not None and found.code is Code.COOLDOWN
+
+        return await self._engine.store.read(check)
 
     async def remember(self, spec: Spec, run: Mapping[str, Json]) -> None:
         if _llm(spec).memory.enabled:
@@ -99,6 +127,18 @@ def _kind(spec: Spec, action: str) -> type[Action[Any]]:
     """A runbook or a workflow has the defaults."""
     kind = spec.actions[action].plugin if action in spec.actions else Action
     return kind if issubclass(kind, Action) else Action
+
+
+def _has_finished(findings: Findings, budget: Budget) -> bool:
+    """A run's own limit would stop it on the same messages again. The day's limit passes."""
+    return findings.reported or not (findings.error or (budget.exhausted or "").endswith("_per_day"))
+
+
+def _in_prompt(sent: Sequence[Message], lines: Sequence[str], seen: str) -> Sequence[Message]:
+    """Those that were not cut out to fit the model's context. The first counts even so, or it would wait for ever."""
+    return [
+        each for each, line in zip(sent, lines, strict=True) if seen and (line in seen or each is sent[0])
+    ]
 
 
 def _llm(spec: Spec) -> Llm:

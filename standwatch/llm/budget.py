@@ -51,6 +51,21 @@ class Budget:
         """`{day, api_calls, tokens}`. They are counted only while the spec sets a daily limit."""
         return _counters(await self._state.get(_DAY_KEY), self._day())
 
+    async def spent(self) -> str | None:
+        """For health: says so if a limit for the day allows no further request."""
+        limits, stored = self.limits, await self._state.get(_DAY_KEY)
+        used = _counters(stored, self._day())
+        refused = stored.get("refused", 0) if stored and stored["day"] == used["day"] else 0
+        try:
+            _narrow(Grant(_SHORTEST_REPLY, None, used["day"], 0), refused, "_per_day", *self._left(used))
+        except BudgetExhausted as limit:
+            most, count = (
+                getattr(limits, str(limit)),
+                used["tokens" if "tokens" in str(limit) else "api_calls"],
+            )
+            return f"out of budget until midnight {limits.timezone}: {count:,} used of {limit} ({most:,})"
+        return None
+
     async def grant(self, prompt: int, max_output: int) -> Grant:
         """`prompt` is an estimate in tokens. Raises BudgetExhausted."""
         limits, day = self.limits, self._day()
@@ -61,13 +76,7 @@ class Budget:
         def reserve(stored: Json) -> Json:
             nonlocal grant
             used = _counters(stored, day)
-            grant = _narrow(
-                run,
-                prompt,
-                "_per_day",
-                (limits.max_api_calls_per_day or 2**62) - used["api_calls"],
-                (limits.max_tokens_per_day or 2**62) - used["tokens"],
-            )
+            grant = _narrow(run, prompt, "_per_day", *self._left(used))
             return {**used, "api_calls": used["api_calls"] + 1, "tokens": used["tokens"] + grant.reserved}
 
         try:
@@ -76,6 +85,10 @@ class Budget:
                 await self._state.update(_DAY_KEY, reserve)
         except BudgetExhausted as error:
             self.exhausted = str(error)
+            if self.exhausted == "max_tokens_per_day":  # some may be left, but too few for a prompt like this
+                await self._state.update(
+                    _DAY_KEY, lambda stored: _counters(stored, day) | {"refused": prompt}
+                )
             raise
         self.api_calls += 1
         return grant
@@ -93,13 +106,21 @@ class Budget:
         if self._daily:
             await self._state.update(_DAY_KEY, correct)
 
+    def _left(self, used: Json) -> tuple[int, int]:
+        """The day's requests and tokens."""
+        return (
+            (self.limits.max_api_calls_per_day or 2**62) - used["api_calls"],
+            (self.limits.max_tokens_per_day or 2**62) - used["tokens"],
+        )
+
     def _day(self) -> str:
         return datetime.fromtimestamp(self._clock(), ZoneInfo(self.limits.timezone)).date().isoformat()
 
 
 def _counters(stored: Json, day: str) -> dict[str, Json]:
     # The later day wins, so that a worker whose clock is behind cannot reset the counters at midnight.
-    return dict(stored) if stored and stored["day"] >= day else {"day": day, "api_calls": 0, "tokens": 0}
+    fresh = {"day": day, "api_calls": 0, "tokens": 0}
+    return {key: stored[key] for key in fresh} if stored and stored["day"] >= day else fresh
 
 
 def _narrow(grant: Grant, prompt: int, suffix: str, calls_left: int, tokens_left: int) -> Grant:

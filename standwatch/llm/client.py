@@ -260,6 +260,11 @@ class ModelClient(ChatCompletionClient):
     actual_usage = total_usage
 
     @property
+    def longest(self) -> int:
+        """The characters to which each message is cut, since the provider found a prompt too long."""
+        return self._longest
+
+    @property
     def model_info(self) -> ModelInfo:
         return MODEL_INFO
 

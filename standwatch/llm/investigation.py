@@ -12,7 +12,7 @@ from standwatch.fields import format_duration
 from standwatch.llm.budget import BudgetExhausted
 from standwatch.llm.client import ModelClient
 from standwatch.llm.prompt import system_message
-from standwatch.llm.text import clean
+from standwatch.llm.text import clean, cut
 from standwatch.llm.tools.workbench import GuardedWorkbench
 from standwatch.plugin import PluginError
 from standwatch.spec.llm import Llm
@@ -23,6 +23,9 @@ class Findings:
     text: str
     error: str | None = None
     """Why the model failed. A budget that ran out is not a failure."""
+    reported: bool = False
+    seen: str = ""
+    """What the model had of the task when it first replied."""
 
 
 async def investigate(
@@ -42,11 +45,13 @@ async def investigate(
     token, deadline = CancellationToken(), asyncio.timeout(llm.timeout)
     said: list[str] = []
     report = error = None
+    seen = ""
     try:
         async with deadline:
             async for event in agent.run_stream(
                 task=task, cancellation_token=token, output_task_messages=False
             ):
+                seen = seen or cut(task, client.longest)
                 if isinstance(event, ToolCallRequestEvent):
                     await workbench.notice(event.content)
                 elif isinstance(event, ThoughtEvent | TextMessage) and event.content.strip():
@@ -64,9 +69,8 @@ async def investigate(
         error = f"the model did not finish in {format_duration(llm.timeout)}"
     finally:
         token.cancel()  # AutoGen runs tools in a task that would outlive this one
-    return Findings(
-        report or "\n".join([_why_unfinished(client, error), *said, *_completed(workbench)]), error
-    )
+    text = report or "\n".join([_why_unfinished(client, error), *said, *_completed(workbench)])
+    return Findings(text, error, bool(report), seen)
 
 
 def _why_unfinished(client: ModelClient, error: str | None) -> str:

@@ -17,7 +17,7 @@ from standwatch.spec.llm import MemorySettings
 
 log = structlog.get_logger(__name__)
 
-Kind = Literal["report", "outcome", "conversation", "note"]
+Kind = Literal["report", "outcome", "tools", "message", "conversation", "note"]
 LONGEST = 4000  # characters of one memory or one query
 _BATCH = 32
 
@@ -26,7 +26,7 @@ class Storage(Protocol):
     """One agent's stored memories. Each is `{id, kind, text, run_id, ts}`, with a `score` if ranked."""
 
     async def put(self, key: str, kind: str, text: str, run_id: str | None, ts: float, keep: int) -> int: ...
-    async def recent(self, limit: int) -> list[Json]: ...
+    async def recent(self, limit: int, *, messages: bool = True) -> list[Json]: ...
     async def matching(self, query: str, limit: int) -> list[Json]: ...
     async def nearest(self, space: str, vector: Vectors, limit: int) -> list[Json]: ...
     async def unembedded(self, space: str, limit: int) -> list[Json]: ...
@@ -66,6 +66,17 @@ class Memory:
                 log.warning("memory stored without a vector for now", error=clean(describe(error)))
         return stored
 
+    async def embed_stored(self, count: int) -> None:
+        """Give vectors to about this many memories that were stored without."""
+        if not (self._embedder and count):
+            return
+        try:
+            space, _ = await _embed(self._embedder, ["space"])
+            for _ in range(0, count, _BATCH):
+                await self._embed_batch(self._embedder, space)
+        except Exception as error:
+            log.warning("memories stored without a vector for now", error=clean(describe(error)))
+
     async def search(self, query: str, limit: int = 5) -> Found:
         """The most similar first. With no query, the newest first."""
         query = clean(query)[:LONGEST]
@@ -88,7 +99,10 @@ class Memory:
     async def recall(self, situation: str) -> Found:
         """What a decision gets: the newest memories and the most similar ones, oldest first."""
         settings = self._settings
-        chosen = {memory["id"]: memory for memory in await self._storage.recent(settings.recent)}
+        newest = await self._storage.recent(
+            settings.recent, messages=False
+        )  # or they would be all that it gets
+        chosen = {memory["id"]: memory for memory in newest}
         found = await self.search(situation if settings.similar else "", settings.recent + settings.similar)
         similar = [memory for memory in found.memories if memory["id"] not in chosen][: settings.similar]
         memories = sorted([*chosen.values(), *similar], key=lambda memory: memory["ts"])

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from standwatch.llm.text import cut, to_text
 from standwatch.model import SIGNAL, Json, Observation, Reading
 from standwatch.model import ActionState as S
+from standwatch.spec.spec import TOOL_CALL
 
 _SITUATION = 500  # characters; a small embedding model reads little more
 _MOST_ACTIONS = 20
+_RESULT = 1000  # characters of a tool's result
 _MEANING = {
     S.VERIFIED: "applied, and it worked",
     S.APPLIED: "applied, with no check of its effect",
@@ -35,6 +37,17 @@ def report_note(run: Mapping[str, Json], observed: str) -> str | None:
     return _with(cut(report["text"], 3000), observed)
 
 
+def tools_note(run: Mapping[str, Json]) -> str | None:
+    """What the read-only tools gave. The others are actions."""
+    calls = [
+        each for each in (run["report"] or {}).get("tool_calls", ()) if each["status"] in ("ok", "error")
+    ]
+    told = [
+        f"{c['name']} ({cut(to_text(c['arguments']), 200)}) gave: {cut(c['result'], _RESULT)}" for c in calls
+    ]
+    return "\n".join(told) or None
+
+
 def outcome_note(run: Mapping[str, Json], observed: str) -> str | None:
     """A rule's blocked repeat is left out. The model's own blocked proposal is kept, since it can learn from that."""
     tried = [each for each in run["actions"] if each["state"] != S.BLOCKED or each["rule"].startswith("llm:")]
@@ -46,7 +59,10 @@ def _outcome(action: Mapping[str, Json]) -> str:
     if action["summary"] and not action["target"].startswith("{"):  # that would only repeat the arguments
         what = f"{cut(action['target'], 100)}: {what}"
     notes = (_MEANING.get(action["state"], "not applied"), cut(action["reason"] or "", 200))
-    return f"{action['name']} ({what}) ended as {action['state']}: {'; '.join(filter(None, notes))}."
+    told = f"{action['name']} ({what}) ended as {action['state']}: {'; '.join(filter(None, notes))}."
+    if action["type"] == TOOL_CALL and (result := (action["receipt"] or {}).get("detail")):
+        told += f" It gave: {cut(to_text(result), _RESULT)}"
+    return told
 
 
 def _with(text: str, observed: str) -> str:

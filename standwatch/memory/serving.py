@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from standwatch.engine.engine import Engine
+from standwatch.engine.inbox import without_messages
 from standwatch.memory import notes
 from standwatch.memory.embeddings import embedder
 from standwatch.memory.memory import Memory
@@ -45,9 +46,12 @@ class RunMemory:
         store, run_id = self._engine.store, run["id"]
         stored = await store.read(lambda tx: stored_readings.of_run(tx, run_id))
         observed = notes.situation(
-            [reading for purpose, reading in stored if purpose in stored_readings.OBSERVED]
+            without_messages([reading for purpose, reading in stored if purpose in stored_readings.OBSERVED])
         )
-        memory = memory_of(spec, store, self._engine.clients)
+        memory, llm = memory_of(spec, store, self._engine.clients), spec.document.decide.llm
+        await memory.embed_stored((run["report"] or {}).get("messages", {}).get("read", 0))
+        if llm and llm.memory.tool_results and (text := notes.tools_note(run)):
+            await memory.add(text, "tools", run_id=run_id, key=f"tools:{run_id}")
         if text := notes.report_note(run, observed):
             await memory.add(text, "report", run_id=run_id, key=f"report:{run_id}")
         if text := notes.outcome_note(run, observed):

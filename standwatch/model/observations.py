@@ -38,6 +38,8 @@ class Observation:
     """The names of the labels that enrichment added."""
     evidence: Mapping[str, Json] | None = None
     """What enrichers found besides, by their type. It goes to the incident, and no rule sees it."""
+    message: bool = False
+    """`Source.follow` gives it once, so a later read says nothing about it."""
 
     @property
     def own_labels(self) -> Mapping[str, str]:
@@ -62,6 +64,7 @@ class Observation:
             **({"format": self.format} if self.format else {}),
             **({"added": list(self.added)} if self.added else {}),
             **({"evidence": dict(self.evidence)} if self.evidence else {}),
+            **({"message": True} if self.message else {}),
         }
 
     @classmethod
@@ -86,3 +89,5 @@ class Reading:
     warnings: tuple[str, ...] = ()
     restarted: float | None = None
     """This and `warnings` are as in `plugin.Source`, and are not stored."""
+    cursor: Json = None
+    """The next one, if this is from `Source.follow`. It is stored apart."""

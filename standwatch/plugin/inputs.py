@@ -27,6 +27,18 @@ class Source(Plugin[C], ABC):
     async def observe(self) -> Sequence[Observation]:
         """Empty means no data. A failed read raises; `Permanent` is not retried."""
 
+    @property
+    def follows(self) -> bool:
+        """True if it reads a log, such as a chat. A cycle then calls `follow`, and other reads `observe`."""
+        return False
+
+    async def follow(self, cursor: Mapping[str, Json]) -> tuple[Sequence[Observation], Mapping[str, Json]]:
+        """What has been added since `cursor`, oldest first and with `message` set, and the next cursor.
+
+        The first cursor is empty. The engine stores the next with the messages, and may pass the same one again.
+        """
+        raise NotImplementedError
+
     def history(self, start: float, end: float, step: float) -> AsyncIterator[Reading]:
         """What `observe` would have seen at each step, oldest first, if the service remembers."""
         raise NotImplementedError

@@ -209,18 +209,31 @@ def _why(rule: Rule, observation: Observation) -> str:
 
 
 def model_is_asked(spec: Spec, readings: Sequence[Reading], sources: Sources, now: float) -> bool:
-    llm = spec.document.decide.llm
-    if llm is None or llm.when is None:
-        return llm is not None
     firing = [each for reading in readings for each in reading.observations if each.status == "firing"]
-    return any(is_true(llm.when, each, sources, now) for each in firing or [Observation()])
+    return any(wakes_model(spec, each, sources, now) for each in firing or [Observation()])
+
+
+def wakes_model(spec: Spec, observation: Observation, sources: Sources, now: float) -> bool:
+    llm = spec.document.decide.llm
+    return llm is not None and (llm.when is None or is_true(llm.when, observation, sources, now))
+
+
+def unmet_needs(spec: Spec, readings: Iterable[Reading]) -> str | None:
+    """Why the model is not asked, if a source in its `needs` could not be read."""
+    needs = llm.needs if (llm := spec.document.decide.llm) else ()
+    down = [
+        f"{each.source}: {each.error}" for each in readings if each.source in needs and each.error is not None
+    ]
+    return (
+        f"the model is not asked while a source that it needs is down ({'; '.join(down)})" if down else None
+    )
 
 
 def sources_needed(spec: Spec, delivered: Iterable[str], wished: Iterable[str] = ()) -> list[str]:
     """The polled sources that a run of signals, or of wished actions, must read: an expression looks at them."""
     named = spec.sources_used(wished).union(*(spec.sources_read_for.get(source, ()) for source in delivered))
     if llm := spec.document.decide.llm:
-        named |= compiled(llm.when or "true").sources | spec.sources_used(llm.may_propose)
+        named |= compiled(llm.when or "true").sources | spec.sources_used(llm.may_propose) | set(llm.needs)
     return [name for name in spec.polled if name in named or "*" in named]
 
 

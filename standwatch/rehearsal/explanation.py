@@ -107,7 +107,11 @@ def explain(case: Case) -> Explanation:
             if spec.document.incidents
             else "The model is asked too."
         )
-        notes.append(when if asked else f"The model is not asked: {llm.when} does not hold.")
+        unasked = "The model is not asked" + " unless earlier messages wait" * spec.has_inbox
+        if down := rules.unmet_needs(spec, [*case.readings, *case.context]):
+            notes.append(f"{down[0].upper()}{down[1:]}.")
+        else:
+            notes.append(when if asked else f"{unasked}: {llm.when} does not hold.")
     summaries = [
         ReadingSummary(
             each.source,

@@ -208,6 +208,9 @@ class ScriptRunner:
         return replace(observation, identity=seen.identity or digest(content))
 
     def _wishes(self, told: ScriptStep, readings: Sequence[Reading]) -> list[Proposal]:
+        context = [self._reading(source, seen) for source, seen in told.context.items()]
+        if down := rules.unmet_needs(self.spec, [*readings, *context]):
+            self.world.notes.append(down)
         seen = [each for reading in readings for each in reading.observations]
         only = seen[0] if len(seen) == 1 else None
 
@@ -217,7 +220,7 @@ class ScriptRunner:
             return admit(self.spec, wish, each.about.observation() if each.about else only)
 
         try:
-            return list(map(admitted, told.propose))
+            return [each for each in map(admitted, told.propose) if each.proposer or not down]
         except ValueError as refusal:
             raise Failure(("propose",), str(refusal)) from None
 

@@ -50,6 +50,7 @@ class Seen(Config):
     no_data: bool = False
     format: str = ""
     added: list[str] = Field(default_factory=list)
+    message: bool = False
 
     def observation(self) -> Observation:
         return replace(Observation(**dict(self)), added=self.added or ())

@@ -60,7 +60,9 @@ class MemorySettings(Config):
     similar: int = Field(default=5, ge=0, le=100)
     """How many more it gets for their likeness to what it observes."""
     keep: int = Field(default=100_000, ge=1)
-    """Past this many, the agent's oldest memories are deleted."""
+    """Past this many, the agent's oldest memories are deleted. Messages are counted apart."""
+    tool_results: bool = False
+    """Also remember what read-only tools gave."""
     embeddings: Embeddings = Embeddings()
 
 
@@ -79,6 +81,10 @@ class Llm(Config):
     instructions: str = ""
     when: Cel | None = None
     """Ask the model only if this holds for some observation. Default: every run."""
+    needs: list[str] = Field(default_factory=list)
+    """Polled sources. The model is not asked while one of them cannot be read."""
+    max_message_age: Timeout = 2 * 86400
+    """A message of a followed source that has waited this long for the model goes to memory alone."""
     tools: list[ToolBlock] = Field(default_factory=list)
     """Tool plug-ins with their keys."""
     tools_dir: SpecPath | None = None
@@ -87,6 +93,8 @@ class Llm(Config):
     """The actions that the model may propose."""
     cooldown: Duration = 300
     """Between proposals of one action for one target."""
+    no_repeats: dict[str, Timeout] = Field(default_factory=dict)
+    """For these actions, in place of `cooldown`: the time before the same words may be proposed again."""
     budget: LlmBudget = LlmBudget()
     memory: MemorySettings = MemorySettings()
     timeout: Timeout = 300

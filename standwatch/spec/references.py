@@ -16,6 +16,7 @@ from standwatch.spec.variables import at
 
 SOURCES, RULES, ACTIONS = ("observe", "sources"), ("decide", "rules"), ("act", "actions")
 RUNBOOKS = ("act", "runbooks")
+_NO_REPEATS = ("decide", "llm", "no_repeats")
 
 
 def entries(data: Any, place: Place) -> Iterator[tuple[Place, Any]]:
@@ -72,6 +73,13 @@ def check(data: Any, streams: Collection[str], faults: Faults) -> None:
             refer(spot, "action", doable)
     refer(("decide", "llm", "may_propose"), "action", doable)
     refer(("mcp", "may_propose"), "action", doable)
+    refer(("decide", "llm", "needs"), "polled source", polled)
+    offered = [str(name) for _, name in entries(data, ("decide", "llm", "may_propose"))]
+    for name in found if isinstance(found := at(data, _NO_REPEATS), dict) else ():
+        if str(name) not in offered:
+            faults.add(
+                (*_NO_REPEATS, name), f'"{name}" is not in may_propose.{suggest(name, offered)}', at_key=True
+            )
     for place, agent in blocks(data, ("agents",)):
         if agent.get("type") == "synthesis" and not (agent.get("llm") or at(data, ("decide", "llm"))):
             faults.add(

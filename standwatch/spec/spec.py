@@ -43,6 +43,10 @@ class SourceSpec:
     def lists(self) -> bool:
         return issubclass(self.plugin, Source) and self.plugin(self.config).lists
 
+    @functools.cached_property
+    def follows(self) -> bool:
+        return issubclass(self.plugin, Source) and self.plugin(self.config).follows
+
 
 @dataclass(frozen=True)
 class ChannelSpec:
@@ -187,6 +191,11 @@ class Spec:
         return frozenset((*llm.may_propose, TOOL_CALL) if llm else ())
 
     @functools.cached_property
+    def has_inbox(self) -> bool:
+        """Its model is given the messages of a followed source."""
+        return self.document.decide.llm is not None and any(each.follows for each in self.sources.values())
+
+    @functools.cached_property
     def offered(self) -> tuple[str, ...]:
         """The actions and runbooks that an outside agent may propose."""
         return tuple(dict.fromkeys(self.document.mcp.may_propose)) if self.document.mcp else ()
@@ -203,9 +212,10 @@ class Spec:
         if rule in self.rules:
             return self.rules[rule].cooldown
         action, llm, mcp = rule.removeprefix("llm:"), self.document.decide.llm, self.document.mcp
+        own = llm.no_repeats.get(action, llm.cooldown) if llm else 0
         if mcp and action in self.offered:
-            return max(mcp.cooldown, llm.cooldown if llm and action in self.proposable else 0)
-        return llm.cooldown if llm else 0
+            return max(mcp.cooldown, own if action in self.proposable else 0)
+        return own
 
     def enrichers_of(self, source: str) -> list[EnricherSpec]:
         return [

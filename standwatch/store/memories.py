@@ -10,7 +10,7 @@ from standwatch.store import words
 from standwatch.store.commits import Commit
 from standwatch.store.database import Store
 from standwatch.store.forgetting import forget_some
-from standwatch.store.memory_tables import MEMORIES, VECTORS
+from standwatch.store.memory_tables import MEMORIES, MESSAGE, VECTORS
 from standwatch.store.transaction import Tx
 from standwatch.store.vectors import Index, Vectors, choose_index
 
@@ -37,12 +37,14 @@ class StoredMemories:
 
         added = await self._store.write(Commit.STATE, work)
         if self._puts % min(keep // _PRUNE_EVERY + 1, _PRUNE_EVERY) == 0:  # counting reads the whole index
-            await self._prune(keep)
+            await self._prune(keep, _M.kind != MESSAGE)  # apart, so that a busy chat pushes out no note
+            await self._prune(keep, _M.kind == MESSAGE)
         self._puts += 1
         return added
 
-    async def recent(self, limit: int) -> list[Json]:
-        return await self._store.read(lambda tx: _rows(tx, self._shown.order_by(_M.id.desc()).limit(limit)))
+    async def recent(self, limit: int, *, messages: bool = True) -> list[Json]:
+        shown = self._shown if messages else self._shown.where(_M.kind != MESSAGE)
+        return await self._store.read(lambda tx: _rows(tx, shown.order_by(_M.id.desc()).limit(limit)))
 
     async def matching(self, query: str, limit: int) -> list[Json]:
         return await self._store.read(
@@ -98,10 +100,10 @@ class StoredMemories:
         """It names the index too, so that memories move over when pgvector is installed."""
         return f"{(await self.index()).name}/{space}"
 
-    async def _prune(self, keep: int) -> None:
-        past = sa.select(_M.id).where(self._mine).order_by(_M.id.desc()).offset(keep).limit(1)
+    async def _prune(self, keep: int, kinds: sa.ColumnElement[bool]) -> None:
+        past = sa.select(_M.id).where(self._mine, kinds).order_by(_M.id.desc()).offset(keep).limit(1)
         if newest := await self._store.read(lambda tx: tx.execute(past).scalar()):
-            await self._delete_all(self._mine & (_M.id <= newest))
+            await self._delete_all(self._mine & kinds & (_M.id <= newest))
 
     async def _delete_all(self, chosen: sa.ColumnElement[bool]) -> int:
         total = 0

@@ -1,9 +1,11 @@
-"""The tables of memories. The text index and pgvector's table differ by dialect, and are plain SQL."""
+"""The tables of memories and the inbox. The text index and pgvector's table differ by dialect, and are plain SQL."""
 
 import sqlalchemy as sa
 
 from standwatch.store.tables import Text, metadata
 
+MESSAGE = "message"
+"""The kind of the memories that came through the inbox."""
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 MEMORIES = sa.Table(
@@ -32,5 +34,19 @@ VECTORS = sa.Table(
     sa.Column("vector", sa.LargeBinary, nullable=False),  # little-endian float32
     sa.Index("standwatch_memory_vectors_by_memory", "memory"),
     sa.Index("standwatch_memory_vectors_by_agent_space_seq", "agent", "space", "seq"),
+    sqlite_autoincrement=True,
+)
+INBOX = sa.Table(
+    "standwatch_inbox",
+    metadata,
+    sa.Column("seq", _SERIAL, primary_key=True, autoincrement=True),
+    sa.Column("agent", Text, nullable=False),
+    sa.Column("source", Text, nullable=False),
+    sa.Column("at", sa.Float, nullable=False),
+    sa.Column("observation", sa.JSON, nullable=False),
+    sa.Column("wakes", sa.Boolean, nullable=False),
+    sa.Column("state", Text, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Index("standwatch_inbox_by_agent_state_seq", "agent", "state", "seq"),
     sqlite_autoincrement=True,
 )

@@ -42,8 +42,8 @@ _UNFINISHED = RUNS.c.status.in_([RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.
 
 def note_guards(tx: Tx, spec: Spec) -> None:
     """Record how far back the agent's guards look: the process that prunes may not serve this agent."""
-    owners = [*spec.rules.values(), spec.document.decide.llm, spec.document.mcp]
-    spans = [owner.cooldown for owner in owners if owner is not None]
+    proposed = [f"llm:{name}" for name in (*spec.proposable, *spec.offered)]
+    spans = [spec.cooldown_of(rule) for rule in (*spec.rules, *proposed)]
     spans += [_LONGEST_DAY if budget.per == "day" else budget.per for budget in spec.safety.budgets]
     tx.put("look_back", spec.name, max(spans, default=0))
 

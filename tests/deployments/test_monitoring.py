@@ -47,6 +47,7 @@ CASES = {
     "OutcomeUnknown": ('standwatch_actions_unknown{agent="shop"}', "0x5 1x5", 5, 7, SHOP),
     "ApprovalsWait": ('standwatch_approvals_waiting{agent="shop"}', "1x40", 29, 31, SHOP),
     "SourceDown": ('standwatch_sources_down{agent="shop"}', "1x20", 9, 11, SHOP),
+    "ModelOutOfBudget": ('standwatch_model_out_of_budget{agent="shop"}', "0x5 1x5", 5, 7, SHOP),
     "RunsFail": ('standwatch_runs_total{agent="shop",outcome="failed"}', "0+1x30", 10, 20, SHOP),
     "LeftHalted": ('standwatch_halted{agent="shop"}', "1x250", 239, 241, SHOP),
 }

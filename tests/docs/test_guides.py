@@ -86,8 +86,12 @@ def test_the_watchers_connect_to_their_exchange_and_to_edgar(terminal, script):
 
 
 @runs(script=("examples/companion/README.md", "standwatch serve"))
-def test_the_companion_prompts_the_vtuber(terminal, model_server, postgres_url, redis_url, script):
-    model_server.script(call("say", text="Greet the chat."), "Nobody wrote.")
+def test_the_companion_prompts_the_vtuber(
+    terminal, model_server, postgres_url, redis_server, redis_url, script
+):
+    model_server.script(call("say", text="Greet the chat."), "Mira has come.")
+    with redis_server.client() as board:
+        board.lpush("scs:log", '{"type": "event", "actor": "mira", "text": "hello!"}')
     with Vtuber() as vtuber:
         terminal.fill |= {
             "postgresql://localhost/vtuber": f"'{postgres_url}'",

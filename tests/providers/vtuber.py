@@ -14,6 +14,7 @@ class Vtuber:
         self.url = f"http://127.0.0.1:{self.port}"
         self.heard = []
         self.window_open = True
+        self.on_prompt = lambda text: None
 
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
@@ -48,6 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, reply = 400, {"error": "text is empty"}
         else:
             vtuber.heard.append(body)
+            vtuber.on_prompt(body["text"])
             status, reply = 200, {"status": "processing"}
         self.send_response(status)
         self.end_headers()

@@ -1,5 +1,6 @@
-"""Who has written in the chat lately, and which messages the VTuber has not yet spoken after."""
+"""Who has written in the chat lately, and which of them the VTuber has not answered by name."""
 
+import re
 import time
 from collections import Counter
 
@@ -17,16 +18,18 @@ METADATA = {
 
 def run(context: dict) -> dict:
     since = time.time() - 60 * context["arguments"].get("minutes", 5)
-    writers, waiting = Counter(), []
-    for entry in context["observations"]:  # oldest first
-        if entry["source"] != "board":
-            continue
-        actor, written = entry["labels"].get("actor"), entry["data"].get("t")
-        recent = isinstance(written, int | float) and written >= since
+    writers, waiting = Counter(), Counter()
+    for entry in context["messages"]:  # oldest first
+        actor, text = entry["labels"].get("actor", "someone"), str(entry["data"].get("text"))
         if entry["name"] == "speech":
-            waiting.clear()
-        elif entry["name"] == "event" and actor != context["agent"] and recent:
+            for viewer in list(waiting):
+                if re.search(rf"(?<!\w){re.escape(viewer)}(?!\w)", text, re.IGNORECASE):
+                    del waiting[viewer]
+        elif entry["name"] == "event" and actor != context["agent"] and (entry["started"] or since) >= since:
             writers[actor] += 1
-            waiting.append({"from": actor, "text": entry["data"].get("text")})
-    message = f"{len(waiting)} unanswered" if waiting else "Nobody is waiting for an answer."
-    return {"message": message, "waiting": waiting, "messages_by_viewer": dict(writers)}
+            waiting[actor] += 1
+    return {
+        "message": f"{waiting.total()} unanswered" if waiting else "Nobody is waiting for an answer.",
+        "waiting": [{"from": viewer, "messages": count} for viewer, count in waiting.items()],
+        "messages_by_viewer": dict(writers),
+    }

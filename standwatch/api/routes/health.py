@@ -16,7 +16,7 @@ from standwatch.api.requests import caller_of, service_of
 from standwatch.model import ActionState
 from standwatch.people.access import Caller
 from standwatch.spec.spec import Spec
-from standwatch.store import actions, proposals, queue
+from standwatch.store import actions, inbox, proposals, queue
 from standwatch.store.database import StoreUnavailable
 from standwatch.store.ledger import StoredLedger
 from standwatch.store.transaction import Tx
@@ -29,6 +29,10 @@ BREAKER_OPEN = Gauge(
     "standwatch_breaker_open", "1 for each rule that its breaker stopped.", ["agent", "rule"]
 )
 SOURCES_DOWN = Gauge("standwatch_sources_down", "Sources whose last read failed.", ["agent"])
+OUT_OF_BUDGET = Gauge(
+    "standwatch_model_out_of_budget", "1 while a limit for the day stops the model.", ["agent"]
+)
+UNREAD = Gauge("standwatch_messages_waiting", "Messages that wait for the model.", ["agent"])
 QUEUE = Gauge("standwatch_queue_depth", "Signals and runs that wait for an executor.")
 UP = Gauge("standwatch_dependency_up", "1 if it can be used.", ["dependency"])
 
@@ -37,7 +41,7 @@ UP = Gauge("standwatch_dependency_up", "1 if it can be used.", ["dependency"])
 @router.get("/api/health", response_model=shapes.Health, name="api_health")
 @needs("nothing")
 async def readiness(request: Request) -> Any:
-    """200 once runs can execute: `ok`, or `degraded` if a source or a target is down."""
+    """200 once runs can execute: `ok`, or `degraded` if a source or a target is down, or a model is out of budget."""
     service, caller = service_of(request), request.scope["state"]["caller"]
     agents = service.engine.agents
     own = [name for name in agents if caller and (caller.may("read", name) or caller.may("submit", name))]
@@ -93,6 +97,8 @@ async def metrics(request: Request) -> Response:
             WAITING.labels(agent).set(waiting.get(agent, 0))
             UNKNOWN.labels(agent).set(unknown.get(agent, 0))
             HALTED.labels(agent).set(StoredLedger(tx, agent).halt() is not None)
+            if spec.has_inbox:
+                UNREAD.labels(agent).set(inbox.count_unread(tx, agent))
             SOURCES_DOWN.labels(agent).set(
                 sum(not seen.get(f"source:{n}", {"ok": True})["ok"] for n in spec.sources)
             )
@@ -101,6 +107,10 @@ async def metrics(request: Request) -> Response:
     database_up = False
     with contextlib.suppress(StoreUnavailable):
         stopped = await service.engine.store.read(measure)
+        budgets = await health.budgets(service.engine, service.engine.agents)
+        OUT_OF_BUDGET.clear()
+        for agent, spent in budgets.items():
+            OUT_OF_BUDGET.labels(agent).set(spent is not None)
         BREAKER_OPEN.clear()  # here and not in the store's thread, so that no other scrape sees it half filled
         for agent, rule in stopped:
             BREAKER_OPEN.labels(agent, rule).set(1)

@@ -191,6 +191,8 @@ def looks_at_problem(proposal: Proposal, step: Step) -> bool:
 
     So it is before the first step, the first change and each fallback, but not after a change that may have solved it.
     """
+    if proposal.observation.message:
+        return False
     if step.id == proposal.steps[0].id:
         return True
     if step.on_failure or not (step.changes or (step.place and step.place.role == "fallback")):
