@@ -20,6 +20,7 @@ log = structlog.get_logger(__name__)
 Kind = Literal["report", "outcome", "tools", "message", "conversation", "note"]
 LONGEST = 4000  # characters of one memory or one query
 _BATCH = 32
+_RANKED = 200  # memories, of which a recall takes the most similar. `recent` and `similar` add up to no more
 
 
 class Storage(Protocol):
@@ -103,8 +104,12 @@ class Memory:
             settings.recent, messages=False
         )  # or they would be all that it gets
         chosen = {memory["id"]: memory for memory in newest}
-        found = await self.search(situation if settings.similar else "", settings.recent + settings.similar)
-        similar = [memory for memory in found.memories if memory["id"] not in chosen][: settings.similar]
+        found = await self.search(situation if settings.similar else "", _RANKED)
+        ranked = [memory for memory in found.memories if memory["id"] not in chosen]
+        similar = [  # a message is most like other messages, so those have places of their own
+            *[memory for memory in ranked if memory["kind"] != "message"][: settings.similar],
+            *[memory for memory in ranked if memory["kind"] == "message"][: settings.similar],
+        ]
         memories = sorted([*chosen.values(), *similar], key=lambda memory: memory["ts"])
         return Found(memories, found.search, found.model, found.note)
 
