@@ -27,7 +27,7 @@ DRAWN = """selector => new Promise(drawn => {
 def pages(served):
     """Each with its address, and what it shows once it is usable."""
     [group, *_] = served.get("/agent/attention").json()["groups"]
-    first = group["questions"][0]["id"]
+    first = group["rows"][0]["id"]
     [proposal] = served.get("/agent/proposals", params={"id": first}).json()["proposals"]
     return {
         "the first page": ("", "a.opens"),

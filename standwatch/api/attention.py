@@ -18,6 +18,8 @@ _SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # by `naming.urgency`
 _FEW = 3
 """Rows of one incident, or of the unsettled, among others. More would push the next incident off a phone's screen."""
 _OTHERS, _WORDS = 5, 8
+_BEHIND = 5  # seconds in the queue after which a signal is worth a mention
+_UNSETTLED = ("unknown", "left_in_place")
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,13 @@ class Filter:
     incident: str | None = None
     run_id: str | None = None
 
+    @property
+    def words(self) -> list[str]:
+        return (self.q or "").casefold().split()[:_WORDS]
+
     def admits(self, need: Need, urgency: int) -> bool:
-        own = {
-            "severity": _SEVERITIES[urgency],
-            "kind": need.kind if need.kind == "question" else "unsettled",
-        }
+        kind = "unsettled" if need.kind in _UNSETTLED else need.kind
+        own = {"severity": _SEVERITIES[urgency], "kind": kind}
         wanted = {name: value for name, value in vars(self).items() if value is not None and name != "q"}
         return all(value == (own.get(name) or getattr(need, name)) for name, value in wanted.items())
 
@@ -50,17 +54,18 @@ class Attention:
         self._incidents = {each.incident for each in self._all if each.incident}
         self._urgencies = attention.urgencies(tx, self._incidents)
         found = [each for each in self._all if wanted.admits(each, self._urgency(each))]
-        for word in (wanted.q or "").casefold().split()[:_WORDS]:
+        for word in wanted.words:
             found = self._with(word, found)
-        self._unsettled = [each for each in found if each.kind != "question"]
+        self._unsettled = [each for each in found if each.kind in _UNSETTLED]
         groups = defaultdict(list)
         for each in sorted(found, key=lambda each: (self._urgency(each), each.until or 0)):
-            if each.kind == "question":
+            if each.kind not in _UNSETTLED:
                 groups[each.incident or each.id].append(each)
-        self._groups: list[list[Need]] = list(groups.values())
+        # A failure has no expiry, so it brings its incident forward. Within that, the questions come first.
+        self._groups = [sorted(each, key=lambda need: need.kind != "question") for each in groups.values()]
 
     def question_ids(self) -> list[str]:
-        return [each.id for group in self._groups for each in group]
+        return [each.id for group in self._groups for each in group if each.kind == "question"]
 
     def view(self, specs: Mapping[str, Spec], limit: int) -> dict[str, Json]:
         """`limit` is the most rows of each list. A list that has the page to itself is not cut to a few."""
@@ -84,12 +89,13 @@ class Attention:
             "unsettled": rows_of(unsettled),
             "unsettled_total": len(self._unsettled),
             "groups": [
-                self._heading(rows[0].incident, self._urgency(rows[0]), loaded[rows[0].id].observation)
-                | {"questions": rows_of(rows), "total": total}
+                _heading(self._tx, rows[0].incident, self._urgency(rows[0]), loaded[rows[0].id].observation)
+                | {"rows": rows_of(rows), "total": total}
                 for rows, total in groups
             ],
-            "groups_total": len(self._groups),
-            "questions_total": sum(map(len, self._groups)),
+            "questions_total": len(self.question_ids()),
+            "failed_total": sum(each.kind == "failed" for group in self._groups for each in group),
+            "signals_queued": attention.signals_queued(self._tx, self._among, self._tx.now - _BEHIND),
             "severities": Counter(_SEVERITIES[self._urgency(each)] for each in self._all),
             "rules": Counter(each.rule for each in self._all),
             **self._others(),
@@ -112,34 +118,48 @@ class Attention:
         return [each for each in found if each.alert in ids or each.incident in ids or word in text(each)]
 
     def _others(self) -> dict[str, Json]:
-        """The open incidents that need nobody now. They are not filtered, so they come only where nothing is."""
-        found = attention.open_incidents(self._tx, self._among) if self._wanted == Filter() else {}
-        others = sorted((each for each in found if each not in self._incidents), key=found.__getitem__)
-        shown = [self._heading(each, found[each], Observation()) for each in others[:_OTHERS]]
+        """The open incidents that need nobody now. Only the words narrow them, and any other filter hides them."""
+        is_wanted = self._wanted == Filter(q=self._wanted.q)
+        found = attention.open_incidents(self._tx, self._among) if is_wanted else {}
+        others = found.keys() - self._incidents
+        for word in self._wanted.words:
+            others = {each.incident for each in attention.mentions(self._tx, others, word)}
+        ordered = sorted((each for each in found if each in others), key=found.__getitem__)
+        shown = [_heading(self._tx, each, found[each], Observation()) for each in ordered[:_OTHERS]]
         return {"others": shown, "others_total": len(others)}
 
-    def _heading(self, incident: str | None, urgency: int, seen: Observation) -> dict[str, Json]:
-        """A proposal that is in no incident, as one from a chat, is headed by what it saw."""
-        told = incident_views.summary(self._tx, incident, 1) if incident else None
-        stated = told.severity if told else seen.labels.get("severity")
-        return {
-            "incident_id": incident,
-            "title": told.title if told else naming.observed(seen),
-            "is_cause": bool(told and told.cause),
-            "severity": _SEVERITIES[urgency] if stated or urgency != naming.urgency("") else None,
-            "alerts": told.alerts if told else 0,
-            "held": told.held if told else 0,
-        }
+
+def heading_of(tx: Tx, proposal: Proposal) -> dict[str, Json]:
+    own = naming.urgency(proposal.observation.labels.get("severity", ""))
+    urgency = attention.urgencies(tx, [proposal.incident or ""]).get(proposal.incident or "", own)
+    return _heading(tx, proposal.incident, urgency, proposal.observation)
+
+
+def _heading(tx: Tx, incident: str | None, urgency: int, seen: Observation) -> dict[str, Json]:
+    """A proposal that is in no incident, as one from a chat, is headed by what it saw."""
+    told = incident_views.summary(tx, incident, 1) if incident else None
+    stated = told.severity if told else seen.labels.get("severity")
+    return {
+        "incident_id": incident,
+        "title": told.title if told else naming.observed(seen),
+        "is_cause": bool(told and told.cause),
+        "severity": _SEVERITIES[urgency] if stated or urgency != naming.urgency("") else None,
+        "alerts": told.alerts if told else 0,
+        "held": told.held if told else 0,
+    }
 
 
 def _row(need: Need, proposal: Proposal, spec: Spec | None) -> dict[str, Json]:
     row: dict[str, Json] = {"id": need.id, "kind": need.kind, "agent": need.agent}
+    step = naming.main_step(proposal)
+    if need.kind == "failed":
+        summary = naming.clip(step.reason or "", 200)
+        return row | {"title": naming.title(proposal), "summary": summary, "at": step.updated}
     if need.kind != "question":
         kind = [s for s in proposal.steps if (s.state in states.UNSETTLED) == (need.kind == "unknown")]
         step = next(filter(states.needs_a_look, kind))
-        summary = step.plan.summary if step.plan else ""
+        summary = naming.clip(step.plan.summary, 200) if step.plan else ""
         return row | {"title": naming.heading(proposal, step), "summary": summary, "at": step.updated}
-    step, terms = naming.main_step(proposal), approval.terms_now(proposal, spec)
     return row | {
         "title": naming.title(proposal),
         "summary": naming.clip(step.plan.summary, 200) if step.plan else "",
@@ -148,5 +168,5 @@ def _row(need: Need, proposal: Proposal, spec: Spec | None) -> dict[str, Json]:
         "approved_by": list(
             dict.fromkeys(a["by"] for each in proposal.waiting for a in proposal.approvals(each))
         ),
-        "approvers": max(each.people for each in terms.values()),
+        "approvers": max(each.people for each in approval.terms_now(proposal, spec).values()),
     }

@@ -107,6 +107,7 @@ def _action_view(proposal: Proposal, step: Step) -> dict[str, Json]:
         "retry_of": proposal.retry_of,
         "retried_in": proposal.retried_in,
         "ts": proposal.created,
+        "sent_at": step.spent_at,
         "updated": step.updated,
     }
 

@@ -91,7 +91,9 @@ def record_one(
     if not proposal.waiting:
         found = ", ".join(dict.fromkeys(step.state.public for step in proposal.steps))
         last = next(reversed(proposal.decisions), None)
-        by = f". {last['by']} has {'approved' if last['approve'] else 'rejected'} it" if last else ""
+        by = ""
+        if last is not None:
+            by = f", after an approval by {last['by']}" if last["approve"] else f", by {last['by']}"
         return Conflict(f"the proposal is not waiting for approval: it is {found}{by}")
     if plan_hash not in (None, views.plan_hash(proposal)):
         return Conflict("plan_hash does not match what now waits. Look at the proposal again")

@@ -6,19 +6,35 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from standwatch.model import ActionState as S
-from standwatch.model import Json
+from standwatch.model import Json, RunStatus
+from standwatch.policy import states
 from standwatch.store import actions, proposals
 from standwatch.store.incident_tables import INCIDENT_ALERTS, INCIDENTS
-from standwatch.store.tables import ACTIONS, PROPOSALS
+from standwatch.store.tables import ACTIONS, PROBLEMS, PROPOSALS, RUNS
 from standwatch.store.transaction import Tx, chunks
 
-Kind = Literal["unknown", "left_in_place", "question"]
+Kind = Literal["unknown", "left_in_place", "question", "failed"]
 _A = INCIDENT_ALERTS.c
+_LATER = PROPOSALS.alias()
+_STILL_FIRES = sa.and_(
+    PROPOSALS.c.incident.in_(sa.select(INCIDENTS.c.id).where(INCIDENTS.c.status == "open")),
+    sa.exists().where(PROBLEMS.c.id == PROPOSALS.c.problem, PROBLEMS.c.status == "open"),
+)
+_ANSWERED_AGAIN = sa.exists().where(
+    _LATER.c.incident == PROPOSALS.c.incident,
+    _LATER.c.problem == PROPOSALS.c.problem,
+    _LATER.c.created > PROPOSALS.c.created,
+    sa.func.coalesce(_LATER.c.outcome, "") != S.BLOCKED.value,
+)
+_WENT_BADLY = PROPOSALS.c.outcome.in_(sorted(states.WENT_BADLY))
+_OTHER = ACTIONS.alias()
+_LEFT_SOMETHING = sa.exists().where(_OTHER.c.proposal_id == PROPOSALS.c.id, _OTHER.c.left_in_place)
 _CONDITIONS: dict[Kind, sa.ColumnElement[bool]] = {
     "unknown": ACTIONS.c.state.in_(actions.shown_as(S.UNKNOWN)),
     # Spelled as in the index, or SQLite would not use that.
     "left_in_place": sa.and_(sa.text("left_in_place"), ACTIONS.c.kept_by.is_(None)),
     "question": proposals.NEEDS_A_PERSON & (ACTIONS.c.state == S.AWAITING_APPROVAL.value),
+    "failed": _WENT_BADLY & _STILL_FIRES & ~_ANSWERED_AGAIN & ~_LEFT_SOMETHING,
 }
 _URGENCY = sa.func.min(_A.rank % 10)  # see `Alert.rank`
 
@@ -61,6 +77,13 @@ def count(tx: Tx, among: Collection[str] | None) -> int:
     """Of `needs`."""
     query = sa.select(sa.func.count(ACTIONS.c.proposal_id.distinct()))
     return sum(tx.execute(_of(query, each, among)).scalar_one() for each in _CONDITIONS.values())
+
+
+def signals_queued(tx: Tx, among: Collection[str] | None, before: float) -> int:
+    query = sa.select(sa.func.sum(RUNS.c.signals)).where(
+        RUNS.c.status == RunStatus.QUEUED, RUNS.c.created < before
+    )
+    return tx.execute(query if among is None else query.where((RUNS.c.agent + "").in_(among))).scalar() or 0
 
 
 def open_incidents(tx: Tx, among: Collection[str] | None) -> dict[str, int]:

@@ -9,7 +9,7 @@ from tests.runbooks.book import book, fire, refusing
 
 
 def titles(found):
-    return [[each["title"] for each in group["questions"]] for group in found["groups"]]
+    return [[each["title"] for each in group["rows"]] for group in found["groups"]]
 
 
 async def attention(api, **query):
@@ -52,7 +52,7 @@ async def test_incidents_come_by_severity_and_are_found_by_their_symptoms(rig, t
             narrowed = await attention(api, **query)
             assert (titles(narrowed), narrowed["needed"]) == ([[each] for each in wanted], 4), query
             ids = (await api.http.get("/agent/attention/ids", params=query)).json()["ids"]
-            assert ids == [group["questions"][0]["id"] for group in narrowed["groups"]]
+            assert ids == [group["rows"][0]["id"] for group in narrowed["groups"]]
 
 
 @on_sqlite
@@ -65,16 +65,42 @@ async def test_a_large_incident_leaves_room_for_the_next(rig, target):
     await rig.wait(30)
     async with serve_api(rig) as api:
         found = await attention(api, limit=4)
-        assert [(len(each["questions"]), each["total"]) for each in found["groups"]] == [(3, 8), (1, 1)]
-        assert (found["questions_total"], found["groups_total"]) == (10, 3)
+        assert [(len(each["rows"]), each["total"]) for each in found["groups"]] == [(3, 8), (1, 1)]
+        assert found["questions_total"] == 10
         assert len(titles(await attention(api, incident=found["groups"][0]["incident_id"]))[0]) == 8
 
-        body = {"decision": "reject", "proposals": [{"id": found["groups"][1]["questions"][0]["id"]}]}
+        body = {"decision": "reject", "proposals": [{"id": found["groups"][1]["rows"][0]["id"]}]}
         await api.http.post("/agent/decisions", json=body)
         after = await attention(api)
         assert [each["incident_id"] for each in after["others"]] == [found["groups"][1]["incident_id"]]
+        assert [len((await attention(api, q=word))["others"]) for word in ("service=b", "a0")] == [1, 0]
         [again] = (await api.http.post("/agent/decisions", json=body)).json()["results"]
-        assert again["detail"].endswith("it is rejected. local has rejected it")
+        assert again["detail"].endswith("it is rejected, by local")
+
+
+async def test_a_fix_that_failed_needs_a_person_while_its_alert_fires_and_nothing_else_is_tried(rig, target):
+    await rig.serve(agent(target, mode="manual", action=undoable(target)))
+    waits, failed, ends = [await fire(rig, name) for name in ("waits", "failed", "ends")]
+    target.answer = lambda call: 400
+    for run in (failed, ends):
+        await rig.decide(run)
+    await rig.submit(alert("ends", status="resolved"))
+    await rig.wait(1)
+    async with serve_api(rig) as api:
+        found = await attention(api)
+        assert titles(found) == [["fix on failed"], ["fix on waits"]]
+        assert (found["needed"], found["failed_total"], found["questions_total"]) == (2, 1, 1)
+        assert "400" in found["groups"][0]["rows"][0]["summary"]
+        assert (await api.http.get("/agent/attention/ids")).json()["ids"] == [
+            waits["actions"][0]["proposal_id"]
+        ]
+
+        await rig.submit(alert("failed"))
+        rig.now += 10
+        assert (await attention(api))["signals_queued"] == 1
+        await rig.settle()
+        found = await attention(api)
+        assert (found["failed_total"], found["questions_total"], found["signals_queued"]) == (0, 2, 0)
 
 
 async def test_a_change_left_in_place_needs_a_person_until_it_is_kept(rig, target):
@@ -128,4 +154,4 @@ async def test_a_reload_that_asks_for_more_approvers_shows_at_once(rig, target, 
             await api.http.get(f"/agent/{route}", params={"id": [action["proposal_id"], "none"]})
         ).json()[key]
         assert (found[steps][0]["approvers"], found["plan_hash"]) == (2, action["plan_hash"])
-        assert (await attention(api))["groups"][0]["questions"][0]["approvers"] == 2
+        assert (await attention(api))["groups"][0]["rows"][0]["approvers"] == 2

@@ -199,9 +199,8 @@ def test_a_refused_reload_shows_on_every_page_until_one_succeeds(console, browse
         button(console.get_by_role("dialog"), "Reload specs").press("Enter")
 
     reload(sound.replace("condition", "conditoin"))
-    expect(other.locator(".banners")).to_contain_text(
-        'Did you mean "condition"', timeout=15_000
-    )  # before any poll
+    other.get_by_role("link", name="A reload was refused").click(timeout=15_000)  # before any poll
+    expect(other.locator(".banners")).to_contain_text('Did you mean "condition"')
     check_page(console, "agents-refused")
     console.reload()
     expect(console.locator(".banners")).to_contain_text(re.compile(r"A reload was refused.*\.yaml:\d+:\d+"))

@@ -51,6 +51,9 @@ def test_the_critical_one_of_sixty_is_on_the_first_screen_and_the_rest_take_one_
     row(console, "drain on node-3").click()
     card = console.get_by_role("article")
     expect(card.locator("dd a")).to_have_text(["https://wiki.example/node"])
+    expect(card.locator("header")).to_contain_text(
+        "Critical Cause: NodeDown (node=node-3) · 2 alerts, 1 held"
+    )
     card.get_by_label("Reason").fill("it is dead")
     check_page(console, "now-card")
     button(card, "Approve").scroll_into_view_if_needed()
@@ -88,13 +91,15 @@ def test_the_critical_one_of_sixty_is_on_the_first_screen_and_the_rest_take_one_
     site.do(site.rig.decide({"id": lost["run_id"]}, False, only=[lost["id"]]))
     site.do(send(site.rig, pod("cron-100", on="node-1")))  # it matches the search, but was not listed
     site.do(site.rig.wait(30))
+    target.answer = lambda call: 400 if call.body["service"] == "cron-19" else 200
     button(question, "Approve 9").click()
     expect(question).to_contain_text("8 proposals approved")
     expect(question).to_contain_text(
-        "restart on cron-11: The proposal is not waiting for approval: it is rejected. ana"
+        "restart on cron-11: The proposal is not waiting for approval: it is rejected, by ana"
     )
     button(question, "Done").click()
-    expect(console.locator("a.opens")).to_have_count(3)
+    expect(console.locator("a.opens").first).to_contain_text("restart on cron-19Not fixed")
+    expect(console.locator("a.opens")).to_have_count(4)
     site.do(site.rig.wait(1))
     assert (posted(target, "/drain"), posted(target, "/restart")) == (
         ["node-3"],

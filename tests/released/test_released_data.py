@@ -37,6 +37,7 @@ ADDED = (
     "incident_id",
     "proposer",
     "kept_by",
+    "sent_at",
     "sender",
     "left_in_place",
     "continued_in",

@@ -40,7 +40,7 @@ def test_the_card_shows_every_step_and_the_run_page_the_path_taken(console, serv
     expect(console.locator(".runs strong")).to_have_text(re.compile("^book for "))
     go(console, "Agents")
     expect(console.locator(".rules .facts > div")).to_have_text(
-        ["fix-ahelped 0 of 1 time", "fix-bhelped 1 of 1 time"]
+        ["fix-asucceeded 0 of 1 time", "fix-bsucceeded 1 of 1 time"]
     )
 
 

@@ -1,3 +1,4 @@
+import { Link, useMatch } from "react-router";
 import { ApiError, request } from "../api/http";
 import { useAgentList } from "../api/queries";
 import { Confirm } from "../ui/Confirm";
@@ -57,10 +58,20 @@ export function ReloadResult({ result }: { result: Reloaded }) {
   );
 }
 
-/** For every page, until a reload succeeds. */
+/** Until a reload succeeds. Pages other than Agents get one line, since nobody mends a spec from there. */
 export function RefusedReloadBanner() {
   const refusal = useAgentList().data?.refused_reload;
+  const onAgents = useMatch("/agents");
   if (!refusal) return null;
+  if (!onAgents) {
+    return (
+      <Notice tone="waiting">
+        <Link className="small" to="/agents">
+          A reload was refused
+        </Link>
+      </Notice>
+    );
+  }
   const { at, by, faults } = refusal;
   const [first, ...others] = faults.map(
     ({ file, line, column, message }) =>

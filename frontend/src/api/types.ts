@@ -86,6 +86,8 @@ export interface Action {
   retry_of: string | null;
   retried_in: string | null;
   ts: number;
+  /** When its change was sent. Null if it was not, or failed. */
+  sent_at: number | null;
 }
 
 export interface Stage {
@@ -184,7 +186,19 @@ export interface Halt {
   reason: string | null;
 }
 
+/** An incident in brief. */
+export interface Heading {
+  incident_id: string | null;
+  title: string;
+  is_cause: boolean;
+  severity: string | null;
+  alerts: number;
+  held: number;
+}
+
 export interface Proposal {
+  /** If it was asked for. */
+  heading?: Heading;
   id: string;
   run_id: string;
   incident_id: string | null;
@@ -195,7 +209,7 @@ export interface Proposal {
   actions: [Action, ...Action[]];
   decisions: { by: string; at: number; approve: boolean; reason: string | null }[];
   /** Its actions whose outcome is not known. With `undoing`, it is the outcome of the rollback. */
-  unknown: { id: string; undoing: boolean; sent_at: number | null }[];
+  unknown: { id: string; undoing: boolean }[];
   rule: Rule;
   halt: Omit<Halt, "agent"> | null;
 }

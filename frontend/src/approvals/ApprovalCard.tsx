@@ -1,7 +1,8 @@
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Link } from "react-router";
 import { path } from "../api/http";
 import type { Action, Proposal } from "../api/types";
+import { InBrief } from "../incidents/badges";
 import { titleOf } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
 import { RetryLinks } from "../runs/Retry";
@@ -47,11 +48,44 @@ function Card({ proposal, afterwards }: { proposal: Proposal; afterwards: ReactN
       </Section>
     </>
   );
+  // What has happened comes first, unless the card was opened to answer a question. The order then stays.
+  const [newsFirst] = useState(!asking);
+  const outcome = useRef<HTMLDivElement>(null);
+  const isAsking = !!asking;
+  useEffect(() => {
+    // The button that had the focus has gone.
+    if (!isAsking && !newsFirst && document.activeElement === document.body) {
+      outcome.current?.focus({ preventScroll: true });
+    }
+  }, [isAsking, newsFirst]);
+  const news = (
+    <>
+      <div className="stack tight outcome" role="status" ref={outcome} tabIndex={-1}>
+        {!asking && <Decisions proposal={proposal} />}
+        {!isRunbook && <Outcomes actions={actions} />}
+      </div>
+      {noticed(actions).map((action) => (
+        <ActionNotice key={action.id} action={action} named={actions.length > 1} />
+      ))}
+      {actions.map((action) => (
+        <Settle
+          key={action.id}
+          action={action}
+          unknown={proposal.unknown.find(({ id }) => id === action.id)}
+        />
+      ))}
+    </>
+  );
   return (
     <article className="card approval" aria-label={title}>
       <header className="card-head">
         <div>
           <h2>{title}</h2>
+          {proposal.heading?.title && (
+            <p className="small">
+              <InBrief incident={proposal.heading} />
+            </p>
+          )}
           <p className="muted small">
             {proposal.agent} · proposed <Time at={main.ts} /> ·{" "}
             {proposal.incident_id && (
@@ -67,6 +101,12 @@ function Card({ proposal, afterwards }: { proposal: Proposal; afterwards: ReactN
         {proposal.unknown.length > 0 && <Badge tone="bad">Outcome unknown</Badge>}
         {actions.some((each) => each.left_in_place) && <Badge tone="bad">Left in place</Badge>}
       </header>
+      {newsFirst && (
+        <div className="stack tight news">
+          {news}
+          {!asking && afterwards}
+        </div>
+      )}
       {isRunbook ? (
         <div className="columns wide-first">
           <Section title="Steps">
@@ -89,22 +129,9 @@ function Card({ proposal, afterwards }: { proposal: Proposal; afterwards: ReactN
         </div>
       )}
       <footer className="card-foot stack tight">
-        <div className="stack tight outcome" role="status">
-          {!asking && <Decisions proposal={proposal} />}
-          {!isRunbook && <Outcomes actions={actions} />}
-        </div>
-        {noticed(actions).map((action) => (
-          <ActionNotice key={action.id} action={action} named={actions.length > 1} />
-        ))}
-        {actions.map((action) => (
-          <Settle
-            key={action.id}
-            action={action}
-            unknown={proposal.unknown.find(({ id }) => id === action.id)}
-          />
-        ))}
+        {!newsFirst && news}
         <Verdict proposal={proposal} />
-        {!asking && afterwards}
+        {!asking && !newsFirst && afterwards}
       </footer>
     </article>
   );

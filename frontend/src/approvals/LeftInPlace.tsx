@@ -13,7 +13,7 @@ export function LeftInPlace({ action, named }: { action: Action; named?: boolean
   const tried = action.code === "rollback_failed";
   const gone = isLeft
     ? undefined
-    : "Your answer was not taken: someone has dealt with this change meanwhile.";
+    : "It needs no answer any more: someone has dealt with this change meanwhile.";
   const sender = (route: string) => (reason: string | null) =>
     request("POST", path`/agent/${route}/${action.id}`, { body: { reason } });
   return (
@@ -21,9 +21,11 @@ export function LeftInPlace({ action, named }: { action: Action; named?: boolean
       {isLeft && (
         <Notice tone={keeper ? "quiet" : "bad"}>
           <span>
-            <strong>The change {named && `of ${action.name} `}is still in place.</strong>{" "}
-            {tried ? "It was not rolled back." : "Its proposal ended early."}{" "}
-            {keeper && `${keeper} has kept it.`}
+            <strong>
+              The change {named && `of ${action.name} `}
+              {keeper ? `stays: ${keeper} has kept it.` : "is still in place."}
+            </strong>{" "}
+            {!keeper && (tried ? "It was not rolled back." : "Its proposal ended early.")}
           </span>
         </Notice>
       )}

@@ -13,7 +13,7 @@ export function RuleRecord({ rule: { record } }: { rule: Rule }) {
       {record.confidence !== null && (
         <dl className="figures">
           <div title="(verified + applied + 1) ÷ (verified + applied + rejected + failed + ineffective + rolled back + 2)">
-            <dt>Confidence</dt>
+            <dt>Confidence, from 0 to 1</dt>
             <dd>{record.confidence.toFixed(2)}</dd>
           </div>
           {record.time_to_recover !== null && (
@@ -34,7 +34,7 @@ export function RuleRecord({ rule: { record } }: { rule: Rule }) {
           of={Object.fromEntries(
             Object.entries(record.fallbacks).map(([name, { tried, helped }]) => [
               name,
-              `helped ${helped} of ${count(tried, "time")}`,
+              `succeeded ${helped} of ${count(tried, "time")}`,
             ]),
           )}
         />

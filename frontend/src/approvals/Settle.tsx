@@ -17,7 +17,7 @@ export function Settle({ action, unknown }: { action: Action; unknown?: Unknown 
     agent: action.agent,
     overtaken: unknown
       ? undefined
-      : `Your answer was not taken: it is now ${words(action.state)} (${action.reason}).`,
+      : `It needs no answer any more: it is ${words(action.state)} (${action.reason}).`,
     send: (reason: string | null) =>
       request("POST", path`/agent/settle/${action.id}`, { body: { outcome, reason } }),
   });
@@ -25,7 +25,7 @@ export function Settle({ action, unknown }: { action: Action; unknown?: Unknown 
     <>
       {unknown && (
         <>
-          <Sent action={action} at={unknown.sent_at} />
+          <Sent action={action} />
           <p className="muted small">
             The {what} may or may not have landed. It will not be sent again. Look at {action.target_name},
             then say what you found.
@@ -44,7 +44,8 @@ export function Settle({ action, unknown }: { action: Action; unknown?: Unknown 
   );
 }
 
-function Sent({ action, at }: { action: Action; at: number | null }) {
+function Sent({ action }: { action: Action }) {
+  const at = action.sent_at;
   const names = action.approvals.map((each) => each.by).join(" and ");
   return (
     <p>

@@ -20,7 +20,7 @@ export function Waiting({ runId, incident }: { runId?: string; incident?: string
 function Cards({ found, rest }: { found: Attention; rest: string }) {
   // A card stays once it is decided, to show the outcome, and so that no other slides under a finger.
   const [placed, setPlaced] = useState<string[]>([]);
-  const open = rowsOf(found).map((row) => row.id);
+  const open = rowsOf(found).flatMap((row) => (row.kind === "failed" ? [] : row.id));
   const all = [...new Set([...placed, ...open])].slice(0, CARDS);
   if (all.length > placed.length) setPlaced(all);
   const hidden = found.unsettled_total + found.questions_total - open.filter((id) => all.includes(id)).length;

@@ -18,12 +18,14 @@ export interface Result {
 
 const AT_ONCE = 100;
 
-export async function readProposals(ids: string[]): Promise<Proposal[]> {
+export async function readProposals(ids: string[], heading = false): Promise<Proposal[]> {
   const parts = Array.from({ length: Math.ceil(ids.length / AT_ONCE) }, async (_, part) => {
     const query = new URLSearchParams(
       ids.slice(part * AT_ONCE, (part + 1) * AT_ONCE).map((id) => ["id", id]),
     );
-    const found = await get<{ now: number; proposals: Proposal[] }>(`/agent/proposals?${query}`);
+    const found = await get<{ now: number; proposals: Proposal[] }>(
+      `/agent/proposals?${query}&heading=${heading}`,
+    );
     setServerTime(found.now);
     return found.proposals;
   });
@@ -35,7 +37,7 @@ export function useProposal(id: string) {
     queryKey: ["proposal", id],
     gcTime: 0, // a card that is opened again must not first offer what was decided meanwhile
     queryFn: async () => {
-      const [found] = await readProposals([id]);
+      const [found] = await readProposals([id], true);
       if (!found) throw new ApiError(404, "There is no such proposal.");
       return found;
     },
@@ -43,12 +45,12 @@ export function useProposal(id: string) {
 }
 
 /** It sends the hash of each plan that was shown, so the server refuses any other plan. */
-export function useDecide(onAllTaken: () => void) {
+export function useDecide(onAllTaken?: () => void) {
   const send = async (given: { decision: Decision; reason: string; shown: Proposal[] }) => {
     const proposals = given.shown.map(({ id, plan_hash }) => ({ id, plan_hash }));
     const body = { decision: given.decision, reason: given.reason.trim() || null, proposals };
     const { results } = await request<{ results: Result[] }>("POST", "/agent/decisions", { body });
-    if (!results.some((each) => each.detail)) onAllTaken();
+    if (!results.some((each) => each.detail)) onAllTaken?.();
     return results;
   };
   return useCommand(send, ["attention", "proposal", "incident", "run"]);

@@ -8,6 +8,7 @@ import { Retry } from "../runs/Retry";
 import { ActionNotice, needsPerson } from "../runs/standing";
 import { useAddress } from "../ui/address";
 import { Fold } from "../ui/Fold";
+import { moment } from "../ui/format";
 import { Pager, useLinkTo } from "../ui/Pager";
 import { Empty, Loaded } from "../ui/states";
 import { ActionDetails } from "./ActionDetails";
@@ -23,7 +24,9 @@ export function ChangeList() {
   const filtered = FILTERS.some((name) => address.has(name));
   return (
     <section className="section" aria-label="Actions" aria-busy={query.isPlaceholderData} tabIndex={-1}>
-      <h2>Actions</h2>
+      <h2>
+        Actions <span className="muted small">in the order in which they were proposed</span>
+      </h2>
       <Loaded query={query} what="actions">
         {({ actions, cursor, next }) => (
           <>
@@ -62,6 +65,9 @@ function Row({ action, pin }: { action: Action; pin: string | null }) {
   const severalAgents = (useAgentList().data?.agents.length ?? 0) > 1;
   const approvers = action.approvals.map(({ by }) => by).join(", ");
   const about = [
+    action.sent_at !== null &&
+      action.sent_at - action.ts >= 1 &&
+      `proposed ${moment(action.ts, { timeStyle: "medium" })}`,
     severalAgents && action.agent,
     action.proposer ? `proposed by ${action.proposer}` : action.rule,
     action.runbook && `${action.runbook.name}, step ${action.runbook.number}`,
@@ -71,7 +77,7 @@ function Row({ action, pin }: { action: Action; pin: string | null }) {
   const summary = (
     <span className="change-row">
       <strong>{titleOf(action)}</strong>
-      <TimeOfDay at={action.ts} />
+      <TimeOfDay at={action.sent_at ?? action.ts} />
       <ActionBadge action={action} />
       <span className="about muted small">{about.filter(Boolean).join(" · ")}</span>
     </span>

@@ -8,7 +8,6 @@ import { useCaller } from "../shell/caller";
 import { count, sentence } from "../ui/format";
 import { SteadyButton } from "../ui/SteadyButton";
 import { Failure, Loaded, Notice } from "../ui/states";
-import { useDraft } from "../ui/useDraft";
 import type { Selection } from "./selection";
 
 interface Props {
@@ -54,8 +53,8 @@ export function BulkDecision({ decision, selection, onClose }: Props) {
 
 function Review({ decision, selection, listed, onClose }: Props & { listed: Proposal[] }) {
   const caller = useCaller();
-  const [reason, setReason] = useDraft("reason.selection");
-  const command = useDecide(() => setReason(""));
+  const [reason, setReason] = useState("");
+  const command = useDecide();
   const possible = listed.filter((each) => !obstacle(each, caller, decision));
   const shown = possible.filter(({ id }) => selection.ids.includes(id));
   const leftOut = listed.map((each) => ({ id: each.id, detail: obstacle(each, caller, decision) }));
@@ -65,6 +64,10 @@ function Review({ decision, selection, listed, onClose }: Props & { listed: Prop
       <>
         <Listing key="results" label="What became of them">
           <Results results={command.data} listed={listed} />
+          {reason && <p className="muted small prose">Your reason: {reason}</p>}
+          {decision === "approve" && (
+            <p className="muted small">A fix that fails or does not help comes back to this page.</p>
+          )}
         </Listing>
         <button type="button" onClick={onClose}>
           Done
@@ -77,7 +80,7 @@ function Review({ decision, selection, listed, onClose }: Props & { listed: Prop
       <Listing label="What this covers">
         <Refusals title="left out" results={leftOut} listed={listed} />
         {listed.length === 0 && <p className="muted">Nothing is selected.</p>}
-        {possible.map((each) => (
+        {possible.map((each, index) => (
           <div key={each.id} className="stack tight covered">
             <label className="check">
               <input
@@ -86,7 +89,10 @@ function Review({ decision, selection, listed, onClose }: Props & { listed: Prop
                 onChange={() => selection.toggle(each.id)}
               />
               <span>
-                <strong>{each.title}</strong> <span className="muted small">{each.agent}</span>
+                <strong>{each.title}</strong>{" "}
+                <span className="muted small">
+                  {each.agent} · {index + 1} of {possible.length}
+                </span>
               </span>
             </label>
             <Plans steps={each.actions} compact />

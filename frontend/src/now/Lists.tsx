@@ -4,16 +4,16 @@ import { ChevronRight } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link, useLocation, useSearchParams } from "react-router";
 import { path } from "../api/http";
+import type { Heading } from "../api/types";
 import { TimeLeft } from "../approvals/TimeLeft";
-import { Severity } from "../incidents/badges";
+import { InBrief } from "../incidents/badges";
 import { useMayAct } from "../shell/caller";
 import { Badge } from "../ui/Badge";
-import { count } from "../ui/format";
 import { Time } from "../ui/Time";
-import type { Attention, Heading, Question, Unsettled } from "./attention";
+import type { Attention, Question, Unsettled } from "./attention";
 import type { Selection } from "./selection";
 
-const KINDS = { unknown: "Outcome unknown", left_in_place: "Left in place" };
+const KINDS = { unknown: "Outcome unknown", left_in_place: "Left in place", failed: "Not fixed" };
 
 /** This page's address, with one parameter set. */
 function useAddressWith(name: string, value: string): string {
@@ -53,15 +53,7 @@ export function UnsettledList({ rows, total }: { rows: Unsettled[]; total: numbe
   return (
     <ul className="card rows alarming" aria-label="Unknown outcomes and changes left in place">
       {rows.map((row) => (
-        <li key={`${row.id} ${row.kind}`}>
-          <CardLink id={row.id} className="opens">
-            <strong>{row.title}</strong>
-            <Badge tone="bad">{KINDS[row.kind]}</Badge>
-            <span className="detail">
-              <Time at={row.at} /> · {row.summary}
-            </span>
-          </CardLink>
-        </li>
+        <UnsettledRow key={`${row.id} ${row.kind}`} row={row} />
       ))}
       {total > rows.length && !isAlone && (
         <More to={all}>{(total - rows.length).toLocaleString()} more like these</More>
@@ -70,29 +62,44 @@ export function UnsettledList({ rows, total }: { rows: Unsettled[]; total: numbe
   );
 }
 
+function UnsettledRow({ row }: { row: Unsettled }) {
+  return (
+    <li>
+      <CardLink id={row.id} className="opens">
+        <strong>{row.title}</strong>
+        <Badge tone="bad">{KINDS[row.kind]}</Badge>
+        <span className="detail">
+          <Time at={row.at} /> · {row.summary}
+        </span>
+      </CardLink>
+    </li>
+  );
+}
+
 export function Group({ group, selection }: { group: Attention["groups"][number]; selection: Selection }) {
   const all = useAddressWith("incident", group.incident_id ?? "");
   const isAlone = useSearchParams()[0].has("incident");
-  const hidden = group.total - group.questions.length;
+  const hidden = group.total - group.rows.length;
   return (
     <ul className="card rows" aria-label={group.title || "A proposal"}>
       {group.title && <IncidentRow incident={group} />}
-      {group.questions.map((question) => (
-        <QuestionRow key={question.id} question={question} selection={selection} />
-      ))}
+      {group.rows.map((row) =>
+        row.kind === "question" ? (
+          <QuestionRow key={row.id} question={row} selection={selection} />
+        ) : (
+          <UnsettledRow key={row.id} row={row} />
+        ),
+      )}
       {hidden > 0 && !isAlone && <More to={all}>{hidden.toLocaleString()} more in this incident</More>}
     </ul>
   );
 }
 
 export function IncidentRow({ incident }: { incident: Heading }) {
-  const { incident_id: id, severity, title, is_cause: isCause, alerts, held } = incident;
+  const id = incident.incident_id;
   const said = (
-    <span className={isCause ? "grow" : "grow one-line"}>
-      <Severity of={severity} /> {isCause && "Cause: "}
-      {title}
-      {isCause && ` · ${count(alerts, "alert")}`}
-      {held > 0 && `, ${held.toLocaleString()} held`}
+    <span className={incident.is_cause ? "grow" : "grow one-line"}>
+      <InBrief incident={incident} />
     </span>
   );
   return (

@@ -6,7 +6,7 @@ import { useMayAct } from "../shell/caller";
 import { useAddress } from "../ui/address";
 import { count } from "../ui/format";
 import { Page } from "../ui/Page";
-import { Empty, Failure, Loaded } from "../ui/states";
+import { Empty, Failure, Loaded, Notice } from "../ui/states";
 import { type Attention, FILTERS, type Filter, readWaitingIds, rowsOf, useAttention } from "./attention";
 import { BulkDecision } from "./BulkDecision";
 import { Filters } from "./Filters";
@@ -77,16 +77,21 @@ interface BodyProps {
 function Body({ found, filter, limit, selection }: BodyProps) {
   const [, change] = useAddress();
   const shown = rowsOf(found).length;
-  const hidden = found.unsettled_total + found.questions_total - shown;
+  const hidden = found.unsettled_total + found.questions_total + found.failed_total - shown;
   const otherHidden = found.others_total - found.others.length;
   return (
     <>
-      {found.needed === 0 && (
+      {found.signals_queued > 0 && (
+        <Notice tone="waiting">
+          Not yet looked at: {count(found.signals_queued, "signal")} in the queue.
+        </Notice>
+      )}
+      {found.needed === 0 && found.signals_queued === 0 && (
         <Empty icon={CircleCheck} title="Nothing needs you">
           An action that waits for approval appears here at once.
         </Empty>
       )}
-      {found.needed > 0 && shown === 0 && (
+      {found.needed > 0 && shown === 0 && found.others.length === 0 && (
         <Empty icon={SearchX} title="Nothing matches">
           <Link to="/">Show all {found.needed.toLocaleString()}</Link>
         </Empty>
@@ -94,7 +99,7 @@ function Body({ found, filter, limit, selection }: BodyProps) {
       {found.unsettled.length > 0 && <UnsettledList rows={found.unsettled} total={found.unsettled_total} />}
       {found.questions_total > 0 && <QuestionsHead {...{ found, filter, selection }} />}
       {found.groups.map((group) => (
-        <Group key={group.incident_id ?? group.questions[0]?.id} group={group} selection={selection} />
+        <Group key={group.incident_id ?? group.rows[0]?.id} group={group} selection={selection} />
       ))}
       {shown >= limit && hidden > 0 && limit < MOST && (
         <button type="button" onClick={() => change({ limit: `${limit * 2}` }, { replace: true })}>
@@ -122,7 +127,7 @@ function QuestionsHead({ found, filter, selection }: Omit<BodyProps, "limit">) {
       <div className="row between">
         <h2 className="label">
           {count(total, "question")}
-          {found.groups_total < total && ` in ${count(found.groups_total, "incident")}`}
+          {found.failed_total > 0 && `, ${found.failed_total.toLocaleString()} not fixed`}
         </h2>
         {useMayAct() && total > 1 && (
           <button type="button" className="plain" onClick={() => selectAll.mutate()}>

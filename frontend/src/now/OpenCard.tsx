@@ -11,7 +11,7 @@ export function OpenCard({ id, found }: { id: string; found?: Attention }) {
   const [, change] = useAddress();
   const [navigate, { state }] = [useNavigate(), useLocation()];
   const pane = useRef<HTMLElement>(null);
-  const next = found && rowsOf(found).find((row) => row.id !== id);
+  const next = found && rowsOf(found).find((row) => row.id !== id && row.kind !== "failed");
   const critical = found?.severities.critical;
 
   useLayoutEffect(() => {
@@ -34,7 +34,7 @@ export function OpenCard({ id, found }: { id: string; found?: Attention }) {
         </button>
         {found && found.needed > 0 && (
           <span className="muted small">
-            {found.needed.toLocaleString()} waiting{critical ? `, ${critical.toLocaleString()} critical` : ""}
+            {found.needed.toLocaleString()} listed{critical ? `, ${critical.toLocaleString()} critical` : ""}
           </span>
         )}
       </div>

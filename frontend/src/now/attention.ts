@@ -3,6 +3,7 @@
 import { keepPreviousData, useQuery, useQueryClient } from "@tanstack/react-query";
 import { useMatch } from "react-router";
 import { get } from "../api/http";
+import type { Heading } from "../api/types";
 import { setServerTime } from "../ui/clock";
 
 export const SEVERITIES = ["critical", "high", "warning", "info"] as const;
@@ -18,24 +19,16 @@ interface Row {
 }
 
 export interface Unsettled extends Row {
-  kind: "unknown" | "left_in_place";
+  kind: "unknown" | "left_in_place" | "failed";
   at: number;
 }
 
 export interface Question extends Row {
+  kind: "question";
   steps: number;
   expires_at: number;
   approved_by: string[];
   approvers: number;
-}
-
-export interface Heading {
-  incident_id: string | null;
-  title: string;
-  is_cause: boolean;
-  severity: string | null;
-  alerts: number;
-  held: number;
 }
 
 export interface Attention {
@@ -46,9 +39,11 @@ export interface Attention {
   rules: Record<string, number>;
   unsettled: Unsettled[];
   unsettled_total: number;
-  groups: (Heading & { questions: Question[]; total: number })[];
-  groups_total: number;
+  groups: (Heading & { rows: (Question | Unsettled)[]; total: number })[];
   questions_total: number;
+  /** Fixes that failed or did not help, and whose problems are still there. */
+  failed_total: number;
+  signals_queued: number;
   /** Open incidents that need nobody now. */
   others: Heading[];
   others_total: number;
@@ -56,9 +51,9 @@ export interface Attention {
 
 const COUNT = ["attention", "count"];
 
-export const rowsOf = (found: Attention): Row[] => [
+export const rowsOf = (found: Attention) => [
   ...found.unsettled,
-  ...found.groups.flatMap((group) => group.questions),
+  ...found.groups.flatMap((group) => group.rows),
 ];
 
 export function useAttention(filter: Filter, limit: number) {

@@ -102,6 +102,9 @@ function Body({ run }: { run: Run }) {
       {urgent && <Actions run={run} />}
       <Stages run={run} />
       <ReportView run={run} />
+      <Fold name="export" className="boxed" summary="Export as a test">
+        <Export run={run} />
+      </Fold>
       {!urgent && <Actions run={run} />}
       <Fold name="history" className="boxed" summary="The run’s own history">
         <OwnHistory runId={run.id} />
@@ -118,9 +121,6 @@ function Body({ run }: { run: Run }) {
           <Code value={run.payload} />
         </Fold>
       )}
-      <Fold name="export" className="boxed" summary="Export as a test">
-        <Export run={run} />
-      </Fold>
     </>
   );
 }

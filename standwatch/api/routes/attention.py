@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Request
 
 from standwatch.api import grants, overview
-from standwatch.api.attention import Attention, Filter, Severity
+from standwatch.api.attention import Attention, Filter, Severity, heading_of
 from standwatch.api.grants import spec_of
 from standwatch.api.permissions import needs
 from standwatch.api.requests import AgentName, service_of
@@ -45,7 +45,7 @@ _Filter = Annotated[Filter, Depends(_filter)]
 async def needing_attention(
     request: Request, wanted: _Filter, limit: Annotated[int, Query(ge=1, le=1000)] = 30
 ) -> dict[str, Any]:
-    """Unknown outcomes and changes left in place, then the proposals that wait, by incident and severity."""
+    """Unknown outcomes and changes left in place, then questions and failed fixes, by incident and severity."""
     engine, among = service_of(request).engine, await grants.among(request)
     return await engine.store.read(lambda tx: Attention(tx, among, wanted).view(engine.agents, limit))
 
@@ -68,7 +68,9 @@ async def attention_count(request: Request) -> dict[str, float]:
 @router.get("/agent/proposals")
 @needs("read")
 async def show_proposals(
-    request: Request, id: Annotated[list[str], Query(min_length=1, max_length=100)]
+    request: Request,
+    id: Annotated[list[str], Query(min_length=1, max_length=100)],
+    heading: Annotated[bool, Query(description="Also give each one's incident in brief.")] = False,
 ) -> dict[str, Any]:
     """Each with its `actions`, its `decisions` and the `plan_hash` that approves it. An unknown id is left out."""
     engine, among = service_of(request).engine, await grants.among(request)
@@ -76,6 +78,8 @@ async def show_proposals(
     def read(tx: Tx) -> dict[str, Json]:
         found = {each.id: each for each in proposals.among(tx, id) if among is None or each.agent in among}
         shown = [_proposal_view(tx, engine, found[each]) for each in dict.fromkeys(id) if each in found]
+        for each in shown if heading else ():
+            each["heading"] = heading_of(tx, found[each["id"]])
         return {"now": tx.now, "proposals": shown}
 
     return await engine.store.read(read)
@@ -131,7 +135,7 @@ def _proposal_view(tx: Tx, engine: Engine, proposal: Proposal) -> dict[str, Json
         "actions": _actions(engine, proposal),
         "decisions": decisions,
         "unknown": [
-            {"id": step.id, "undoing": step.state is ActionState.ROLLBACK_UNKNOWN, "sent_at": step.spent_at}
+            {"id": step.id, "undoing": step.state is ActionState.ROLLBACK_UNKNOWN}
             for step in proposal.steps
             if step.state in states.UNSETTLED
         ],

@@ -111,7 +111,10 @@ async def export_run(request: Request, run_id: str) -> Exported:
 
 
 def _unanswered(spec: Spec, purpose: str, reading: Reading) -> Unanswered:
-    named = [naming.observed(each) or "a signal without a name" for each in reading.observations[:_NAMED]]
+    named = [
+        (naming.observed(each) or "a signal without a name") + " (resolved)" * (each.status == "resolved")
+        for each in reading.observations[:_NAMED]
+    ]
     found = vars(explain(cases.without_run(spec, purpose, reading)))
     return Unanswered(
         **found, id=str(reading.seq), signals=named, omitted=len(reading.observations) - len(named)
