@@ -51,7 +51,8 @@ def admit(spec: Spec, wish: ModelProposal, observation: Observation | None = Non
         raise ValueError(f"{asked}, which is not in may_propose")
     schema = spec.params_schema(wish.action)
     if error := jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema).iter_errors(params)):
-        raise ValueError(f"{asked} with bad arguments: {error.message}")
+        where = ".".join(map(str, error.absolute_path))
+        raise ValueError(f"{asked} with bad arguments: {where and f'{where}: '}{error.message}")
     params = {
         key: each["default"] for key, each in schema["properties"].items() if "default" in each
     } | params

@@ -17,7 +17,7 @@ from standwatch.policy.problems import problem_of
 from standwatch.policy.triage import MODEL
 from standwatch.spec import limits
 from standwatch.spec.spec import Spec
-from standwatch.store import incidents, readings
+from standwatch.store import incidents, proposals, readings, signals
 from standwatch.store.incident_tables import INCIDENT_ALERTS, INCIDENTS
 from standwatch.store.register import StoredRegister
 from standwatch.store.transaction import Tx
@@ -81,6 +81,8 @@ class Incidents:
     def finish(self) -> None:
         tx, register = self._tx, self._register
         written = register.write()
+        if any(isinstance(each, Alert) and each.kind == "alert" and not each.firing for each in written):
+            self._drop_answers()
         due = [each for each in written if isinstance(each, Incident) and (each.due or tx.now + 1) <= tx.now]
         tallies = incidents.tallies(tx, [each.id for each in due])
         register.read(
@@ -115,6 +117,17 @@ class Incidents:
                 grouping.note_held(problem)
                 resume(tx, proposal.run_id)
         grouping.moved, grouping.to_check = [], set()
+
+    def _drop_answers(self) -> None:
+        """Ends what outside agents have proposed for alerts that have resolved, if it still waits for a person."""
+        tx = self._tx
+        for each in proposals.waiting_answers(tx, self._spec.name):
+            if signals.status_of(tx, each) == "closed" and (
+                moved := send(tx, each, events.AlertEnded())[1].moved
+            ):
+                gone = {"status": "problem_changed", "actions": [step.id for step in moved]}
+                tx.emit(each.agent, each.run_id, "approval", gone)
+                resume(tx, each.run_id)
 
     def _propose(self, alerts: Sequence[Alert]) -> None:
         """The current spec's rules see them again, in a run like any other."""

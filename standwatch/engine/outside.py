@@ -4,14 +4,14 @@ From there on it is a model's proposal, and goes through `decide` like one.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from standwatch.engine import advising
 from standwatch.engine.advice import ModelProposal, admit
 from standwatch.engine.engine import Engine
 from standwatch.fields import format_duration
 from standwatch.incidents.records import Alert
-from standwatch.model import ActionState, Json, digest
+from standwatch.model import ActionState, Code, Json, digest
 from standwatch.policy import naming, states
 from standwatch.spec import secrets
 from standwatch.spec.spec import Spec
@@ -65,7 +65,7 @@ async def propose(engine: Engine, spec: Spec, request: Request) -> tuple[str, bo
     why = f"proposed over MCP by {request.proposer}{said}"
     wish = ModelProposal(request.action, request.params, why, request.proposer)
     try:
-        admit(spec, wish)
+        request = replace(request, params=admit(spec, wish).params)  # a default is the same, given or not
     except ValueError as error:
         raise Refused("bad_arguments", str(error)) from None
 
@@ -98,8 +98,21 @@ def recent(tx: Tx, agents: Collection[str], proposer: str) -> list[Run]:
     return [run for _, run_id in made[:RECENT] if (run := runs.get(tx, run_id))]
 
 
+def own_run(tx: Tx, agents: Collection[str], proposer: str, start: str) -> Run:
+    """By its id or, for a recent one, by the start of that. Raises Refused."""
+    made = {
+        run_id for agent in agents for _, run_id in _made(tx, agent, proposer) if run_id.startswith(start)
+    }
+    if len(made) > 1:
+        raise Refused("bad_arguments", f"several of your proposals start with {start}")
+    run = runs.get(tx, made.pop() if made else start)
+    if not (run and run.agent in agents and (run.trigger, run.by) == (TRIGGER, proposer)):
+        raise Refused("not_found", f"you have no proposal {start}. Without `id`, `status` lists yours")
+    return run
+
+
 def _earlier(tx: Tx, spec: Spec, request: Request) -> Run | None:
-    """The run of a call that this one repeats. What a guard blocked before any change may be asked for anew."""
+    """The run of a call that this one repeats. What was blocked or dropped before any change may be asked for anew."""
     run = runs.by_idempotency_key(tx, spec.name, request.key)
     if run is not None and request.request_id:
         if digest(readings.payload(tx, run.id)) != digest(request.content):
@@ -108,8 +121,8 @@ def _earlier(tx: Tx, spec: Spec, request: Request) -> Run | None:
     if run is None or run.finished is None:
         return run
     steps = [step for each in proposals.decided_in(tx, run.id) for step in each.steps]
-    is_blocked = any(step.state is ActionState.BLOCKED for step in steps)
-    if is_blocked and not any(step.changes and step.state in states.SPENDS_BUDGET for step in steps):
+    is_stopped = any(step.state is ActionState.BLOCKED or step.code is Code.PROBLEM_GONE for step in steps)
+    if is_stopped and not any(step.changes and step.state in states.SPENDS_BUDGET for step in steps):
         return None
     return run if tx.now < run.finished + REPEAT_WITHIN else None
 
@@ -122,8 +135,13 @@ def _subject(tx: Tx, request: Request) -> Alert | None:
         return None
     found = incidents.get(tx, request.incident)
     alerts = incidents.alerts_of(tx, found.incident.id, _ALERTS) if found else []
-    if request.alert and not (alerts := [each for each in alerts if each.id == request.alert]):
-        raise Refused("not_found", f"the incident has no alert {request.alert}")
+    if request.alert:
+        if not (named := [each for each in alerts if each.id.startswith(request.alert)]):
+            raise Refused(
+                "not_found", f"the incident has no alert with the id {request.alert}: {_listed(alerts)}"
+            )
+        if len(alerts := named) > 1:
+            raise Refused("bad_arguments", f"several alerts start with {request.alert}: {_listed(named)}")
     ended = incidents.ended(tx, alerts)  # the sweep may not have seen to them yet
     if not (firing := [each for each in alerts if each.firing and each.member not in ended]):
         what = "that alert no longer fires" if request.alert else "no alert of that incident fires any more"
@@ -133,9 +151,12 @@ def _subject(tx: Tx, request: Request) -> Alert | None:
             "symptom", f"{firing[0].title} is held as a symptom. Answer its cause, or a person can release it"
         )
     if len({each.member for each in free}) > 1 and not (free[0].explains and not free[0].cause):
-        listed = "; ".join(f"{each.id} is {each.title}" for each in free[:10])
-        raise Refused("bad_arguments", f"several of its alerts fire, so name one as `alert`: {listed}")
+        raise Refused("bad_arguments", f"several of its alerts fire, so name one as `alert`: {_listed(free)}")
     return free[0]
+
+
+def _listed(alerts: list[Alert]) -> str:
+    return "; ".join(f"{each.id} is {each.title}" for each in alerts[:10])
 
 
 def _check_rate(tx: Tx, spec: Spec, request: Request) -> None:

@@ -37,6 +37,7 @@ _SOURCE = re.compile(r"""(?<![\w.])sources\b(?:\.\??(\w+)\b(?!\()|\[\??\s*["']([
 _STEP_BY_TEXT = re.compile(r"""(?<![\w.])steps\[(\??)\s*["'](\w+)["']\s*\]""")
 _STEP_IN = re.compile(r"""["'](\w+)["']\s+in\s+steps\b(?![.\[])""")
 _STEP = re.compile(r"(has\(\s*)?(?<![\w.])steps\b(?:\.(\??)(\w+)\b(?!\()(\s*\))?)?")
+_LABEL = re.compile(r"""(?<![\w.])labels(?:\.\??(\w+)\b(?!\()|\[\??\s*["']([^"']+)["']\s*\])""")
 _STEP_FIELD = re.compile(r"(?<![\w.])steps\.\??\w+\.\??(\w+)\b(?!\()")
 _STEP_STATE = re.compile(r"""(?<![\w.])steps\.\w+\.state\s*[=!]=\s*["'](\w*)["']""")
 _CAUSE = re.compile(r"<input>:(-?\d+):(-?\d+): (.*)")
@@ -108,6 +109,11 @@ class Expression:
         return {
             name: next(h for h in ("tests", "needs", "optional") if h in ways) for name, ways in found.items()
         }
+
+    @property
+    def labels(self) -> set[str]:
+        """The labels of its own observation that it looks up by name."""
+        return {dot or index for dot, index in _LABEL.findall(self.text)}
 
     @property
     def step_fields(self) -> set[str]:

@@ -244,16 +244,24 @@ class Spec:
         """What these actions and runbooks look up in `sources`; "*" stands for any."""
         return frozenset().union(*(self._sources_used[name] for name in names))
 
+    def labels_used(self, name: str) -> list[str]:
+        """What this action or runbook looks up in `labels`."""
+        return sorted({label for each in self._expressions[name] for label in each.labels})
+
     @functools.cached_property
     def _sources_used(self) -> dict[str, frozenset[str]]:
+        return {
+            name: frozenset().union(*(e.sources for e in found)) for name, found in self._expressions.items()
+        }
+
+    @functools.cached_property
+    def _expressions(self) -> dict[str, list[Expression]]:
+        """Of each action and runbook, with those of all that it does."""
         own = {name: list(action.expressions) for name, action in self.actions.items()}
         for name, runbook in self.runbooks.items():
             steps = [self.runbook_steps[origin_of(place)] for place, _ in steps_in(name, runbook)]
             own[name] = [each for step in steps for each in (step.when, step.each, *step.arguments) if each]
-        return {
-            name: frozenset().union(*(e.sources for each in self.reached_from(name) for e in own[each]))
-            for name in own
-        }
+        return {name: [e for each in self.reached_from(name) for e in own[each]] for name in own}
 
     def sources_read_by(self, rule: Rule) -> frozenset[str]:
         """What the rule and its actions look up in `sources`."""

@@ -208,6 +208,12 @@ def waiting_in_run(tx: Tx, run_id: str) -> list[Proposal]:
     )
 
 
+def waiting_answers(tx: Tx, agent: str) -> list[Proposal]:
+    """Outside agents' answers to an alert that wait for approval."""
+    own = PROPOSALS.c.agent + "" == agent, PROPOSALS.c.proposer.is_not(None), PROPOSALS.c.alert.is_not(None)
+    return among(tx, tx.execute(sa.select(PROPOSALS.c.id).where(_WAITS, *own)).scalars().all())
+
+
 def queue(
     tx: Tx, agent: str | None, run_id: str | None, limit: int, agents: Collection[str] | None = None
 ) -> tuple[list[Proposal], int]:

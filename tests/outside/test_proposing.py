@@ -33,7 +33,9 @@ async def test_it_waits_for_a_person_and_its_proposer_is_named_everywhere(rig, t
     async with proposer(rig, mode=mode) as holmes:
         tools = await holmes.tools()
         assert list(tools) == ["incidents", "incident", "status", "restart"]
-        assert tools["restart"].description.startswith("Restart a pod. Calling this only proposes it")
+        assert tools["restart"].description.startswith(
+            "Restart a pod. It uses an alert's labels (pod), which it gets only with `incident`. Calling this only"
+        )
         made = await holmes("restart", pod="web-1", reason="It leaks.", incident=None)
         assert (made["state"], made["code"], made["done"]) == ("awaiting_approval", "manual_mode", False)
         [action] = (await holmes.api.http.get("/agent/actions", headers=bearer("ana"))).json()["actions"]
@@ -96,9 +98,9 @@ async def test_an_incidents_alert_verifies_it_or_has_it_rolled_back_or_dropped(r
         for pod in ("helped", "remains", "gone"):
             incident = await incident_of(rig, holmes, pod)
             made[pod] = await holmes("restart", incident=incident[:8], reason="It is hot.")
+        for each in ("helped", "remains"):
+            await rig.decide(made[each])
         await rig.submit(alert("gone", status="resolved"))
-        for each in made.values():
-            await rig.decide(each)
         assert (await holmes("status", id=made["helped"]["id"]))["state"] == "verifying"
         await rig.submit(alert("helped", status="resolved"))
         await rig.wait(2)
@@ -243,7 +245,7 @@ async def test_a_bad_call_names_its_cause_and_starts_nothing(rig, target):
     async with serve_api(rig, TOKENS) as api, connect(rig, api) as holmes:
         for tool, arguments, cause in (
             ("fix", {}, "You are offered: incidents, incident, status, restart"),
-            ("restart", {"pod": 5}, "5 is not of type 'string'"),
+            ("restart", {"pod": 5}, "pod: 5 is not of type 'string'"),
             ("restart", {"pod": "a", "approved": True}, "'approved' was unexpected"),
             ("restart", {"pod": "a" * 40_000}, "longer than 32,000"),
             ("restart", {"reason": ["a"]}, "reason: "),

@@ -59,7 +59,7 @@ READING: dict[str, tuple[str, dict[str, Json]]] = {
     "status": (
         "How a proposal of yours stands, and why. Without `id`, your latest proposals.",
         _object(
-            id=_text("The `id` that proposing gave."),
+            id=_text("The `id` that proposing gave, or the start of that."),
             wait={
                 "type": "number",
                 "minimum": 0,
@@ -94,16 +94,18 @@ def _action(name: str, specs: Sequence[Spec]) -> dict[str, Json]:
     required = [key for key in params if all(key in each["required"] for each in schemas)]
     own = dict(PROPOSING["properties"])
     own["agent"] = own["agent"] | {"enum": [spec.name for spec in specs]}
-    about = [_sentence(specs[0].description_of(name))]
+    about = [_about(specs[0], name)]
     if len(specs) > 1:
         about = [
             f"For the agent {spec.name}, with {', '.join(schema['properties']) or 'no arguments of its own'}: "
-            + _sentence(spec.description_of(name))
+            + _about(spec, name)
             for spec, schema in zip(specs, schemas, strict=True)
         ]
     schema = _object(required) | {"properties": params | {k: v for k, v in own.items() if k not in params}}
     return {"name": name, "description": " ".join([*about, _PROPOSES]).strip(), "inputSchema": schema}
 
 
-def _sentence(text: str) -> str:
-    return text and f"{text.strip().removesuffix('.')}."
+def _about(spec: Spec, name: str) -> str:
+    text, labels = spec.description_of(name).strip().removesuffix("."), ", ".join(spec.labels_used(name))
+    sentences = text, labels and f"It uses an alert's labels ({labels}), which it gets only with `incident`"
+    return " ".join(f"{each}." for each in sentences if each)

@@ -13,12 +13,14 @@ from standwatch.llm.tools.schema import fault
 from standwatch.model import ActionState, Json
 from standwatch.spec import jsonvalues, limits
 from standwatch.spec.spec import Spec
-from standwatch.store import incidents, runs
+from standwatch.store import incidents
 from standwatch.store.incidents import Stored
 from standwatch.store.transaction import Tx
 
 PLANNED_WITHIN = 5.0
 """Seconds for which proposing waits, so that its reply can already say "blocked" or "waits for approval"."""
+_UNDER_WAY = (ActionState.PENDING, ActionState.APPLYING)  # a runbook applies its first reads before it asks
+_REPEATED = "That is the earlier proposal: this call proposed nothing. A new `request_id` makes a new one."
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,12 @@ class Tools:
         if found and agent not in (None, found.agent):
             raise Refused("bad_arguments", f"that incident belongs to the agent {found.agent}")
         spec = _choose(name, offering, found.agent if found else agent)
-        declared = spec.params_schema(name)["properties"]
-        params = {
-            key: value
-            for key, value in arguments.items()
-            if key in declared or key not in schemas.PROPOSING["properties"]
-        }
+        params = _params(spec.params_schema(name), arguments)
         request = outside.Request(self.proposer, name, params, incident=found and found.incident.id, **own)
         run_id, repeated = await outside.propose(self.engine, spec, request)
-        view = await self._follow(run_id, PLANNED_WITHIN, lambda now: now["state"] != ActionState.PENDING)
+        view = await self._follow(run_id, PLANNED_WITHIN, lambda now: now["state"] not in _UNDER_WAY)
+        if repeated and view["done"]:
+            view["message"] = f"{view['message']}\n{_REPEATED}"
         return view | {"repeated": repeated}
 
     async def _status(self, id: str | None = None, wait: float = 0) -> dict[str, Json]:
@@ -78,14 +77,7 @@ class Tools:
         """It polls, since another process may be the one that carries the proposal out."""
 
         def read(tx: Tx) -> dict[str, Json]:
-            run = runs.get(tx, run_id)
-            if not (
-                run and run.agent in self.agents and (run.trigger, run.by) == (outside.TRIGGER, self.proposer)
-            ):
-                raise Refused(
-                    "not_found", f"you have no proposal {run_id}. Without `id`, `status` lists yours"
-                )
-            return views.proposal(tx, self.engine, run)
+            return views.proposal(tx, self.engine, outside.own_run(tx, self.agents, self.proposer, run_id))
 
         end, pause = time.monotonic() + seconds, 0.02
         while not until(view := await self.engine.store.read(read)):
@@ -127,6 +119,21 @@ def _checked(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -> dict[
     if wrong := fault(schema, given):
         raise Refused("bad_arguments", wrong)
     return given
+
+
+def _params(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -> dict[str, Json]:
+    """The action's own. A null counts as left out unless the param takes one, and 2.0 as 2."""
+    declared, params = schema["properties"], {}
+    for key, value in arguments.items():
+        is_its_own = key in declared or key not in schemas.PROPOSING["properties"]
+        if is_its_own and not (value is None and fault({**schema, "required": []}, {key: None})):
+            is_whole = (
+                isinstance(value, float)
+                and declared.get(key, {}).get("type") == "integer"
+                and value.is_integer()
+            )
+            params[key] = int(value) if is_whole else value
+    return params
 
 
 def _choose(action: str, offering: list[Spec], agent: str | None) -> Spec:

@@ -7,8 +7,9 @@ from standwatch.engine import incident_views, views
 from standwatch.engine.engine import Engine
 from standwatch.llm.text import cut, to_text
 from standwatch.model import ActionState as S
-from standwatch.model import Json, Proposal
+from standwatch.model import Json, Proposal, Step
 from standwatch.policy import approval, naming, standing, states
+from standwatch.policy.runbook import progress
 from standwatch.store import proposals, readings
 from standwatch.store.incidents import Stored
 from standwatch.store.tables import Run
@@ -36,7 +37,7 @@ def proposal(tx: Tx, engine: Engine, run: Run, *, whole: bool = True) -> dict[st
             "code": None,
             "message": said,
         }
-    step = naming.main_step(found) if found.waiting or found.outcome else None
+    step = _deciding_step(found)
     said = standing.status(found, approval.terms_now(found, engine.agents.get(run.agent)))
     return view | {
         "state": _state(found),
@@ -46,6 +47,13 @@ def proposal(tx: Tx, engine: Engine, run: Run, *, whole: bool = True) -> dict[st
         "incident": found.incident,
         **({"steps": list(map(_step, views.action_views(found)))} if whole else {}),
     }
+
+
+def _deciding_step(found: Proposal) -> Step | None:
+    """The one that waits, or that ended it, which may be a read."""
+    if found.waiting or found.outcome is None:
+        return naming.main_step(found) if found.waiting else None
+    return progress.standing(found).stopper or naming.main_step(found)
 
 
 def _state(found: Proposal) -> S:

@@ -44,6 +44,7 @@ STAGES: dict[type[events.Event], tuple[Stage, ...]] = {
     ),
     events.Decided: (interventions.decide,),
     events.Expired: (interventions.expire,),
+    events.AlertEnded: (interventions.drop_if_waiting,),
     events.Sending: (before_change.halt_allows_sending, before_change.note_sending),
     events.Called: (
         after_change.allow_later_steps_its_time,

@@ -92,6 +92,10 @@ class Expired(Event):
     pass
 
 
+class AlertEnded(Event):
+    """The alert that an outside agent answered has resolved."""
+
+
 @dataclass
 class Called(StepEvent):
     """The call that makes the change has ended."""

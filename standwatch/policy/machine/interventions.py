@@ -69,6 +69,12 @@ def expire(t: Transition, event: events.Expired) -> None:
         t.move(step, Status(S.EXPIRED, Code.NOT_APPROVED, "nobody approved it in time"))
 
 
+def drop_if_waiting(t: Transition, event: events.AlertEnded) -> None:
+    """A rule's proposal would stay, for its problem's return. This one would block its target for every other alert."""
+    if t.proposal.waiting and t.proposal.waits_on_problem:
+        t.move(t.proposal.waiting[0], Status(S.STALE, Code.PROBLEM_GONE, "the alert has resolved"))
+
+
 def cancel(t: Transition, event: events.Cancelled) -> None:
     """A call that is under way finishes, and is verified."""
     for step in t.steps(*states.NOT_STARTED, S.WAITING):

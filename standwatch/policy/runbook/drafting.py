@@ -78,7 +78,7 @@ def resolve(spec: Spec, proposal: Proposal, sources: rules.Sources, *, blind: bo
                 changed[step.id] = _bind(spec, found[0], found[1], (yield found[0], found[1]), blind)
         proposal = _with_changes(proposal, changed)
         seen -= {old for old, (node, _) in changed.items() if node and node.kind == "each"}
-    return _with_targets(proposal)
+    return _with_targets(spec, proposal)
 
 
 class _Items(NamedTuple):
@@ -264,16 +264,26 @@ def _with_changes(proposal: Proposal, changed: dict[str, tuple[Node | None, Sequ
     )
 
 
-def _with_targets(proposal: Proposal) -> Proposal:
+def _with_targets(spec: Spec, proposal: Proposal) -> Proposal:
     """A step without a target gets the key. A model's proposal has no key, so it gets its target or its arguments."""
     steps = proposal.steps
     if proposal.key and all(step.target for step in steps):
         return proposal
     main = next((step for step in steps if step.changes or not step.place), steps[0])
-    key = proposal.key or main.target or _indexable(as_text(dict(proposal.params)))
+    key = proposal.key or main.target or _indexable(as_text(_arguments(spec, proposal)))
     return proposal.replace(
         key=key, steps=tuple(s if s.target else s.replace(target=_indexable(key)) for s in steps)
     )
+
+
+def _arguments(spec: Spec, proposal: Proposal) -> dict[str, Json]:
+    """An action that is offered to outside agents may be a rule's, which takes its arguments from an alert's labels."""
+    name, labels = proposal.actions[0], proposal.observation.labels
+    used = spec.labels_used(name) if name in spec.offered else ()
+    named = {
+        f"labels.{each}" if each in proposal.params else each: labels[each] for each in used if each in labels
+    }
+    return named | dict(proposal.params)
 
 
 def _indexable(text: str) -> str:
