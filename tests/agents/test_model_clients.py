@@ -227,3 +227,25 @@ async def test_a_context_too_small_for_the_reply_gets_a_shorter_one_then_an_erro
     with pytest.raises(Permanent, match="maximum context length"):
         await ask(client)
     assert len(model_server.requests) == 3
+
+
+@pytest.mark.parametrize("key", ["“sk-pasted-0123456789”", "sk-wrapped-01234\n56789"])
+@only("openai", "bedrock")
+async def test_a_key_that_was_copied_badly_is_not_blamed_on_the_server(connect, key):
+    with pytest.raises(Permanent, match="line break or a character that is not ASCII"):
+        await ask(connect(api_key=key))
+
+
+@only("anthropic", "openai-compatible")
+async def test_a_wrong_base_url_says_what_is_wrong_with_it(connect, model_server):
+    path, advice = ("/v1", "has no version") if connect.provider == "anthropic" else ("", "ends in /v1")
+    with pytest.raises(Permanent, match=f"answered 404: .*base_url.*{advice}"):
+        await ask(connect(base_url=model_server.url + path))
+    with pytest.raises(Permanent, match="cannot be reached: TLS failed"):
+        await ask(connect(base_url=model_server.url.replace("http", "https"), retries=0, request_timeout=2))
+
+
+@only("openai-compatible")
+async def test_a_server_that_wants_a_key_is_said_to_have_got_none(connect):
+    with pytest.raises(Permanent, match="The spec has no api_key"):
+        await ask(connect(api_key=None))

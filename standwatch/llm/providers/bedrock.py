@@ -17,9 +17,9 @@ from pydantic_ai.settings import ModelSettings
 
 from standwatch.adapters.http import bounded
 from standwatch.llm.providers.direct import Provider
-from standwatch.llm.providers.provider import Request
+from standwatch.llm.providers.provider import Request, usable_key
 from standwatch.plugin import Permanent, PluginError
-from standwatch.spec import limits, secrets
+from standwatch.spec import limits
 
 
 class BedrockConverse(Provider):
@@ -27,9 +27,7 @@ class BedrockConverse(Provider):
 
     async def connect(self) -> Model:
         llm = self.llm
-        key = (llm.api_key or os.environ.get("AWS_BEARER_TOKEN_BEDROCK", "")).strip()
-        if key:
-            secrets.register(key)
+        key = usable_key("bedrock", llm.api_key or os.environ.get("AWS_BEARER_TOKEN_BEDROCK", ""))
         try:
             # On a thread, since the search for credentials may call AWS.
             client = await asyncio.to_thread(

@@ -5,6 +5,7 @@ pydantic-ai's agents are not used. Nor are its tracing, its check for updates or
 
 import asyncio
 import json
+import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -30,7 +31,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from standwatch.adapters.http import bounded
 from standwatch.llm.providers.messages import Turns
-from standwatch.llm.providers.provider import OnText, Request, TooLong, api_key, refusal
+from standwatch.llm.providers.provider import NO_KEY, OnText, Request, TooLong, api_key, refusal
 from standwatch.llm.providers.think_tags import ThinkTags
 from standwatch.plugin import Clients, Permanent, PluginError, Transient
 from standwatch.policy import retry
@@ -180,6 +181,11 @@ class Provider(ABC):
             return refusal(self.name, 200, str(error))
         if isinstance(error, errors.ModelConnectionError):
             what = "timed out" if isinstance(error, errors.ModelTimeoutError) else "cannot be reached"
+            for each in _causes(error):
+                # Any read over TLS waits in an SSLWantReadError, which has no reason.
+                if isinstance(each, ssl.SSLError) and getattr(each, "reason", None):
+                    what += f": TLS failed ({getattr(each, 'verify_message', each.reason)})"
+                    break
             return Transient(
                 f"{self.name} at {urlsplit(model.base_url or '').netloc.rpartition('@')[2]} {what}"
             )
@@ -188,6 +194,8 @@ class Provider(ABC):
         if isinstance(error, errors.ModelHTTPError):
             wait = retry.retry_after(error.headers or {})
             failure = refusal(self.name, error.status_code, error.body, wait)
+            if advice := self._advice(error.status_code):
+                return Permanent(f"{str(failure).rstrip('.')}. {advice}")
         elif isinstance(error, errors.ModelInvalidResponseError) or error.message.startswith(_NOT_JSON):
             return None
         else:
@@ -200,6 +208,19 @@ class Provider(ABC):
         if isinstance(error, errors.ModelContextWindowExceededError):
             return TooLong(str(failure))
         return failure
+
+    def _advice(self, status: int) -> str | None:
+        """Which key of the spec to look at."""
+        if status == 401 and self.key == NO_KEY and self.llm.provider != "bedrock":
+            return "The spec has no api_key"
+        if status != 404 or not self.llm.base_url:
+            return None
+        versioned = urlsplit(self.llm.base_url).path.rstrip("/").endswith(("/v1", "/v1beta"))
+        if self.llm.provider in ("anthropic", "bedrock", "google") and versioned:
+            return f"For {self.llm.provider}, base_url has no version at its end"
+        if self.llm.provider in ("openai", "openai-compatible", "openrouter") and not versioned:
+            return "Check model, and base_url, which usually ends in /v1"
+        return None
 
 
 async def _track(response: httpx2.Response) -> None:
@@ -216,6 +237,8 @@ def _call(part: ToolCallPart, response: ModelResponse) -> FunctionCall:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
+    seen = set()  # causes and contexts together can form a loop
+    while error and id(error) not in seen:
+        seen.add(id(error))
         yield error
-        error = error.__cause__
+        error = error.__cause__ or error.__context__

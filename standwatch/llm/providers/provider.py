@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 OnText = Callable[[str], None]
 
+NO_KEY = "none"  # left empty, the SDK would send OPENAI_API_KEY to this other server
 _KEY_VARIABLES = {
     "anthropic": ("ANTHROPIC_API_KEY",),
     "azure": ("AZURE_OPENAI_API_KEY",),
@@ -45,12 +46,23 @@ class Request:
 
 def api_key(provider: str, given: str | None) -> str:
     variables = _KEY_VARIABLES.get(provider, ())
-    if key := (given or next(filter(None, map(os.environ.get, variables)), "")).strip():
-        secrets.register(key)
+    if key := usable_key(provider, given or next(filter(None, map(os.environ.get, variables)), "")):
         return key
     if variables:
         raise Permanent(f"{provider} needs an API key: set {variables[0]}, or api_key in the spec")
-    return "none"  # left empty, the SDK would send OPENAI_API_KEY to this other server
+    return NO_KEY
+
+
+def usable_key(provider: str, text: str) -> str:
+    """The SDKs report a key that cannot go into a header as a failure of the server."""
+    if key := text.strip():
+        secrets.register(key)
+    if not (key.isascii() and key.isprintable()):
+        raise Permanent(
+            f"the API key for {provider} holds a line break or a character that is not ASCII, "
+            "such as a curly quote. Copy it again"
+        )
+    return key
 
 
 def parse_arguments(text: str) -> dict[str, Json] | None:
