@@ -1,29 +1,26 @@
 """The source `news`: polls an RSS or Atom feed, and gives each item once, as a signal with its sentiment."""
 
 import asyncio
-import calendar
-import io
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
-import feedparser
-from bs4 import BeautifulSoup
 from pydantic import Field
 
-from standwatch.adapters.http.client import Http, HttpConfig, Reply
+from standwatch.adapters.http.client import Http, HttpConfig
 from standwatch.fields import Duration, HttpUrl
-from standwatch.markets import headlines
+from standwatch.markets import headlines, news_feed
 from standwatch.markets.alpaca import rfc3339
 from standwatch.markets.analysis import sentiment
 from standwatch.markets.feeds.feed import DAY, Symbol
-from standwatch.model import Json, digest
-from standwatch.plugin import Context, Entry, Permanent, PluginError, Stream, Transient
+from standwatch.model import Json
+from standwatch.plugin import Context, Entry, PluginError, Stream, Transient
 from standwatch.spec import limits, secrets
 
-_REMEMBERED = 5_000  # items; a feed with more is refused
 _TITLE, _TEXT = 300, 1_000  # characters
+_EXCHANGE = r"(?i:NYSE(?: American| Arca)?|NASDAQ\w{0,2}|AMEX|CBOE|OTC\w{0,4}|TSXV?|LSE|ASX|XETRA)"
 _SENT_BACK = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 
 
@@ -68,7 +65,7 @@ class NewsSource(Stream[NewsConfig]):
         def with_these(seen: Json) -> Json:
             # What the feed still lists is forgotten last.
             ids = sorted(dict.fromkeys([*(seen or ()), *done]), key=self._listed.__contains__)
-            return ids[-_REMEMBERED:]
+            return ids[-news_feed.MOST_ITEMS :]
 
         await headlines.keep(self.context.state, [secrets.mask(entry.body) for entry in entries])
         await self.context.state.update(self._key, with_these)
@@ -82,14 +79,18 @@ class NewsSource(Stream[NewsConfig]):
             reply = await http.read(self.config.url, check=False, headers=headers)
             if reply.status == 304:
                 return
-            self._listed = await asyncio.to_thread(_items, reply.check_read())
+            self._listed = await asyncio.to_thread(news_feed.items, reply.check_read())
         except PluginError as error:
             self._failure = error
             if isinstance(error, Transient) and error.retry_after:
                 self._due = max(self._due, time.monotonic() + error.retry_after)
             return
         seen, now = set(await self.context.state.get(self._key) or ()), time.time()
-        dated = {id: _published(item) or now for id, item in reversed(self._listed.items()) if id not in seen}
+        dated = {
+            id: news_feed.published(item) or now
+            for id, item in reversed(self._listed.items())
+            if id not in seen
+        }
         self._waiting = sorted(
             (id for id in dated if now - dated[id] <= self.config.max_age), key=dated.__getitem__
         )
@@ -99,12 +100,11 @@ class NewsSource(Stream[NewsConfig]):
 
     def _signal(self, id: str) -> dict[str, Json]:
         item = self._listed[id]
-        text = _plain(item.get("summary_detail") or next(iter(item.get("content", ())), None), _TEXT)
-        title = _plain(item.get("title_detail"), _TITLE) or text[:_TITLE]
+        text = news_feed.plain(item.get("summary_detail") or next(iter(item.get("content", ())), None), _TEXT)
+        title = news_feed.plain(item.get("title_detail"), _TITLE) or text[:_TITLE]
         # The title is about the news. The text often adds background, so it only speaks if the title does not.
         tone = sentiment.labelled(sentiment.score(title) or sentiment.score(text))
         symbols = self._symbols(f"{title} {text}")
-        link = item.get("link", "")
         return {
             "signal": "news",
             "value": tone["score"],
@@ -116,11 +116,11 @@ class NewsSource(Stream[NewsConfig]):
             "annotations": {
                 "summary": title,
                 "text": text,
-                "url": link[:2000] if re.match("https?://", link) else "",
+                "url": _address(item.get("link", ""), self.config.url),
             },
             "data": {
                 "symbols": symbols,
-                "published": rfc3339(min(_published(item) or time.time(), time.time())),
+                "published": rfc3339(min(news_feed.published(item) or time.time(), time.time())),
             },
         }
 
@@ -132,36 +132,18 @@ class NewsSource(Stream[NewsConfig]):
 
 def _names(text: str, symbol: str, names: Sequence[str]) -> bool:
     """Case counts, as Apple is no apple. A short symbol is also a word, so it needs a mark: $A, (A) or NYSE: A."""
-    ticker = re.escape(symbol) if len(symbol) > 2 else rf"(?:\$|(?<=\()|[A-Z]{{4,6}}: ?){re.escape(symbol)}"
+    ticker = re.escape(symbol)
+    if len(symbol) <= 2:
+        ticker = rf"(?:\$|{_EXCHANGE}: ?){ticker}|(?<=\(){ticker}(?=(?:\.[A-Z]{{1,2}})?\))"
     spellings = [ticker, *(re.escape(name) for name in names if name)]
     return bool(re.search(rf"(?<!\w)(?:{'|'.join(spellings)})(?!\w)", text))
 
 
-def _items(reply: Reply) -> dict[str, Any]:
-    """By their ids. Given bytes or text, feedparser would try to open them as a file or an address."""
-    headers = {"content-type": reply.headers.get("content-type", "application/xml")}
-    feed = feedparser.parse(io.BytesIO(reply.body), response_headers=headers, sanitize_html=False)
-    if not feed.get("version"):
-        raise Permanent(
-            f"{reply.request} did not answer with RSS or Atom: {' '.join(reply.excerpt(100).split())}"
-        )
-    if len(feed.entries) > _REMEMBERED:
-        raise Permanent(
-            f"{reply.request} lists {len(feed.entries):,} items, and the limit is {_REMEMBERED:,}"
-        )
-    return {
-        digest(item.get("id") or [item.get("link"), item.get("title") or item.get("summary")])[:16]: item
-        for item in feed.entries
-    }
-
-
-def _published(item: Mapping[str, Any]) -> float | None:
-    moment = dict(item).get("published_parsed") or dict(item).get("updated_parsed")
-    return calendar.timegm(moment) if moment else None
-
-
-def _plain(detail: Mapping[str, str] | None, limit: int) -> str:
-    text = detail["value"][: 50 * limit] if detail else ""
-    if detail and "html" in detail["type"]:
-        text = BeautifulSoup(f"<p>{text}", "html.parser").get_text(" ")
-    return " ".join(text.split())[:limit]
+def _address(link: str, feed_url: str) -> str:
+    """A relative link is completed from the feed's host alone, since the rest of its address may hold a token."""
+    feed = urlsplit(feed_url)
+    try:
+        whole = link and urljoin(f"{feed.scheme}://{feed.netloc.rpartition('@')[2]}/", link)
+    except ValueError:
+        return ""
+    return whole[:2000] if re.match("https?://", whole) else ""

@@ -98,3 +98,40 @@ async def test_the_sentiment_tool_reads_a_symbols_headlines(publisher, context):
     assert [each["title"] for each in found["latest"]] == ["Apple shares fall", "Apple misses estimates"]
     with pytest.raises(Permanent, match="has named MSFT in the last 3 days"):
         await call("analyze_sentiment", context=context, symbol="MSFT")
+
+
+def document(*items):
+    listed = "".join(f"<item>{each}</item>" for each in items)
+    return f'<rss version="2.0"><channel>{listed}</channel></rss>'.encode()
+
+
+@pytest.mark.parametrize(
+    ("written", "title"),
+    [
+        ("AT&T lifts the S&P", "AT&T lifts the S&P"),
+        ("<![CDATA[AT&T's <b>Q</b>3<br>call]]>", "AT&T's Q3 call"),
+        ("Up &#55357;&#56960; &#99999999999; &#x20AC;5", "Up €5"),
+        ("Red \x1b\0 \u202ealert", "Red alert"),
+    ],
+)
+async def test_a_title_in_broken_xml_is_read_as_it_was_meant(publisher, context, written, title):
+    publisher.body = document(f"<title>{written}</title>", "")
+    assert await titles(source(publisher, context)) == [title]
+
+
+async def test_an_item_that_was_cut_off_comes_whole_with_the_next_answer(publisher, context):
+    whole = document("<guid>1</guid><title>Acme falls</title><link>/a/1</link>")
+    publisher.body = whole[: whole.index(b"falls")]
+    news = source(publisher, context, url=f"{publisher.url}/?token=hidden")
+    with pytest.raises(Transient, match="cut off"):
+        await news.read()
+    publisher.body = whole
+    (entry,) = await news.read()
+    assert entry.body["annotations"] == {"summary": "Acme falls", "text": "", "url": f"{publisher.url}/a/1"}
+
+
+async def test_a_short_symbol_is_not_found_in_ordinary_words(publisher, context):
+    said = ["UPDATE: A bank fails", "A jet (F-35) sale (A big one)", "Ford (F.N)", "Agilent (NYSE:A)"]
+    publisher.body = document(*(f"<title>{each}</title>" for each in said))
+    entries = await source(publisher, context, symbols={"A": [], "F": []}).read()
+    assert [entry.body["data"]["symbols"] for entry in entries[::-1]] == [[], [], ["F"], ["A"]]
