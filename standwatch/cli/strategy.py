@@ -1,6 +1,7 @@
 """`standwatch backtest-strategy`."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,8 @@ from standwatch.cli.rehearse_test import write
 from standwatch.model import Json
 
 _TRADES_LISTED = 10
+_CURVE_HEADER = b"date,strategy,buy_and_hold"
+_OPTION = re.compile(r"(?:^|(?<=; ))(?:params\.(cost_bps|\w+_pct)|(start|end)): ")
 _FIGURES = {
     "total_return": ("Total return", "+.1%"),
     "annualized_return": ("Return a year", "+.1%"),
@@ -61,6 +64,12 @@ def backtest_strategy(
 
     if not 0 < cash < 1e15:
         raise CommandError("--cash must be a positive amount")
+    if not symbols:
+        raise CommandError(f"name the symbols to trade, as in: backtest-strategy {strategy} AAPL IBM")
+    if csv and csv.is_file() and not _CURVE_HEADER.startswith(csv.read_bytes()[: len(_CURVE_HEADER)]):
+        raise CommandError(
+            f"--csv would overwrite {csv}, which is not an equity curve. To read prices, give their folder in --prices"
+        )
     options = {
         "cost_bps": cost_bps,
         "stop_loss_pct": stop_loss_pct,
@@ -74,7 +83,8 @@ def backtest_strategy(
     try:
         found = asyncio.run(_run(feed, asked))
     except PluginError as error:
-        raise CommandError(str(error)) from None
+        named = _OPTION.sub(lambda key: f"--{(key[1] or key[2]).replace('_', '-')}: ", str(error))
+        raise CommandError(named) from None
     except ImportError as error:
         raise CommandError(f"a backtest cannot run: {error}") from None
     for day in found["curve"]:

@@ -40,8 +40,9 @@ def parse(model: type[A], arguments: Mapping[str, Json]) -> A:
         return model.model_validate({key: value for key, value in arguments.items() if value is not None})
     except ValidationError as error:
         faults = (
-            ": ".join(filter(None, (".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, "))))
+            ": ".join(filter(None, (".".join(map(str, e["loc"])), said.removeprefix("Value error, "))))
             for e in error.errors()
+            for said in ["write a date as YYYY-MM-DD" if e["type"].startswith("date_") else e["msg"]]
         )
         raise Permanent("; ".join(faults)) from None
 
@@ -120,6 +121,10 @@ class StrategyParams(strategies.MeanReversionConfig, strategies.MomentumConfig):
         own = self.model_fields_set - _TRADING
         if name in ("momentum", "mean_reversion"):  # a release let each be given the other's keys
             own -= StrategyParams.model_fields.keys() - kind.config_model.model_fields.keys()
+        if unknown := sorted(own - kind.config_model.model_fields.keys()):
+            known = ", ".join(kind.config_model.model_fields) or "none"
+            hint = ". Put a space after the colon" if ":" in unknown[0] else ""
+            raise Permanent(f"{unknown[0]}: {name} has no such key. It has {known}{hint}")
         made: strategies.Strategy[Any] = kind(parse(kind.config_model, self.model_dump(include=own)))
         return made
 

@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import date, timedelta
+from itertools import pairwise
 
 from pydantic import Field
 
 from standwatch.fields import Config
 from standwatch.markets.analysis import compute
 from standwatch.markets.feeds.feed import Feed, NoPrices, Symbol, utc_day
-from standwatch.markets.feeds.history import jumps
+from standwatch.markets.feeds.history import HOLIDAYS, flaws
 from standwatch.markets.feeds.prices import Prices, open_feed
 from standwatch.markets.watch.rules import Indicator
 from standwatch.model import Observation
@@ -40,18 +41,31 @@ class IndicatorsSource(Source[IndicatorsConfig]):
         ]
         if not found:
             raise NoPrices(self.warnings[0])
-        return found
+        return self._current(found)
+
+    def _current(self, found: Sequence[Observation]) -> list[Observation]:
+        """Without the symbols whose prices have stopped, or a rule would fire on their last day for ever."""
+        days = {each.labels["symbol"]: date.fromisoformat(each.data["as_of"]) for each in found}
+        latest = max(days.values())
+        old = {symbol: day for symbol, day in days.items() if latest - day > HOLIDAYS}
+        self.warnings = [
+            *self.warnings,
+            *(f"{symbol} has no prices after {day}, and is left out" for symbol, day in old.items()),
+        ]
+        return [each for each in found if each.labels["symbol"] not in old]
 
     async def _of(self, feed: Feed, symbol: str) -> list[Observation]:
         """Nothing for what cannot be measured, so that no rule fires on it."""
         try:
             day = utc_day((await feed.quote(symbol)).at)
             bars = await feed.bars(symbol, day - _YEAR, day)
+            if bars[2:] and (step := min(b.day - a.day for a, b in pairwise(bars[:-1])).days) > 3:
+                raise Permanent(f"indicators need daily prices, and those of {symbol} are {step} days apart")
         except Permanent as error:  # one bad file or delisted symbol does not hide the others
             self.warnings = [*self.warnings, str(error)]
             return []
         now, before = [await compute("indicators", "of_days", days) for days in (bars, bars[:-1])]
-        suspect = jumps(symbol, bars)
+        suspect = flaws(symbol, bars)
         self.warnings = [*self.warnings, *suspect]
         if lacking := [name for name in self.config.indicators if name not in now]:
             self.warnings = [*self.warnings, f"{symbol} has too little data for {', '.join(lacking)}"]

@@ -107,14 +107,44 @@ async def test_a_young_stock_is_said_to_shorten_the_test(tmp_path):
     ("words", "message"),
     [
         (["momentun", "IBM"], 'Did you mean "momentum"'),
-        (["momentum"], "symbols: "),
+        (["momentum"], "name the symbols"),
+        (["momentum", "IBM", "--with", "{short_window:10}"], "no such key.*a space after the colon"),
+        (["momentum", "IBM", "--start", "01/02/2012"], "^--start: write a date as YYYY-MM-DD"),
         (["momentum", "NOPE"], "no prices for NOPE. The folder has: AAPL"),
         (["momentum", "IBM", "--with", "{windw: 3}"], "windw: "),
         (["macd", "IBM", "--with", "{window: 3}"], "window: "),
-        (["momentum", "IBM", "--stop-loss-pct", "100"], "stop_loss_pct: "),
+        (["momentum", "IBM", "--stop-loss-pct", "100"], "^--stop-loss-pct: "),
         (["momentum", "IBM", "--start", "2013-02-01"], "too little data"),
     ],
 )
 def test_bad_input_is_one_line_that_names_it(backtest, words, message):
     with pytest.raises(CommandError, match=message):
         backtest(*words)
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        (lambda rows: rows[:10] + rows[-10:], "X has no prices between 2013-01-15 and 2013-02-15"),
+        (lambda rows: rows[:20], "X has prices only from 2013-01-02 to 2013-01-30"),
+        (lambda rows: [*rows[:-1], "2013-03-01,200,203,2.0,202,202,1"], "not fit its close, on 2013-03-01"),
+    ],
+    ids=["a gap", "an early end", "a bad tick"],
+)
+async def test_prices_that_would_mislead_are_named(tmp_path, change, warning):
+    header, *rows = (REAL_PRICES / "IBM.csv").read_text().splitlines()
+    (tmp_path / "X.csv").write_text("\n".join([header, *change([row for row in rows if row > "2013"])]))
+    found = await call("get_market_data", tmp_path, symbol="X", start="2013-01-02", end="2013-03-01")
+    (said,) = found["warnings"]
+    assert warning in said
+
+
+def test_the_curve_overwrites_only_a_curve(backtest, tmp_path):
+    write_prices(tmp_path, "X", range(10, 90))
+    before = (tmp_path / "X.csv").read_text()
+    with pytest.raises(CommandError, match="not an equity curve"):
+        backtest("momentum", "X", "--csv", tmp_path / "X.csv", prices=tmp_path)
+    assert (tmp_path / "X.csv").read_text() == before
+    (tmp_path / "curve.txt").write_text("date,strategy,buy_and_hold\n")
+    backtest("momentum", "X", "--csv", tmp_path / "curve.txt", prices=tmp_path)
+    assert "2024-06-28" in (tmp_path / "curve.txt").read_text()

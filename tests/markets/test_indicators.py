@@ -1,4 +1,5 @@
 import itertools
+from datetime import date
 
 import pytest
 
@@ -44,3 +45,19 @@ async def test_rsi_and_macd_match_their_definitions_and_what_cannot_be_measured_
     ]
     found = await call("compute_factors", tmp_path, symbols=["IBM"])
     assert found["factors"]["IBM"]["indicators"] == pytest.approx(by_hand(closes), abs=1e-5)
+
+
+async def test_a_cheap_coin_keeps_its_digits_and_old_or_weekly_prices_give_nothing(tmp_path):
+    closes = adjusted("IBM")[-200:]
+    write_prices(tmp_path, "IBM", closes)
+    write_prices(tmp_path, "COIN", [f"{close / 1e8:.14f}" for close in closes])
+    write_prices(tmp_path, "OLD", closes, last=date(2024, 3, 1))
+    header, *rows = (tmp_path / "IBM.csv").read_text().splitlines()
+    (tmp_path / "WEEKLY.csv").write_text("\n".join([header, *rows[::7]]))
+    source = IndicatorsSource(IndicatorsConfig(prices=tmp_path, indicators=["macd"]))
+    coin, stock = await source.observe()
+    assert coin.value * 1e8 == pytest.approx(stock.value, abs=1e-3) != 0
+    assert source.warnings == [
+        "indicators need daily prices, and those of WEEKLY are 7 days apart",
+        "OLD has no prices after 2024-03-01, and is left out",
+    ]

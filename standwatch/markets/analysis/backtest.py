@@ -8,7 +8,7 @@ import bt
 import ffn
 import pandas as pd
 
-from standwatch.markets.analysis.series import History, closes, days_a_year, figure, period
+from standwatch.markets.analysis.series import History, closes, days_a_year, figure, period, precise
 from standwatch.markets.analysis.trades import Trade, trade
 from standwatch.markets.arguments import StrategyParams
 from standwatch.markets.strategies import decisions
@@ -51,7 +51,7 @@ def backtest(history: History, name: str, params: StrategyParams) -> Json:
                 "date": str(t.day),
                 "symbol": t.symbol,
                 "side": t.side,
-                "adj_price": figure(t.price),
+                "adj_price": precise(t.price, t.price),
                 "reason": t.reason,
             }
             for t in sorted(trades, key=lambda each: each.day)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import talib
 
+from standwatch.markets.analysis.series import precise
 from standwatch.markets.feeds.feed import Bar
 from standwatch.markets.watch.rules import Indicator
 from standwatch.markets.watch.tape import Candle
@@ -48,4 +49,8 @@ def of_days(bars: Sequence[Bar]) -> dict[Indicator, float]:
         candles.append(Candle(0, high, low, close, bar.volume or 0))
     ranged = any(bar.high and bar.low for bar in bars)
     found = indicators(candles).items()
-    return {name: round(value, 6) for name, value in found if ranged or name not in ("adx", "atr_stretch")}
+    return {
+        name: precise(value, bars[-1].close)
+        for name, value in found
+        if ranged or name not in ("adx", "atr_stretch")
+    }

@@ -24,7 +24,7 @@ def closes(history: History, needed: int, purpose: str) -> pd.DataFrame:
         shared = f", and they share {len(frame)}" if len(history) > 1 else ""
         raise Permanent(
             f"too little data: {purpose} needs {needed} days of prices; in this range {have}{shared}. "
-            "Choose an earlier start"
+            "Choose an earlier start, if the prices go back further"
         )
     if (gap := frame.index.to_series().diff().median().days) > 4:
         raise Permanent(f"{purpose} needs daily prices, and these are {gap} days apart")
@@ -38,6 +38,11 @@ def days_a_year(frame: pd.DataFrame) -> int:
 
 def period(frame: pd.DataFrame | pd.Series) -> dict[str, Json]:
     return {"start": str(frame.index[0].date()), "end": str(frame.index[-1].date()), "days": len(frame)}
+
+
+def precise(number: float, price: float) -> float:
+    """Six decimals, and more where the price is under 1: some coins cost a millionth."""
+    return round(number, 6 - min(math.floor(math.log10(price)), 0))
 
 
 def figure(number: float | None) -> float | None:

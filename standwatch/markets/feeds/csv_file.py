@@ -58,6 +58,8 @@ def read_bars(
 def decode(raw: bytes) -> str:
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise Unreadable(1, "this is a workbook or an archive. Save it as CSV")
+    if not raw:  # UnicodeDammit would log that it replaced characters
+        return ""
     return (
         UnicodeDammit(
             raw, user_encodings=[json.detect_encoding(raw), "windows-1252", "latin-1"]
