@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Annotated
+
+from pydantic import Field
 
 from standwatch.fields import Mark
 from standwatch.markets.arguments import parse
@@ -22,7 +25,7 @@ from standwatch.markets.cancel import cancel_and_wait
 from standwatch.markets.feeds.feed import Symbol
 from standwatch.markets.trading import LimitsConfig, TradingAction, Turn, params_of
 from standwatch.model import Json, Plan, Receipt
-from standwatch.plugin import Permanent, Refused
+from standwatch.plugin import Permanent, Refused, Stale
 
 
 class OrderConfig(LimitsConfig):
@@ -44,6 +47,8 @@ class OrderConfig(LimitsConfig):
     """For a purchase: the price of a stop that protects it once it has filled."""
     cancel_open: Annotated[bool, Mark.FIXED] = False
     """True makes a sale first cancel the symbol's open orders, so that no stop holds its shares."""
+    max_drift_pct: Annotated[Decimal, Field(gt=0), Mark.FIXED] = Decimal(15)
+    """A purchase's approval holds while its value has moved by no more than this, which a split exceeds."""
 
 
 class Order(TradingAction[OrderConfig]):
@@ -84,14 +89,19 @@ class Order(TradingAction[OrderConfig]):
         account = replace(
             account, orders=[replace(o, open=False) if o in going else o for o in account.orders]
         )
+        # Nor does an order that nobody has approved yet hold it back. That one is checked again at its turn.
+        waiting = [each for each in waiting if not (cancels and each.ticket.symbol == ticket.symbol)]
         quote = await desk.feed.quote(ticket.symbol)
         limits, now = await self.limits(desk)
         case = Case(ticket, quote, now, account, limits, waiting, planning=True)
+        self._refuse_drift(case)
         check(case)
+        at_once = ticket.protects and quote.price <= (ticket.stop_price or 0)
         before, after = plain(case.position), plain(case.position + ticket.signed_qty)
         return Plan(
             summary=f"{ticket} on {self.config.account_name}: position {before} → {after}, "
             f"about {money(case.value)} (last price {money(quote.price)}, of {quote.as_of})"
+            + (". The stop is not below that price, so it triggers at once" if at_once else "")
             + "".join(f". It first cancels: {order.terms}" for order in going),
             before={"position": before},
             after={"position": after},
@@ -116,6 +126,18 @@ class Order(TradingAction[OrderConfig]):
         placed = await (await open_desk(self.config, self.context)).broker.find(key)
         # For an order that ended unfilled, `apply` sends nothing and gives the reason.
         return _receipt(placed) if placed and (placed.open or placed.filled_qty) else False
+
+    def _refuse_drift(self, case: Case) -> None:
+        """A split changes a sale's position, which voids its approval. A first purchase has only its value."""
+        shown, limit = self.context.last_plan, self.config.max_drift_pct
+        if case.ticket.side == "sell" or not (shown and shown.amount):
+            return
+        was = Decimal(str(shown.amount))
+        if shown.change["order"] == case.ticket.to_json() and abs(case.value / was - 1) * 100 > limit:
+            raise Stale(
+                f"{case.ticket}: it was proposed at about {money(was)} and would now cost {money(case.value)}. "
+                f"An approval holds for a move of {plain(limit)}% (max_drift_pct)"
+            )
 
     def _asked(self) -> dict[str, Json]:
         return {key: value for key, value in self.context.params.items() if key in Ticket.model_fields}

@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from standwatch.markets.brokers.desk import AccountConfig
 from standwatch.markets.cancel import Cancel
+from standwatch.markets.statement import statement
 from standwatch.plugin import Refused, Stale
 from tests.markets.shared import action, apply, order, place, portfolio, write_days, write_real_days
 
@@ -130,6 +132,47 @@ async def test_a_limit_purchase_gets_its_stop_when_it_fills(paper, context):
     write_days(paper["prices"], "A", FIRST, (4, 99, 99, 94, 96), (5, 96, 97, 85, 95))
     found = await portfolio(context, paper)
     assert (found["cash"], found["held"], found["orders"]) == (9990, {}, ["filled", "filled"])
+
+
+@pytest.mark.parametrize(("day", "cash"), [((4, 99, 101, 80, 100), 9990), ((4, 85, 101, 80, 100), 10_000)])
+async def test_a_limit_purchase_is_stopped_on_the_day_of_its_fill(paper, context, day, cash):
+    write_days(paper["prices"], "A", FIRST)
+    await place(context, paper, "in", **BUY, **GTC, qty=2, order_type="limit", limit_price=95, stop_loss=90)
+    write_days(paper["prices"], "A", FIRST, day)
+    found = await portfolio(context, paper)
+    assert (found["cash"], found["held"]) == (cash, {})
+
+
+async def test_a_file_from_before_a_reverse_split_fires_no_stop(paper, context):
+    write_days(paper["prices"], "A", flat(3, 100))
+    await place(context, paper, "in", **BUY, qty=10, stop_loss=90)
+    for days in ([flat(3, 100, 1000), flat(4, 1000)], [flat(3, 100)]):
+        write_days(paper["prices"], "A", *days)
+        assert (await portfolio(context, paper))["held"] == {"A": "1"}
+
+
+@pytest.mark.parametrize(
+    ("row", "note"),
+    [
+        ("2024-06-20,100,100,100,10", "B has no price: B.csv, line 3"),
+        ("2124-06-20,1,1,1,1,1", "dated 2124-06-20, which is in the future"),
+        ("", "older than the others: B (2024-06-03)"),
+    ],
+)
+async def test_one_bad_file_is_named_and_stops_no_other_sale(paper, context, row, note):
+    for symbol in "AB":
+        write_days(paper["prices"], symbol, flat(3, 100))
+        await place(context, paper, symbol, symbol=symbol, side="buy", qty=5)
+    await place(context, paper, "stop", symbol="B", side="sell", qty=5, order_type="stop", stop_price=50)
+    write_days(paper["prices"], "A", flat(3, 100), flat(20, 100))
+    with (paper["prices"] / "B.csv").open("a") as file:
+        file.write(f"\n{row}")
+    await place(context, paper | {"max_price_age": "36500d"}, "out", **SELL, qty=1)
+    found = await statement(AccountConfig(**paper), context)
+    assert [(each["symbol"], each["qty"]) for each in found["positions"] if each["symbol"] == "B"] == [
+        ("B", "5")
+    ]
+    assert note in found["notes"][0]
 
 
 async def test_a_cancelled_stop_frees_its_shares_and_one_that_has_filled_is_too_late(paper, context):

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from standwatch.plugin import Context, Permanent, Refused
+from standwatch.plugin import Context, Permanent, Refused, Stale
 from standwatch.watchers.file_state import FileState
 from tests.markets.shared import order, place, portfolio, write_prices
 
@@ -179,6 +179,51 @@ async def test_a_holding_without_a_price_stops_purchases_but_not_sales(paper, co
         await place(context, paper, "3", **BUY, qty=1)
     await place(context, paper, "4", **SELL, qty=1)
     assert (await portfolio(context, paper))["held"] == {"B": "1"}
+
+
+@pytest.mark.parametrize(
+    ("file", "one", "other"),
+    [("BTC-USD", "BTC/USD", "BTC-USD"), ("BRK-B", "BRK-B", "BRK.B"), ("ko_us_d", "KO", "KO_US_D")],
+)
+async def test_another_spelling_gets_no_room_of_its_own(paper, context, file, one, other):
+    write_prices(paper["prices"], file, [100])
+    await place(context, paper, "1", symbol=one, side="buy", qty=6)
+    with pytest.raises(Refused, match=r"12\.0% of equity"):
+        await place(context, paper, "2", symbol=other, side="buy", qty=6)
+
+
+async def test_a_position_is_sized_at_the_price_at_which_its_stops_buy(paper, context):
+    stop = {"order_type": "stop", "stop_price": 200}
+    await place(context, paper, "1", **BUY, **stop, qty=4)
+    for terms in (stop, {}):
+        with pytest.raises(
+            Refused, match=r"1,200.00 with pending orders at the stop price .* room for 1 more"
+        ):
+            await place(context, paper, "2", **BUY, **terms, qty=2)
+
+
+@pytest.mark.parametrize("price", [1000, 50])
+async def test_a_split_voids_the_approval_of_a_purchase(paper, context, price):
+    shown = await order(context, paper, **BUY, qty=1).plan()
+    write_prices(paper["prices"], "A", [110])
+    assert (await order(context, paper, last_plan=shown, **BUY, qty=1).plan()).hash("A") == shown.hash("A")
+    write_prices(paper["prices"], "A", [price])
+    with pytest.raises(Stale, match=r"proposed at about 100\.00 and would now cost"):
+        await order(context, paper, last_plan=shown, **BUY, qty=1).plan()
+
+
+async def test_a_stop_loss_rule_is_not_held_back_by_a_sale_that_waits_for_approval(paper, context):
+    await place(context, paper, "in", **BUY, qty=5)
+    trim = await order(context, paper, **SELL, qty=1).plan()
+    await place(context, paper | {"cancel_open": True}, "out", earlier=[trim], **SELL, qty=5)
+    with pytest.raises(Refused, match="the position is only 0"):
+        await order(context, paper, **SELL, qty=1).plan()
+
+
+async def test_the_approver_reads_that_a_stop_would_trigger_at_once(paper, context):
+    await place(context, paper, "in", **BUY, qty=5)
+    stops = [order(context, paper, **SELL, qty=5, order_type="stop", stop_price=price) for price in (90, 110)]
+    assert ["at once" in (await each.plan()).summary for each in stops] == [False, True]
 
 
 async def test_the_daily_count_holds_back_no_sale(paper, context):

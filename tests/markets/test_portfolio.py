@@ -12,7 +12,7 @@ from standwatch.markets.portfolio import PortfolioTools
 from standwatch.plugin import Permanent
 from tests.console.api import serve_api
 from tests.harness.rig import Rig
-from tests.markets.shared import action, place, write_prices
+from tests.markets.shared import action, place, write_days, write_prices
 
 EXPORTS = Path(__file__).parent / "exports"
 
@@ -30,8 +30,8 @@ def holder(name="holder", **account):
 
 @pytest.fixture
 async def api(rig, tmp_path):
-    for symbol in ("AAPL", "BRK.B", "SAP"):
-        write_prices(tmp_path, symbol, [200])
+    for symbol, price in {"AAPL": 200, "BRK.B": 400, "SAP": 200}.items():
+        write_prices(tmp_path, symbol, [price])
     await rig.serve({"agent": {"name": "plain"}})
     await rig.serve(holder(prices=str(tmp_path), cash=0))
     async with serve_api(rig) as served:
@@ -82,6 +82,22 @@ async def test_an_export_is_imported_once_and_says_what_it_left_out(api, rig, br
     assert all(part in note for part, note in zip(noted, first["notes"], strict=True))
     (entry,) = [each for each in await rig.audit() if each.event == "positions_imported"]
     assert (entry.agent, entry.reason, entry.diff) == ("holder", "from 0.csv", "\n".join(first["changes"]))
+
+
+async def test_a_split_that_the_export_already_had_is_not_booked_again(api, tmp_path):
+    done = await send(api, b"Symbol,Quantity,Cost Basis,Market Value\nAAPL,20,1900,2000\nSAP,5,900,1000")
+    assert "AAPL at 100.00 against 200.00. If" in done.json()["notes"][-1]
+    for symbol in ("AAPL", "SAP"):
+        write_days(tmp_path, symbol, (28, 200, 200, 200, 200, 100), (29, 100, 100, 100, 100))
+    assert (await held(api))[2] == {"AAPL": ("20", 1900), "SAP": ("10", 900)}
+
+
+async def test_a_split_just_after_an_edited_import_is_booked(api, tmp_path):
+    write_prices(tmp_path, "AAPL", [200, 200])
+    for qty in (5, 6):
+        await send(api, f"Symbol,Quantity,Cost Basis\nAAPL,{qty},900".encode(), replace=True)
+    write_days(tmp_path, "AAPL", *[(day, 100, 100, 100, 100) for day in (27, 28, 29)])
+    assert (await held(api))[2] == {"AAPL": ("12", 900)}
 
 
 async def test_positions_are_replaced_only_when_that_is_asked_for(api, rig, tmp_path):

@@ -1,9 +1,10 @@
 """A paper account as it is stored, and what the market does to it. Pure: prices and the time are arguments."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 
@@ -17,6 +18,8 @@ from standwatch.markets.feeds.feed import Bar, utc_day
 
 _CLOSED_ORDERS_KEPT = 2000  # far more than can be placed between a crash and its recovery
 _DAYS_KEPT, _NOTES_KEPT = 3660, 5
+_FEED_LAG = timedelta(days=7)  # for so long after an import, a split may be one that the export already had
+_SAME_RATIO = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +36,24 @@ class Moment:
     now: float
     day_began: float
     markets: Mapping[str, Market]
+    warnings: Sequence[str] = ()
+    """Which prices are missing or old, and why."""
 
 
 class Holding(BaseModel):
     qty: Decimal = ZERO
     cost: Decimal = ZERO
+
+
+class Imported(BaseModel):
+    """An export whose price was far from the feed's. It may be from after a split that the feed does not show yet."""
+
+    day: date
+    ratio: float
+    """The feed's price, over the export's."""
+
+    def includes(self, split: Fraction, day: date) -> bool:
+        return day <= self.day + _FEED_LAG and abs(math.log(self.ratio / split)) < _SAME_RATIO
 
 
 class Seen(BaseModel):
@@ -56,6 +72,7 @@ class Books(BaseModel):
     orders: list[PaperOrder] = Field(default_factory=list)
     currency: str | None = None
     seen: dict[str, Seen] = Field(default_factory=dict)
+    imported: dict[str, Imported] = Field(default_factory=dict)
     curve: dict[date, Decimal] = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)
 
@@ -80,7 +97,8 @@ class Books(BaseModel):
         equity = None if None in values else sum(filter(None, values), self.cash)
         orders = [o.placed() for o in self.orders if o.status == "new" or max(o.at, o.ended) >= at.day_began]
         currency = self.currency or (opened_by(self.orders[0].ticket.symbol) if self.orders else None)
-        return Account(self.cash, equity, positions, orders, at.day_began, currency, tuple(self.notes))
+        notes = (*self.notes, *at.warnings)
+        return Account(self.cash, equity, positions, orders, at.day_began, currency, notes)
 
     def catch_up(self, at: Moment) -> None:
         """Book the splits, fills and expiries of the days since the last look. Doing it again changes nothing."""
@@ -90,25 +108,32 @@ class Books(BaseModel):
                 self._split(symbol, ratio, bar.day)
             for order in self.resting(symbol):
                 if price := order.fill_within(bar):
-                    self._fill(order, price, bar.day, at)
+                    stop = self._fill(order, price, bar.day, at)
+                    if stop and (stopped_at := order.stop_loss_within(bar)):
+                        self._fill(stop, stopped_at, bar.day, at)
         for order in self.resting():
             if order.ticket.time_in_force == "day" and order.at < at.day_began:
                 self.end(order, "expired", at)
 
     def add(self, order: PaperOrder, at: Moment) -> None:
         order.since = at.markets[order.ticket.symbol].day
-        self._settle(order.ticket.symbol, order.since)
+        self.settle(order.ticket.symbol, order.since)
         self.orders.append(order)
-        self.match(at)
+        self._match(order, at)
 
     def match(self, at: Moment) -> None:
         """Fill what the latest prices allow."""
         for order in self.resting():
-            if market := at.markets.get(order.ticket.symbol):
-                if order.fills_at(market.price, market.day):
-                    self._fill(order, market.price, market.day, at)
-                elif order.ticket.time_in_force in ("ioc", "fok"):
-                    self.end(order, "canceled", at)
+            market, seen = at.markets.get(order.ticket.symbol), self.seen.get(order.ticket.symbol)
+            if market and not (seen and market.day < seen.day):  # an older price may be from before a split
+                self._match(order, at)
+
+    def _match(self, order: PaperOrder, at: Moment) -> None:
+        market = at.markets[order.ticket.symbol]
+        if order.fills_at(market.price, market.day):
+            self._fill(order, market.price, market.day, at)
+        elif order.ticket.time_in_force in ("ioc", "fok"):
+            self.end(order, "canceled", at)
 
     def end(self, order: PaperOrder, status: str, at: Moment) -> None:
         order.status, order.ended = status, at.now
@@ -120,6 +145,7 @@ class Books(BaseModel):
             self.curve = dict(sorted((self.curve | {day: account.equity}).items())[-_DAYS_KEPT:])
         self.currency, self.notes = account.currency, self.notes[-_NOTES_KEPT:]
         self.seen = {symbol: seen for symbol in self.symbols if (seen := self._seen_now(symbol, at))}
+        self.imported = {symbol: each for symbol, each in self.imported.items() if symbol in self.positions}
         old, recent = len(self.orders) - _CLOSED_ORDERS_KEPT, {order.key for order in account.orders}
         self.orders = [o for index, o in enumerate(self.orders) if index >= old or o.key in recent]
 
@@ -164,33 +190,41 @@ class Books(BaseModel):
         price = float(last.price) if last and last.price else None
         return max((b.day for b in market.bars if b.close == price and b.day <= latest), default=latest)
 
-    def _settle(self, symbol: str, day: date) -> None:
+    def settle(self, symbol: str, day: date) -> None:
         if seen := self.seen.get(symbol):
             seen.settled = max(seen.settled, day)
 
     def _split(self, symbol: str, ratio: Fraction, day: date) -> None:
-        self._settle(symbol, day)
+        self.settle(symbol, day)
         for order in self.resting(symbol):
             order.split(ratio)
-        if held := self.positions.get(symbol):
+        imported = self.imported.pop(symbol, None)
+        if imported and imported.includes(ratio, day):
+            self.notes.append(
+                f"{day}: {symbol} split {ratio.numerator} for {ratio.denominator}, which the import already had"
+            )
+        elif held := self.positions.get(symbol):
             before, held.qty = held.qty, times(held.qty, ratio)
             self.notes.append(
                 f"{day}: {symbol} split {ratio.numerator} for {ratio.denominator}, "
                 f"so {plain(before)} became {plain(held.qty)}"
             )
 
-    def _fill(self, order: PaperOrder, price: Decimal, day: date, at: Moment) -> None:
+    def _fill(self, order: PaperOrder, price: Decimal, day: date, at: Moment) -> PaperOrder | None:
+        """Gives the stop-loss that it placed."""
         symbol, qty = order.ticket.symbol, order.ticket.signed_qty
         held = self.positions.get(symbol, Holding())
         if qty * price > max(self.cash, ZERO) or held.qty + qty < 0:  # the price jumped past a stop
-            return self.end(order, "rejected", at)
+            self.end(order, "rejected", at)
+            return None
         held.cost += qty * price if qty > 0 else held.cost * qty / held.qty
         held.qty += qty
         self.cash -= qty * price
         self.positions[symbol], order.price = held, price
         if not held.qty:
             del self.positions[symbol]
-        self._settle(symbol, day)
+        self.settle(symbol, day)
         if stop := order.its_stop(day):
             self.orders.append(stop)
-        return self.end(order, "filled", at)
+        self.end(order, "filled", at)
+        return stop

@@ -10,7 +10,7 @@ from decimal import ROUND_DOWN, Decimal
 
 from standwatch.fields import format_duration
 from standwatch.markets.brokers.account import ZERO, Account, Ticket, money, plain, unfilled
-from standwatch.markets.brokers.currency import opened_by, priced_in
+from standwatch.markets.brokers.currency import instrument, opened_by, priced_in
 from standwatch.markets.feeds.feed import Quote
 from standwatch.plugin import Refused
 
@@ -139,15 +139,26 @@ def _position_size(case: Case) -> str | None:
         )
     if equity <= 0:
         return f"the position size cannot be checked, since equity is {money(equity)}"
-    pending = case.pending("buy")
-    already = (case.account.held(ticket.symbol) + pending) * case.quote.price
+    names = {instrument(ticket.symbol), instrument(case.quote.pair or ticket.symbol)}
+    held = _total(each.qty for symbol, each in case.account.positions.items() if instrument(symbol) in names)
+    placed = [order for order in case.account.working(None, "buy") if instrument(order.symbol) in names]
+    proposed = [
+        w.ticket for w in case.waiting if w.ticket.side == "buy" and instrument(w.ticket.symbol) in names
+    ]
+    pending = unfilled(placed) + _total(each.qty for each in proposed)
+    # When a stop buys, the whole position is worth that price.
+    stops = [each.stop_price for each in placed] + [each.stop_price for each in (ticket, *proposed)]
+    price = max([case.quote.price, *filter(None, stops)])
+    unit = ticket.unit_price(price) if price == case.quote.price else max(price, ticket.unit_price(price))
+    already, value = (held + pending) * price, ticket.qty * unit
     allowed = equity * case.limits.max_position_pct / 100
-    if already + case.value <= allowed:
+    if already + value <= allowed:
         return None
-    room = max(allowed - already, ZERO) / ticket.unit_price(case.quote.price)
+    room = max(allowed - already, ZERO) / unit
     return (
-        f"the position would be {money(already + case.value)}{' with pending orders' if pending else ''}, "
-        f"{(already + case.value) / equity:.1%} of equity, and the limit is "
+        f"the position would be {money(already + value)}{' with pending orders' if pending else ''}"
+        f"{f' at the stop price of {money(price)}' if price > case.quote.price else ''}, "
+        f"{(already + value) / equity:.1%} of equity, and the limit is "
         f"{plain(case.limits.max_position_pct)}% (max_position_pct). "
         f"There is room for {plain(room.quantize(Decimal('0.0001'), ROUND_DOWN))} more"
     )

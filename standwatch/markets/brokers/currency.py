@@ -17,6 +17,12 @@ def priced_in(symbol: str) -> str | None:
     return found and found[1]
 
 
+def instrument(symbol: str) -> str:
+    """One name for the spellings that feeds take alike: BTC/EUR and BTCEUR, BRK.B and BRK-B, AAPL and AAPL_US_D."""
+    symbol = re.sub("(_US)?_D$", "", symbol)
+    return re.sub("[-_./]", "" if priced_in(symbol) else ".", symbol)
+
+
 def opened_by(symbol: str) -> str:
     """The currency of a paper account whose spec names none, by its first order."""
     return found if (found := priced_in(symbol)) in MONEY and found else "USD"

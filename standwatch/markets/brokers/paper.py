@@ -13,11 +13,13 @@ from decimal import Decimal
 from standwatch.markets.brokers.account import Account, Broker, Placed, Ticket
 from standwatch.markets.brokers.books import Books, Market, Moment
 from standwatch.markets.brokers.paper_order import PaperOrder
-from standwatch.markets.feeds.feed import Bar, Feed, NoPrices, utc_day
+from standwatch.markets.feeds.feed import DAY, Bar, Feed, NoPrices, utc_day
 from standwatch.model import Json
 from standwatch.plugin import Permanent, State
 
 _QUIET = Decimal("0.1")  # a smaller move within a day is no split
+_AHEAD = 2 * DAY  # more than any time zone explains
+_BEHIND = timedelta(days=5)  # more than a long weekend explains
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,21 +118,31 @@ class PaperBroker(Broker):
     async def _moment(
         self, books: Books, symbols: Collection[str], checked: Mapping[str, Decimal] | None = None
     ) -> Moment:
+        failed: dict[str, Permanent] = {}
+
         async def market(symbol: str) -> dict[str, Market]:
             try:
                 found = await self._market(books, symbol)
-            except NoPrices:  # a delisted holding must not stop the sale of another
+            except (
+                Permanent
+            ) as error:  # a delisted holding, or one bad file, must not stop the sale of another
                 if symbol in (checked or {}):
                     raise
+                failed[symbol] = error
                 return {}
             return {symbol: replace(found, price=(checked or {}).get(symbol, found.price))}
 
         found = await asyncio.gather(*map(market, symbols))
-        return Moment(self._now, self._day_began, {key: each[key] for each in found for key in each})
+        markets = {key: each[key] for each in found for key in each}
+        if not markets and (faults := [e for e in failed.values() if not isinstance(e, NoPrices)]):
+            raise faults[0]  # it may be the feed as a whole
+        return Moment(self._now, self._day_began, markets, _warnings(markets, failed))
 
     async def _market(self, books: Books, symbol: str) -> Market:
         quote, seen = await self._feed.quote(symbol), books.seen.get(symbol)
         day, price = utc_day(quote.at), quote.price
+        if quote.at > self._now + _AHEAD:  # once booked, it would hide every day before it
+            raise Permanent(f"the latest price of {symbol} is dated {day}, which is in the future")
         if seen and seen.day == day and abs(price / seen.price - 1) < _QUIET and not books.resting(symbol):
             return Market(price, day)
         start = (
@@ -142,6 +154,17 @@ class PaperBroker(Broker):
         if not bars or bars[-1].day < day:  # on the morning of a split, only the earlier days show it
             bars = [*bars, Bar(day, None, None, None, float(price), float(price), None)]
         return Market(price, day, bars)
+
+
+def _warnings(markets: Mapping[str, Market], failed: Mapping[str, Permanent]) -> list[str]:
+    missing = sorted(symbol for symbol, error in failed.items() if isinstance(error, NoPrices))
+    latest = max((market.day for market in markets.values()), default=date.min)
+    old = [f"{s} ({market.day})" for s, market in sorted(markets.items()) if latest - market.day > _BEHIND]
+    return [
+        *[f"there are no prices for {', '.join(missing)}"] * bool(missing),
+        *sorted(f"{s} has no price: {error}" for s, error in failed.items() if s not in missing),
+        *[f"these prices are older than the others: {', '.join(old)}"] * bool(old),
+    ]
 
 
 class _BoughtMeanwhile(Exception):

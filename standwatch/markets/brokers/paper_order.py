@@ -58,6 +58,13 @@ class PaperOrder(BaseModel):
             prices.append(own)
         return next((p for p in (*prices, Decimal(repr(bar.close))) if self.fills_at(p, bar.day)), None)
 
+    def stop_loss_within(self, bar: Bar) -> Decimal | None:
+        """For a purchase that filled on this day. A limit fills on the way down, so the day's low came later."""
+        stop = self.ticket.stop_loss
+        if not (stop and self.price) or self.ticket.stop_price or Decimal(repr(bar.low or bar.close)) > stop:
+            return None
+        return min(stop, self.price)
+
     def split(self, ratio: Fraction) -> None:
         prices = {
             name: times(price, 1 / ratio, 4 if price >= 1 else 9)

@@ -41,4 +41,5 @@ def _as_open_order(entry: Json) -> Placed:
     return Placed(
         entry["key"], entry["symbol"], entry["side"], qty, "sending", True, entry["at"],
         reserved=value, order_type=entry["order_type"],
+        stop_price=Decimal(entry["stop_price"]) if "stop_price" in entry else None,
     )  # fmt: skip

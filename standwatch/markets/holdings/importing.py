@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from standwatch.markets.brokers.account import ZERO, money, plain
-from standwatch.markets.brokers.books import Books, Holding, Moment
+from standwatch.markets.brokers.books import Books, Holding, Imported, Moment
 from standwatch.markets.brokers.currency import priced_in
 from standwatch.markets.brokers.desk import AccountConfig, open_desk
 from standwatch.markets.brokers.paper import PaperBroker
@@ -14,6 +14,7 @@ from standwatch.markets.holdings.reading import Export, Line
 from standwatch.plugin import Context, Permanent
 
 _MOST_POSITIONS = 1000
+_FAR = 1.4  # below the price ratio of a 3-for-2 split, and above what a few weeks usually bring
 _DOLLARS = ("USD", "CAD", "AUD", "NZD", "SGD", "HKD")
 
 
@@ -67,6 +68,7 @@ class Import:
                 f"there are no prices for {', '.join(unpriced)}, so equity is not known and purchases are blocked. "
                 f"Add the prices, or give the feed's name, as in --symbol {unpriced[0]}=NAME"
             )
+        far = self._far_from_the_feed(lines, at)
         self.positions, self.changes = len(positions), _changes(books, positions, cash)
         for order in books.resting():
             held = positions.get(order.ticket.symbol, Holding()).qty
@@ -86,8 +88,24 @@ class Import:
             books.notes.append(
                 f"{utc_day(at.now)}: an import made a step in equity, which is no gain or loss"
             )
-        books.seen = {s: seen for s, seen in books.seen.items() if books.positions.get(s) == positions.get(s)}
+        for symbol in (s for s in positions if books.positions.get(s) != positions[s]):
+            books.settle(symbol, at.markets[symbol].day if symbol in at.markets else utc_day(at.now))
+        books.imported = far
         books.positions, books.cash, books.currency = positions, cash, currency
+
+    def _far_from_the_feed(self, lines: list[Line], at: Moment) -> dict[str, Imported]:
+        prices = {
+            line.symbol: line.value / line.qty for line in lines if line.symbol and line.value and line.qty
+        }
+        ratios = {s: float(at.markets[s].price / price) for s, price in prices.items() if s in at.markets}
+        far = {s: ratio for s, ratio in sorted(ratios.items()) if ratio > 0 and max(ratio, 1 / ratio) > _FAR}
+        if far:
+            told = (f"{s} at {money(round(prices[s], 4))} against {money(at.markets[s].price)}" for s in far)
+            self.notes.append(
+                f"the export is far from the latest prices: {', '.join(told)}. "
+                "If it is from before a split, its quantity is out of date"
+            )
+        return {symbol: Imported(day=utc_day(at.now), ratio=ratio) for symbol, ratio in far.items()}
 
     def _only_currency(self) -> str:
         named = {line.currency or priced_in(line.symbol or "") for line in self.export.lines} - {None, "$"}
