@@ -6,7 +6,7 @@ from typing import Protocol
 from autogen_core import CancellationToken
 
 from standwatch.chat import history, transcripts
-from standwatch.chat.conversation import Audience, ChatClient, Conversation
+from standwatch.chat.conversation import Audience, Conversation
 from standwatch.chat.team import GroupChat
 from standwatch.chat.tools import ASK_USER, question_tool, search_tool
 from standwatch.engine import decide
@@ -15,7 +15,7 @@ from standwatch.engine.engine import Engine
 from standwatch.llm import model_use, prompt
 from standwatch.llm.advisor import offers
 from standwatch.llm.budget import Budget, BudgetExhausted
-from standwatch.llm.client import provider_class
+from standwatch.llm.client import ModelClient, provider_class
 from standwatch.llm.providers.provider import TooLong
 from standwatch.llm.text import cut
 from standwatch.llm.tools.toolset import open_tools
@@ -99,7 +99,7 @@ class Answer:
         self._preparing = (
             asyncio.current_task()
         )  # the cancellation token does not reach a slow embedder or MCP server
-        client = ChatClient(llm, self.budget, self._context.clients)
+        client = ModelClient(llm, self.budget, self._context.clients)
         client.on_retry = self._on_retry
         if not history.is_whole(turn.entries, chat.history_chars):
             turn.left_out = "history_chars"

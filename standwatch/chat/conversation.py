@@ -1,8 +1,7 @@
 """Runs an AssistantAgent for one speaker: it streams its reply and calls tools."""
 
-import contextlib
-from collections.abc import AsyncGenerator, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import Response
@@ -36,25 +35,12 @@ class Audience(Protocol):
         """End the current reply: the text streamed since the last call becomes one transcript entry."""
 
 
-class ChatClient(ModelClient):
-    """Keeps the latest streamed result, since AssistantAgent's events do not say why a reply ended."""
-
-    result: CreateResult
-
-    async def create_stream(self, *args: Any, **options: Any) -> AsyncGenerator[str | CreateResult, None]:
-        async with contextlib.aclosing(super().create_stream(*args, **options)) as chunks:
-            async for chunk in chunks:
-                if isinstance(chunk, CreateResult):
-                    self.result = chunk
-                yield chunk
-
-
 class Conversation:
     def __init__(
         self,
         llm: Llm,
         chat: Chat,
-        client: ChatClient,
+        client: ModelClient,
         workbench: GuardedWorkbench,
         audience: Audience,
         token: CancellationToken,

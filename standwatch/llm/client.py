@@ -77,6 +77,9 @@ class ModelClient(ChatCompletionClient):
     with its text.
     """
 
+    result: CreateResult
+    """The latest. It is kept because AssistantAgent's events do not say why a reply ended."""
+
     def __init__(self, llm: Llm, budget: Budget, clients: Clients) -> None:
         self.budget = budget
         """A chat replaces it for each turn."""
@@ -135,7 +138,8 @@ class ModelClient(ChatCompletionClient):
         async def answer() -> CreateResult:
             self.error = None
             try:
-                return await self._with_retries(messages, _schemas(tools), may_call, on_text)
+                self.result = await self._with_retries(messages, _schemas(tools), may_call, on_text)
+                return self.result
             except PluginError as error:
                 self.error = error
                 raise

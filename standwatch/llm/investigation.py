@@ -17,6 +17,11 @@ from standwatch.llm.tools.workbench import GuardedWorkbench
 from standwatch.plugin import PluginError
 from standwatch.spec.llm import Llm
 
+_CUT_OFF = {
+    "length": "\n\nThis report was cut off at a limit on its length.",
+    "content_filter": "\n\nThe provider's content filter stopped this report.",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Findings:
@@ -58,7 +63,7 @@ async def investigate(
                     said.append(clean(event.content).strip())
                     await on_analysis(said[-1])
                     if isinstance(event, TextMessage):
-                        report = said[-1]
+                        report = said[-1] + _CUT_OFF.get(client.result.finish_reason, "")
     except BudgetExhausted:
         pass
     except PluginError as failure:

@@ -207,3 +207,10 @@ def test_an_agent_without_a_model_loads_no_model_library(serve, target, tmp_path
     libraries = {"autogen_agentchat", "autogen_core", "pydantic_ai", "openai", "anthropic", "mcp"}
     assert "prefect" in loaded
     assert not loaded & (libraries | {"fastembed", "onnxruntime", "pgvector", "numpy"})
+
+
+@pytest.mark.parametrize(("ends", "said"), [("length", "was cut off"), ("content_filter", "filter stopped")])
+async def test_a_report_that_was_cut_off_says_so(shop, model_server, ends, said):
+    model_server.script(Reply("Restart web, but never", ends=ends))
+    text = (await (await shop()).run(specs.alert("web")))["report"]["text"]
+    assert text.startswith("Restart web, but never") and said in text
