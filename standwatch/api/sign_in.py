@@ -22,7 +22,7 @@ from standwatch.people.sessions import Sessions
 from standwatch.plugin import PluginError
 from standwatch.runtime.service import Service
 from standwatch.store.commits import Commit
-from standwatch.store.tables import Session
+from standwatch.store.session_tables import Session
 
 if TYPE_CHECKING:
     from standwatch.adapters.oidc import Metadata, Provider

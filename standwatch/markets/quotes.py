@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 
 from pydantic import Field
@@ -14,14 +14,27 @@ from standwatch.markets.feeds.feed import Bar, Feed, NoPrices, Symbol, utc_day
 from standwatch.markets.feeds.history import jumps
 from standwatch.markets.feeds.prices import Prices, open_feed
 from standwatch.model import Observation
-from standwatch.plugin import Permanent, Source
+from standwatch.plugin import Context, Permanent, Source
 
 
-class PricesConfig(Config):
+class SymbolsConfig(Config):
     prices: Prices
     """A folder of SYMBOL.csv files, or a feed."""
     symbols: list[Symbol] | None = None
     """Default: every file of the folder."""
+
+
+async def observe_each(
+    config: SymbolsConfig, context: Context, of: Callable[[Feed, str], Awaitable[list[Observation]]]
+) -> list[Observation]:
+    feed = await open_feed(config.prices, context)
+    symbols = config.symbols or await feed.symbols()
+    if not symbols:
+        raise Permanent("there is no symbol to read. List some under the key symbols")
+    return [each for some in await asyncio.gather(*(of(feed, symbol) for symbol in symbols)) for each in some]
+
+
+class PricesConfig(SymbolsConfig):
     strategies: list[Strategy] = Field(default_factory=list)
     """Each also yields an observation of its name for each symbol: 1 if it would hold it, else 0."""
 
@@ -30,13 +43,7 @@ class PricesSource(Source[PricesConfig]):
     """Yields one `price` for each symbol, with `data.change_pct` since the close before."""
 
     async def observe(self) -> Sequence[Observation]:
-        feed = await open_feed(self.config.prices, self.context)
-        symbols = self.config.symbols or await feed.symbols()
-        if not symbols:
-            raise Permanent("there is no symbol to read. List some under the key symbols")
-        found = [
-            each for some in await asyncio.gather(*(self._of(feed, s) for s in symbols)) for each in some
-        ]
+        found = await observe_each(self.config, self.context, self._of)
         if all(observation.value is None for observation in found):
             raise NoPrices(found[0].annotations["error"])
         return found

@@ -1,17 +1,15 @@
 """The source `indicators`: RSI, MACD and the rest on daily bars, so that a rule can scan stocks."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import date, timedelta
 from itertools import pairwise
 
 from pydantic import Field
 
-from standwatch.fields import Config
 from standwatch.markets.analysis import compute
-from standwatch.markets.feeds.feed import Feed, NoPrices, Symbol, utc_day
+from standwatch.markets.feeds.feed import Feed, NoPrices, utc_day
 from standwatch.markets.feeds.history import HOLIDAYS, flaws
-from standwatch.markets.feeds.prices import Prices, open_feed
+from standwatch.markets.quotes import SymbolsConfig, observe_each
 from standwatch.markets.watch.rules import Indicator
 from standwatch.model import Observation
 from standwatch.plugin import Permanent, Source
@@ -19,11 +17,7 @@ from standwatch.plugin import Permanent, Source
 _YEAR = timedelta(days=380)
 
 
-class IndicatorsConfig(Config):
-    prices: Prices
-    """A folder of SYMBOL.csv files, or a feed."""
-    symbols: list[Symbol] | None = None
-    """Default: every file of the folder."""
+class IndicatorsConfig(SymbolsConfig):
     indicators: list[Indicator] = Field(["rsi"], min_length=1)
     """Each yields an observation of its name for each symbol."""
 
@@ -32,13 +26,7 @@ class IndicatorsSource(Source[IndicatorsConfig]):
     """Yields indicators of each symbol's daily prices. `data` has `as_of`, `previous` and all the other indicators."""
 
     async def observe(self) -> Sequence[Observation]:
-        feed = await open_feed(self.config.prices, self.context)
-        symbols = self.config.symbols or await feed.symbols()
-        if not symbols:
-            raise Permanent("there is no symbol to read. List some under the key symbols")
-        found = [
-            each for some in await asyncio.gather(*(self._of(feed, s) for s in symbols)) for each in some
-        ]
+        found = await observe_each(self.config, self.context, self._of)
         if not found:
             raise NoPrices(self.warnings[0])
         return self._current(found)

@@ -8,7 +8,8 @@ from standwatch.people.access import Caller, fingerprint
 from standwatch.people.access_file import Oidc
 from standwatch.people.claims import PREFIX, Identity, SignInRefused, folded
 from standwatch.people.directory import Directory
-from standwatch.store.tables import MARKS, SESSIONS, Session
+from standwatch.store.session_tables import SESSIONS, Session
+from standwatch.store.tables import MARKS
 from standwatch.store.transaction import Tx
 
 ACCOUNT = "oidc"

@@ -13,7 +13,8 @@ import sqlalchemy as sa
 from standwatch.store import migrate, words
 from standwatch.store.database import Store
 from standwatch.store.memory_tables import MEMORIES
-from standwatch.store.tables import AUDIT, SESSIONS
+from standwatch.store.session_tables import SESSIONS
+from standwatch.store.tables import AUDIT
 from standwatch.store.transaction import Tx
 
 _AT_ONCE = 500

@@ -17,6 +17,7 @@ from standwatch.store.commits import Commit
 from standwatch.store.database import Store
 from standwatch.store.incident_tables import INCIDENT_ALERTS, INCIDENTS
 from standwatch.store.message_tables import POSTS
+from standwatch.store.session_tables import SESSIONS
 from standwatch.store.tables import (
     ACTIONS,
     ALERTS,
@@ -28,7 +29,6 @@ from standwatch.store.tables import (
     PROPOSALS,
     READINGS,
     RUNS,
-    SESSIONS,
     SPECS,
     VALUES,
 )

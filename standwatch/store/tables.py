@@ -375,25 +375,6 @@ class Values(Row, table=True):
     value: Any = json()
 
 
-class Session(Row):
-    """Of someone who signed in through the provider."""
-
-    id: str = text(primary_key=True)
-    """A hash of the cookie."""
-    name: str = text()
-    entry: str | None = text()
-    """The name of its person in the access file, if they had one. It lasts only while that stays the same."""
-    groups: list[str] = json([])
-    settings: str = text()
-    """A hash of the `oidc` settings that it began under."""
-    created: float = 0
-    expires: float = 0
-
-
-class Sessions(Session, table=True):
-    __tablename__ = "standwatch_sessions"
-
-
 RUNS = metadata.tables["standwatch_runs"]
 READINGS = metadata.tables["standwatch_readings"]
 BASELINES = metadata.tables["standwatch_baselines"]
@@ -406,5 +387,4 @@ AUDIT = metadata.tables["standwatch_audit"]
 MARKS = metadata.tables["standwatch_marks"]
 ALERTS = metadata.tables["standwatch_alerts"]
 SPECS = metadata.tables["standwatch_specs"]
-SESSIONS = metadata.tables["standwatch_sessions"]
 VALUES = metadata.tables["standwatch_values"]

@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from standwatch.api import sockets
 from standwatch.engine import restoring
 from standwatch.store import backup, retention
-from standwatch.store.tables import SESSIONS
+from standwatch.store.session_tables import SESSIONS
 from tests.docs.pages import find
 from tests.harness.specs import agent, alert
 from tests.sign_in.conftest import ORIGIN
