@@ -29,7 +29,7 @@ decide:
       repeating a topic. In your report, note what is worth remembering about the viewers.
     # The VTuber's speech and our own entries wait, and go along with the next message that needs the model.
     when: >-
-      name in ["event", "directive", "result"] && labels.?actor.orValue("") != "companion"
+      name in ["event", "directive", "result"] && !has(labels.own)
     needs: [board, vtuber]
     max_message_age: ${MAX_MESSAGE_AGE:-2d}
     tools_dir: tools

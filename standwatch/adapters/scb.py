@@ -28,7 +28,7 @@ redis.call('PUBLISH', ARGV[3], ARGV[1])
 return 1
 """
 _FOLLOWED = 10_000  # entries that one cycle looks at
-_LATEST = 2**33  # a greater `t` is not in seconds
+_EARLIEST, _LATEST = 2**30, 2**33  # any other `t` is not in seconds since 1970
 _GAP = "the log was trimmed or replaced past the last entry that was read: any that went unread are lost"
 
 
@@ -75,7 +75,8 @@ class ScbSource(Source[ScbConfig]):
     """The blackboard's summary, then its entries that have not expired, oldest first.
 
     An observation's `name` is `summary` or the entry's type. Its text is `data.text`, its actor a label. With
-    `follow`, a prompt of `vtuber.say` that the VTuber copies to the log has the agent's name as its actor.
+    `follow`, the agent's own entries have the label `own`. So has a prompt of `vtuber.say` that the VTuber copies
+    to the log, and its actor is the agent's name.
     """
 
     @property
@@ -103,9 +104,11 @@ class ScbSource(Source[ScbConfig]):
 
     def _message(self, entry: Observation, prompts: Sequence[str]) -> Observation:
         written = jsonvalues.as_number(entry.data.get("t"))
-        if entry.labels.get("actor") == "user" and digest(entry.data.get("text")) in prompts:
-            entry = replace(entry, labels={"actor": self.context.agent})
-        return replace(entry, message=True, started=written if written and 0 < written < _LATEST else None)
+        actor, agent = entry.labels.get("actor"), self.context.agent
+        if actor == agent or (actor == "user" and digest(entry.data.get("text")) in prompts):
+            entry = replace(entry, labels={"actor": agent, "own": "true"})
+        started = written if written and _EARLIEST < written < _LATEST else None
+        return replace(entry, message=True, started=started)
 
     async def _read(self, most: int) -> tuple[list[Observation], list[bytes], int]:
         """The summary, the newest lines and the log's length, all at one moment."""

@@ -8,7 +8,7 @@ from standwatch.engine.engine import Engine
 from standwatch.runtime.service import Service
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
-from standwatch.store.health import targets_of
+from standwatch.store.health import MODEL, targets_of
 from standwatch.store.transaction import Tx
 
 _PATIENCE = 5
@@ -67,7 +67,7 @@ async def check(service: Service, agents: Collection[str]) -> Health:
             prefix = prefix_of(agent)
             for part, seen in tx.values(f"health:{agent}").items():
                 kind, _, name = part.partition(":")
-                if name in {
+                if (part == MODEL and spec.document.decide.llm) or name in {
                     "source": [*spec.all_sources, *(each.name for each in spec.enrichers)],
                     "agent": spec.document.agents,
                 }.get(kind, targets_of(spec)):
@@ -81,7 +81,8 @@ async def check(service: Service, agents: Collection[str]) -> Health:
         if not database:
             sources = await engine.store.read(parts)
             for agent, spent in (await budgets(engine, agents)).items():
-                sources[f"{prefix_of(agent)}model"] = spent or "ok"
+                part = prefix_of(agent) + MODEL
+                sources[part] = spent or sources.get(part, "ok")
     except StoreUnavailable as error:
         database = str(error)
     stopping = "Standwatch is shutting down" if engine.draining else None

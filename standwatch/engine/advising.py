@@ -18,6 +18,7 @@ from standwatch.spec.spec import Spec
 from standwatch.store import marks, readings, runs
 from standwatch.store.commits import Commit
 from standwatch.store.database import StoreUnavailable
+from standwatch.store.health import MODEL, note_health
 from standwatch.store.inbox import Message
 from standwatch.store.tables import Run
 from standwatch.store.transaction import Tx
@@ -82,6 +83,7 @@ async def _ask_model(work: Work, observed: Sequence[Reading], messages: Sequence
             {**run.stages, "advice": stored(advice)},
         )
         runs.update(tx, run.id, report=run.report, stages=run.stages)
+        note_health(tx, run.agent, MODEL, advice.error)
         _tell_of(tx, run, advice)
         return run
 

@@ -24,7 +24,8 @@ from standwatch.store.transaction import Tx
 Arrivals = dict[str, list[tuple[Json, bool]]]
 """By source: each message, and whether it wakes the model."""
 _READER = "inbox"
-"""By agent: the `run` that last took messages, how many runs in a row have `failed`, and the `most` to take."""
+"""By agent: the `run` that last took messages, how many runs in a row have `failed`, the `most` to take, and
+whether the first half of the batch that failed has `passed`."""
 _FAILED_RUNS = 3  # in a row, before a message is suspected of being the cause
 _FAILED_ALONE = 3  # times, with a success between each two, before it is given up
 _LONGEST = 4000  # characters of a memory
@@ -61,9 +62,11 @@ def add(tx: Tx, spec: Spec, run_id: str, new: Arrivals) -> str | None:
         inbox.add(tx, spec.name, source, messages)
     if _is_being_read(tx, spec.name, run_id):
         return None
-    old = inbox.oldest(tx, spec.name, UNREAD, before=tx.now - llm.max_message_age)
-    _finish(tx, spec, run_id, old)
-    if missed := sum(each.wakes for each in old):
+    missed = 0
+    while old := inbox.oldest(tx, spec.name, UNREAD, before=tx.now - llm.max_message_age):
+        _finish(tx, spec, run_id, old)
+        missed += sum(each.wakes for each in old)
+    if missed:
         return f"messages given up after {format_duration(llm.max_message_age)} without the model: {missed}"
     return None
 
@@ -95,7 +98,9 @@ def settle(tx: Tx, spec: Spec, run: Run, advice: Advice) -> dict[str, Json]:
     if advice.read:
         _finish(tx, spec, run.id, advice.read)
         inbox.take_back(tx, spec.name)
-        tx.put(_READER, spec.name, None)
+        reader = tx.get(_READER, spec.name) or {}
+        half_is_left = reader.get("most") and not reader.get("passed")
+        tx.put(_READER, spec.name, reader | {"passed": True} if half_is_left else None)
     elif advice.error and advice.sent:
         _narrow_down(tx, spec, run, advice.sent)
     return {
@@ -108,9 +113,11 @@ def settle(tx: Tx, spec: Spec, run: Run, advice: Advice) -> dict[str, Json]:
 def _narrow_down(tx: Tx, spec: Spec, run: Run, sent: Sequence[Message]) -> None:
     """A provider may refuse a prompt for one message in it, which must not hold up the rest for ever."""
     failed, most = (tx.get(_READER, spec.name) or {}).get("failed", 0) + 1, None
-    if failed >= _FAILED_RUNS and len(sent) > 1:
-        most = len(sent) // 2
-    elif failed >= _FAILED_RUNS and sent[0].state == "waiting":
+    failed_before = sent[0].state == "waiting" and sent[0].failures > 0
+    suspected = failed_before or failed >= _FAILED_RUNS
+    if suspected and len(sent) > 1:
+        most = 1 if failed_before else (len(sent) + 1) // 2
+    elif suspected and sent[0].state == "waiting":
         if sent[0].failures + 1 < _FAILED_ALONE:
             inbox.put_aside(tx, sent[0])
         else:

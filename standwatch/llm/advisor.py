@@ -50,6 +50,9 @@ class ModelAdvisor:
             client = ModelClient(llm, budget, context.clients)
         except Permanent as error:
             return Advice(_report(Findings(f"Stopped: {error}"), budget), error=str(error))
+        # Without its messages, a followed source would be shown to the model as having no data.
+        followed = {name for name, source in spec.sources.items() if source.follows}
+        readings = [r for r in readings if r.observations or r.error or r.source not in followed]
         lines = prompt.message_lines(llm, messages)
         sent = messages[: len(lines)]
         situation = [Reading("", 0, tuple(each.observation for each in sent)), *readings]
@@ -59,9 +62,12 @@ class ModelAdvisor:
         async def propose(action: str, params: dict[str, Json]) -> str:
             if (action, params) in wishes:
                 return "You have already proposed this."
-            caveat = _kind(spec, action).caveat(params, [each for name, each in wishes if name == action])
+            before = [each for name, each in wishes if name == action]
+            caveat = _kind(spec, action).caveat(params, before)
             wishes.append((action, params))
-            if action in llm.no_repeats and await self._is_repeat(spec, ModelProposal(action, params)):
+            if action in llm.no_repeats and await self._is_repeat(
+                spec, ModelProposal(action, params), before
+            ):
                 return "This will be blocked: it repeats what you proposed a short while ago. Find something new."
             return caveat or "Proposed. It has not run, and its outcome will not be known during this run."
 
@@ -96,8 +102,11 @@ class ModelAdvisor:
         read = _in_prompt(sent, lines, findings.seen) if wishes or _has_finished(findings, budget) else []
         return Advice(report, proposals, findings.error, sent, read)
 
-    async def _is_repeat(self, spec: Spec, wish: ModelProposal) -> bool:
+    async def _is_repeat(self, spec: Spec, wish: ModelProposal, before: Sequence[Mapping[str, Json]]) -> bool:
+        """`before` has the params of this run's earlier proposals of that action, which are not stored yet."""
         proposal = admit(spec, wish)
+        if any(admit(spec, ModelProposal(wish.action, each)).key == proposal.key for each in before):
+            return True
         candidate = guards.Candidate(proposal.rule, proposal.key, wish.action, "")
 
         def check(tx: Tx) -> bool:

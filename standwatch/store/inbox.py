@@ -24,7 +24,7 @@ class Message(NamedTuple):
     seq: int
     source: str
     at: float
-    """When it was stored."""
+    """When it was written, if its source says so. Otherwise, when it was stored."""
     observation: Observation
     wakes: bool
     """It is a reason to ask the model. The others go along with one that is."""
@@ -37,9 +37,13 @@ class Message(NamedTuple):
 
 def add(tx: Tx, agent: str, source: str, found: Sequence[tuple[Json, bool]]) -> None:
     """Each is an observation as JSON, and whether it wakes the model."""
-    common = {"agent": agent, "source": source, "at": tx.now, "state": "waiting", "failures": 0}
-    if found:
-        tx.execute(INBOX.insert(), [common | {"observation": seen, "wakes": wakes} for seen, wakes in found])
+    common = {"agent": agent, "source": source, "state": "waiting", "failures": 0}
+    rows = [
+        common | {"at": min(seen.get("started") or tx.now, tx.now), "observation": seen, "wakes": wakes}
+        for seen, wakes in found
+    ]
+    if rows:
+        tx.execute(INBOX.insert(), rows)
 
 
 def oldest(

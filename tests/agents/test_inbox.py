@@ -40,8 +40,8 @@ class Show:
         self.written, self.read = [], []
         self.answer(lambda asked: "Noted.")
 
-    async def serve(self, rules=(), **llm):
-        spec = yaml.safe_load((EXAMPLE / "agentspec.yaml").read_text())
+    async def serve(self, rules=(), name="companion", **llm):
+        spec = yaml.safe_load((EXAMPLE / "agentspec.yaml").read_text()) | {"agent": {"name": name}}
         memory = (
             spec["decide"]["llm"]["memory"] | {"embeddings": {"provider": "none"}} | llm.pop("memory", {})
         )
@@ -66,10 +66,9 @@ class Show:
 
         self.model.script(counted)
 
-    def add(self, kind, actor, text):
-        self.board.lpush(
-            "scs:log", json.dumps({"type": kind, "actor": actor, "text": text, "t": int(time.time())})
-        )
+    def add(self, kind, actor, text, at=None):
+        entry = {"type": kind, "actor": actor, "text": text, "t": at or int(time.time())}
+        self.board.lpush("scs:log", json.dumps(entry))
         self.board.ltrim("scs:log", 0, 999)
 
     def write(self, count=1, text=None, actor=None):
@@ -149,19 +148,25 @@ async def test_a_long_outage_of_the_model_loses_none(show):
     (await show.serve()).answer(lambda asked: Failure(401))
     show.write(3)
     await show.cycle(10)
-    show.answer(lambda asked: "Noted.")
-    await show.cycle(3)
+    async with serve_api(show.rig) as api:
+        health = (await api.http.get("/health")).json()
+        assert health["status"] == "degraded" and "401" in health["checks"]["model"]
+        show.answer(lambda asked: "Noted.")
+        await show.cycle(3)
+        assert (await api.http.get("/health")).json()["status"] == "ok"
     assert sorted(show.read) == show.written
 
 
 @on_sqlite
 async def test_a_message_that_the_provider_refuses_holds_up_no_other(show):
     (await show.serve()).answer(lambda asked: Failure(400) if "rude" in str(messages_in(asked)) else "Noted.")
+    show.write(5)
     show.write(text="rude")
-    for _ in range(20):
-        show.write()
+    for _ in range(16):
+        show.write(4)
         run = await show.cycle()
-    assert show.read == show.written[1:] and run["report"]["messages"]["waiting"] == 0
+    show.written.remove("rude")
+    assert show.read == show.written and run["report"]["messages"]["waiting"] == 0
     assert "rude" in await show.remembered()
 
 
@@ -201,6 +206,33 @@ async def test_a_message_past_its_age_goes_to_memory_alone(show):
         "decide.llm": ["messages given up after 1m without the model: 2"]
     }
     assert await show.remembered() == show.written and not show.model.requests
+
+
+@on_sqlite
+async def test_chat_that_grew_old_before_it_was_read_goes_to_memory_alone(show):
+    await show.serve(max_message_age="10m", memory={"enabled": False})
+    old = json.dumps({"type": "event", "text": "yesterday", "t": show.rig.now - 86400})
+    show.board.lpush("scs:log", *[old] * 600)
+    show.add("event", "mira", "by another clock", at=12.5)
+    assert (await show.cycle())["stages"]["observe"]["warnings"]["decide.llm"][0].endswith(": 600")
+    assert [each["data"]["text"] for each in messages_in(show.model.requests[0])] == ["by another clock"]
+
+
+@on_sqlite
+async def test_under_another_name_it_does_not_wake_itself(show):
+    await show.serve(name="luna")
+    show.answer(lambda asked: "Done." if asked.results else call("publish", text="Busy"))
+    show.write()
+    await show.cycle(2)
+    assert len(show.model.requests) == 2 and show.board.llen("scs:log") == 2
+
+
+@on_sqlite
+async def test_a_source_that_gave_messages_is_not_said_to_have_no_data(show):
+    await show.serve()
+    show.write()
+    await show.cycle()
+    assert show.read == show.written and '"board", "error"' not in show.model.requests[0].prompt
 
 
 @on_sqlite
@@ -309,17 +341,25 @@ async def test_the_same_words_are_not_spoken_again_and_the_model_is_told(show):
 
 
 @on_sqlite
+async def test_the_model_is_told_of_a_repeat_within_one_run(show):
+    (await show.serve()).model.script(call("say", text="Hi, all!"), call("say", text="hi all"), "Done.")
+    show.write()
+    assert sorted(states(await show.cycle())) == ["applied", "blocked"]
+    assert ["repeats" in each for each in show.model.requests[-1].results] == [False, True]
+
+
+@on_sqlite
 async def test_speech_answers_only_those_whom_it_names(show):
     (await show.serve()).answer(lambda asked: "Done." if asked.results else call("chat_activity"))
-    for name in ("mira", "tom", "ana"):
+    for name in ("mira", "tom", "ana", "さくら", "kai"):
         show.write(actor=name)
     await show.cycle()
-    show.add("speech", "vtuber", "Thanks, Mira! Tomorrow, bananas.")
+    show.add("speech", "vtuber", "Thanks, Mira! Tomorrow, bananas. さくらさんとKaiさん、ありがとう")
     show.write(actor="lee")
     await show.cycle()
     waiting = json.loads(show.model.requests[-1].results[0])["waiting"]
     assert [each["from"] for each in waiting] == ["tom", "ana", "lee"]
-    assert "3 unanswered" in (await show.memories("tools"))[0]
+    assert "5 unanswered" in (await show.memories("tools"))[0]
 
 
 @on_sqlite

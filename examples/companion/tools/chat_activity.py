@@ -1,4 +1,7 @@
-"""Who has written in the chat lately, and which of them the VTuber has not answered by name."""
+"""Who has written in the chat lately, and which of them the VTuber has not answered by name.
+
+It counts the new messages and the 200 before them.
+"""
 
 import re
 import time
@@ -14,6 +17,8 @@ METADATA = {
     },
     "read_only": True,
 }
+# What would make a name part of a longer word. In Thai, Chinese, Japanese and Korean, no space need follow a name.
+_LETTER = r"[^\W\u0e00-\u0e7f\u3000-\ud7ff]"
 
 
 def run(context: dict) -> dict:
@@ -23,7 +28,7 @@ def run(context: dict) -> dict:
         actor, text = entry["labels"].get("actor", "someone"), str(entry["data"].get("text"))
         if entry["name"] == "speech":
             for viewer in list(waiting):
-                if re.search(rf"(?<!\w){re.escape(viewer)}(?!\w)", text, re.IGNORECASE):
+                if re.search(rf"(?<!{_LETTER}){re.escape(viewer)}(?!{_LETTER})", text, re.IGNORECASE):
                     del waiting[viewer]
         elif entry["name"] == "event" and actor != context["agent"] and (entry["started"] or since) >= since:
             writers[actor] += 1

@@ -41,7 +41,7 @@ UP = Gauge("standwatch_dependency_up", "1 if it can be used.", ["dependency"])
 @router.get("/api/health", response_model=shapes.Health, name="api_health")
 @needs("nothing")
 async def readiness(request: Request) -> Any:
-    """200 once runs can execute: `ok`, or `degraded` if a source or a target is down, or a model is out of budget."""
+    """200 once runs can execute: `ok`, or `degraded` if a source, target or model is down or out of budget."""
     service, caller = service_of(request), request.scope["state"]["caller"]
     agents = service.engine.agents
     own = [name for name in agents if caller and (caller.may("read", name) or caller.may("submit", name))]
