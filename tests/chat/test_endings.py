@@ -18,9 +18,10 @@ def database_url(tmp_path):
 async def test_a_reply_that_is_cut_off_filtered_or_empty_is_stored_as_such(start, model_server, provider):
     process = await start(provider, chat={"remember": False})
     ear = await process.open()
+    # No text ends as a secret might begin, which would be left out. Earlier tests have registered many.
     for reply, mark in [
-        (Reply("Run rm -rf /var", ends="length"), "length"),
-        (Reply("Run it", ends="content_filter"), "content_filter"),
+        (Reply("Run rm -rf *", ends="length"), "length"),
+        (Reply("Run it,", ends="content_filter"), "content_filter"),
         (Reply(ends="content_filter"), "content_filter"),
         (Reply(thinking="Hm.", ends="length"), "length"),
         (Reply(), "empty"),
@@ -32,7 +33,7 @@ async def test_a_reply_that_is_cut_off_filtered_or_empty_is_stored_as_such(start
         stored = of("reply", await process.transcript(ear))[-1]
         assert (stored["text"], stored["incomplete"], stored["turn"]) == (reply.text, mark, done["turn"])
     assert stored["thought"] == "Hm."
-    assert ("assistant", "Run rm -rf /var\n\n[This reply was cut off.]") in model_server.requests[-1].said
+    assert ("assistant", "Run rm -rf *\n\n[This reply was cut off.]") in model_server.requests[-1].said
 
 
 async def test_a_stream_that_just_ends_is_marked(start, model_server):

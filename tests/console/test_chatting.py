@@ -61,7 +61,7 @@ def test_a_chat_streams_asks_proposes_and_stops(console, served, model_server, t
     say(console, "web-7")
     expect(reply).to_have_text("I have proposed it.")
     proposal = console.get_by_role("article", name="Proposal: fix")
-    expect(proposal).to_contain_text("Awaiting approval")
+    expect(proposal).to_contain_text("Waits for approval")
     assert target.calls == []
     check_page(console, "chat-proposal")
     proposal.get_by_role("button", name="Approve").click()

@@ -13,7 +13,7 @@ REPORT = "## Market\nApple split two for one. <img src=x onerror=alert(1)> [bold
 
 
 class Reporter:
-    async def advise(self, spec, run_id, readings):
+    async def advise(self, spec, run_id, readings, messages):
         return Advice(
             {"text": REPORT, "tool_calls": [], "api_calls": 1, "tokens": 9, "budget_exhausted": False}
         )

@@ -37,8 +37,8 @@ def test_make_run_says_where_the_console_and_prefect_are(clone):
     served = clone.served
     assert served.url in served.log and f"127.0.0.1:{served.prefect_port}" in served.log
     assert served.prefect("GET", "/health").is_success
-    before = served.log.partition("is ready.")[0].splitlines()
-    assert len(before) <= 6 and all(len(line) < 100 for line in before), before
+    between = served.log.partition("Installing Standwatch")[2].partition("Starting")[0].splitlines()[1:]
+    assert between == ["Building the console …"] * bool(shutil.which("npm"))
     assert ('type="module"' in served.get("/console/").text) == bool(shutil.which("npm"))
 
 
