@@ -98,7 +98,10 @@ def without_additions(run):
 
 
 async def assert_chat_and_memories(rig, shown):
-    assert await rig.store.read(lambda tx: transcripts.after(tx, "chat-1", 0)) == shown["chat"]
+    entries = await rig.store.read(lambda tx: transcripts.after(tx, "chat-1", 0))
+    assert [{k: v for k, v in each.items() if k != "turn"} for each in entries] == shown[
+        "chat"
+    ]  # an addition
     memories = StoredMemories(rig.store, "shop")
     assert await memories.recent(10) == shown["memories"]
     assert [each["text"] for each in await memories.matching("leak", 5)] == ["the checkout leaks memory"]
