@@ -70,4 +70,4 @@ safety:
   expires: 6h
   notify:
     - ${REPORT_URL:-}        # an Apprise URL: told when an order waits, fails or is blocked
-    - {urls: ["${REPORT_URL:-}"], on: [report]}
+    - {urls: ["${REPORT_URL:-}"], "on": [report]}

@@ -14,7 +14,7 @@ from standwatch.spec import env_files, secrets
 from standwatch.spec.faults import StartupError
 
 _MAY_BE_MOUNTED = ("STANDWATCH_TOKENS", "DATABASE_URL", "REDIS_URL", "PREFECT_API_AUTH_STRING")
-_OWN_PATHS = ("agent", "api", "auth", "console", "docs", "health", "metrics", "ws")
+_OWN_PATHS = ("agent", "api", "auth", "console", "docs", "health", "mcp", "metrics", "ws")
 
 
 class Settings(BaseSettings):

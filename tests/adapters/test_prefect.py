@@ -7,6 +7,7 @@ import pytest
 
 from standwatch.plugin import Permanent, Stale
 from tests.servers.prefect import run_prefect_server
+from tests.servers.process import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,9 @@ def our_prefect(api, monkeypatch):
 
 
 def post(api, path, **body):
-    return api.post(path, json=body).raise_for_status().json()
+    """Prefect answers 503 while its SQLite database is locked."""
+    taken = wait_until(lambda: (reply := api.post(path, json=body)).status_code != 503 and reply, path)
+    return taken.raise_for_status().json()
 
 
 @pytest.fixture

@@ -145,9 +145,9 @@ def test_a_person_signs_in_from_a_link_and_approves_and_another_team_sees_none_o
         expect(console.get_by_text("payments-on-call@example.com")).to_be_visible()
         expect(console.locator(".status")).to_contain_text("Live")
         assert console.url == link
-        with console.expect_response("**/agent/approve/*") as answer:
+        with console.expect_response("**/agent/decisions") as answer:
             press(console, "Approve")
-        assert answer.value.ok and site.target.to("/fix") == []
+        assert answer.value.json()["results"][0]["status"] == "approved" and site.target.to("/fix") == []
         site.run(site.rig.settle())
         expect(console.locator(".outcome")).to_contain_text("Applied")
         expect(console.locator(".timeline").first).to_contain_text("Approved by payments-on-call@example.com")

@@ -60,7 +60,7 @@ async def waiting_ids(request: Request, wanted: _Filter) -> dict[str, list[str]]
 
 @router.get("/agent/attention/count")
 @needs("read")
-async def attention_count(request: Request) -> dict[str, float]:
+async def attention_count(request: Request) -> dict[str, Any]:
     store, among = service_of(request).engine.store, await grants.among(request)
     return await store.read(lambda tx: {"now": tx.now, "needed": attention.count(tx, among)})
 
