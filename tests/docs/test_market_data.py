@@ -3,8 +3,6 @@
 import asyncio
 import json
 import shlex
-import subprocess
-import sys
 import time
 from datetime import date, timedelta
 
@@ -22,6 +20,7 @@ from tests.harness.rig import Rig
 from tests.markets.shared import REAL_PRICES, running, until
 from tests.markets.standins import StandIn
 from tests.markets.test_news import Publisher
+from tests.plugins.installing import install
 
 DATA, PLUGINS = "docs/market-data.md", "docs/market-plugins.md"
 MODULES = {
@@ -54,16 +53,7 @@ def installed(tmp_path_factory):
         '[project]\nname = "standwatch-desk"\nversion = "1.0"\n[tool.hatch.build]\ninclude = ["*.py"]\n'
         + "".join(block.text for block in ENTRY_POINTS)
     )
-    options = [
-        "--offline",
-        "--no-cache",
-        "--no-build-isolation",
-        "--python",
-        sys.executable,
-        "--target",
-        site,
-    ]
-    subprocess.run([sys.executable, "-m", "uv", "pip", "install", *options, package], check=True)
+    install(site, package)
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(site)
         plugin.installed.cache_clear()

@@ -1,8 +1,9 @@
 import pytest
 
 from standwatch.plugin import Context
+from tests.markets.alpaca_standin import Alpaca
 from tests.markets.shared import write_prices
-from tests.markets.standins import Alpaca, Edgar, Exchange
+from tests.markets.standins import Edgar, Exchange
 
 
 @pytest.fixture

@@ -3,13 +3,12 @@
 import json
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.harness.served import cli
+from tests.plugins.installing import install
 
 PAGE = Path(__file__).parents[2] / "docs" / "plugins.md"
 FILES = dict(re.findall(r"^`([\w.]+)`:\n\n```\w+\n(.*?)^```", PAGE.read_text(encoding="utf-8"), re.M | re.S))
@@ -26,16 +25,7 @@ def env(tmp_path_factory):
     for folder, files in zip(folders, (FILES, BROKEN), strict=True):
         for name, text in files.items():
             (folder / name).write_text(text)
-    options = [
-        "--offline",
-        "--no-cache",
-        "--no-build-isolation",
-        "--python",
-        sys.executable,
-        "--target",
-        site,
-    ]
-    subprocess.run([sys.executable, "-m", "uv", "pip", "install", *options, *folders], check=True)
+    install(site, *folders)
     return {"PYTHONPATH": site}
 
 
