@@ -122,6 +122,7 @@ class Incident(Shape):
     cause: Alert | None
     counts: dict[str, int]
     diagnosis: dict[str, Any] | None
+    model_run_id: str | None
     alerts: list[Alert]
     actions: list[Action]
 

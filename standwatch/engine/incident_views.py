@@ -63,6 +63,7 @@ def _view(found: Stored, told: Summary, proposals: Sequence[Proposal]) -> dict[s
         "cause": told.cause and _alert_view(told.cause),
         "counts": {"alerts": told.alerts, "firing": told.firing, "held": told.held},
         "diagnosis": told.evidence.get("diagnose"),
+        "model_run_id": incident.model_run,
         "alerts": list(map(_alert_view, told.leading)),
         "actions": [view for each in proposals for view in views.action_views(each)],
     }

@@ -150,6 +150,9 @@ class Incidents:
         tx, run = self._tx, new_run(self._spec, TRIGGER, ENGINE)
         run.rules, run.stages = [MODEL], {TRIGGER: {"status": "completed", "id": incident.id}}
         add_run(tx, run)
+        incident.model_run = run.id
+        self._register.save(incident)
+        self._register.write()
         alerts = incidents.alerts_of(tx, incident.id, _FOR_MODEL)
         summary = account.for_model(
             incident, incident_views.summary(tx, incident.id), incident_views.actions(tx, incident.id)

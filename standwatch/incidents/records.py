@@ -120,6 +120,8 @@ class Incident:
     history: list[tuple[float, str]] = field(default_factory=list)
     """Each time that it closed or reopened."""
     model: Literal["", "wanted", "asked"] = ""
+    model_run: str | None = None
+    """The run in which the model was asked."""
     tell_at: float | None = None
     """When a person is told that it holds actions while nothing is done about the cause."""
     due: float | None = None

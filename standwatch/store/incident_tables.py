@@ -28,6 +28,7 @@ class Incidents(Row, table=True):
     reopens_until: float | None = None
     history: list[Any] = json([])
     model: str = text("")
+    model_run: str | None = text()
     tell_at: float | None = None
     due: float | None = None
 

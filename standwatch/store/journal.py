@@ -68,10 +68,13 @@ def audit_after(
         query = query.where(AUDIT.c.actor == by, *[NOT_THE_ENGINE] * (by != "standwatch"))
     if agent is None and among is None:
         return tx.all(AuditEntry, query)
-    owner = AUDIT.c.agent if run_id is target is by is None else AUDIT.c.agent + ""
+    by_agent = run_id is target is by is None and not where  # or else another index is the better one
+    owner = AUDIT.c.agent if by_agent else AUDIT.c.agent + ""
     own, shared = [owner == agent] * (agent is not None), [owner.is_(None)]
     if among is not None:
         own.append(owner.in_(among))
         shared.append(AUDIT.c.event.in_(["halted", "halt_lifted"]))
+    if not by_agent:
+        return tx.all(AuditEntry, query.where(sa.and_(*own) | sa.and_(*shared)))
     found = [entry for whose in (own, shared) for entry in tx.all(AuditEntry, query.where(*whose))]
     return sorted(found, key=lambda entry: entry.seq, reverse=newest_first)[:limit]

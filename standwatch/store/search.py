@@ -1,10 +1,11 @@
-"""Finds actions, and the audit trail's entries about them.
+"""Finds actions.
 
 Each query reads rows in the order of `seq` and stops at its limit, so the worst case is one pass over one table.
 `+ ""` keeps the planner from an index that would need a sort.
 """
 
 import itertools
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,7 @@ from standwatch.policy import outcomes
 from standwatch.policy.outcomes import Outcome
 from standwatch.store import journal
 from standwatch.store.actions import shown_as
-from standwatch.store.tables import ACTIONS, AUDIT, PASSED_OVER, AuditEntry
+from standwatch.store.tables import ACTIONS, AUDIT, PASSED_OVER
 from standwatch.store.transaction import Tx
 
 Condition = sa.ColumnElement[bool]
@@ -33,6 +34,8 @@ class Search:
     agent: str | None = None
     q: str = ""
     """Words that `searched` must all hold, in any letter case."""
+    whole: bool = False
+    """No letter or digit may adjoin a word, so `db-7` does not find `db-70`."""
     target: str | None = None
     state: S | None = None
     outcomes: Collection[Outcome] = ()
@@ -49,32 +52,9 @@ class Search:
 
 def actions(tx: Tx, wanted: Search, *, before: int | None, limit: int) -> Sequence[Found]:
     """The `seq`, `proposal_id` and `id` of each action found, newest first."""
-    query = sa.select(*ACTIONS.c["seq", "proposal_id", "id"]).where(*_conditions(wanted))
+    query = sa.select(*ACTIONS.c["seq", "proposal_id", "id"]).where(*conditions(wanted))
     query = query if before is None else query.where(ACTIONS.c.seq < before)
     return tx.execute(query.order_by(ACTIONS.c.seq.desc()).limit(limit)).all()
-
-
-def trail(tx: Tx, wanted: Search, *, last: int, limit: int) -> list[AuditEntry]:
-    """Newest first, from the entry numbered `last`. `by` is an entry's own actor, and the period is that of its time.
-
-    The words, the rule and the outcomes are looked for in an entry's action. An entry outlives its action, and many
-    have none, so the first two are also looked for in the entry itself.
-    """
-    of_action = list(_conditions(Search(q=wanted.q, rule=wanted.rule, outcomes=wanted.outcomes)))
-    own = sa.false() if wanted.outcomes else sa.and_(sa.true(), *_in_entry(tx, wanted))
-    return journal.audit_after(
-        tx,
-        0,
-        limit=limit,
-        until=last,
-        newest_first=True,
-        since=wanted.since or 0,
-        before=wanted.until,
-        agent=wanted.agent,
-        by=wanted.by,
-        among=wanted.among,
-        where=[own | _has_action(tx, of_action)] if of_action else [],
-    )
 
 
 def people(tx: Tx, among: Collection[str] | None) -> list[str]:
@@ -91,7 +71,7 @@ def people(tx: Tx, among: Collection[str] | None) -> list[str]:
     return sorted(found - {None, "standwatch"}, key=str.casefold)
 
 
-def _conditions(wanted: Search) -> Iterator[Condition]:
+def conditions(wanted: Search) -> Iterator[Condition]:
     for name in ("agent", "target", "rule"):
         if (value := getattr(wanted, name)) is not None:
             yield ACTIONS.c[name] + "" == value
@@ -99,6 +79,8 @@ def _conditions(wanted: Search) -> Iterator[Condition]:
         yield (ACTIONS.c.agent + "").in_(wanted.among)
     for word in wanted.q.casefold().split():
         yield ACTIONS.c.searched.contains(word, autoescape=True)
+        if wanted.whole:
+            yield ACTIONS.c.searched.regexp_match(whole_word(word))
     if wanted.state is not None:
         yield ACTIONS.c.state.in_(shown_as(wanted.state))
     if wanted.outcomes:
@@ -112,6 +94,11 @@ def _conditions(wanted: Search) -> Iterator[Condition]:
         yield ACTIONS.c.created < wanted.until
     if not wanted.repeats:
         yield (ACTIONS.c.state + "").not_in([S.BLOCKED, S.SKIPPED]) | ~_is_repeated(wanted.until)
+
+
+def whole_word(word: str) -> str:
+    """A regular expression for both databases. It is slow, so a plain match should come before it."""
+    return f"(?i)(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])"
 
 
 def _has_outcome(wanted: Collection[Outcome]) -> Condition:
@@ -137,26 +124,3 @@ def _is_repeated(until: float | None) -> Condition:
         later.c.proposal_id != ACTIONS.c.proposal_id,
         *(later.c[name] + "" == ACTIONS.c[name] for name in ("name", "target", "state", "code")),
     )
-
-
-def _in_entry(tx: Tx, wanted: Search) -> Iterator[Condition]:
-    subject, reason = (sa.func.coalesce(AUDIT.c[name], "") for name in ("subject", "reason"))
-    text = sa.func.coalesce(AUDIT.c.target, AUDIT.c.event + " " + subject + " " + reason)
-    for word in wanted.q.lower().split():
-        if tx.connection.dialect.name == "postgresql":
-            yield sa.func.lower(text, type_=text.type).contains(word, autoescape=True)  # faster than ILIKE
-        else:  # SQLite's LIKE knows the cases of ASCII alone. In brackets, no character is a wildcard
-            letters = (
-                f"[{each}{each.upper()[0]}]" if each.isalpha() or each in "*?[" else each for each in word
-            )
-            yield text.op("GLOB", is_comparison=True)(f"*{''.join(letters)}*")
-    if wanted.rule is not None:
-        yield AUDIT.c.subject == wanted.rule
-
-
-def _has_action(tx: Tx, conditions: Collection[Condition]) -> Condition:
-    """Each database reads the actions once for one of these forms, and may read them for each entry for the other."""
-    if tx.connection.dialect.name == "postgresql":
-        # IS TRUE keeps it from becoming a join, which looks up the action of each entry.
-        return sa.exists().where(ACTIONS.c.id == AUDIT.c.action_id, *conditions).is_(sa.true())
-    return AUDIT.c.action_id.in_(sa.select(ACTIONS.c.id).where(*conditions))

@@ -3,6 +3,7 @@
 Most tables declare their columns in a plain model, which is also the type that their queries return.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -39,10 +40,13 @@ def serial() -> Any:
     return Field(0, sa_column=sa.Column(kind, primary_key=True, autoincrement=True))
 
 
-def index(table: str, *columns: str, where: str | None = None, unique: bool = False) -> sa.Index:
+def index(
+    table: str, *columns: str, where: str | None = None, unique: bool = False, covers: Sequence[str] = ()
+) -> sa.Index:
+    """`covers` are further columns, held only so that a query need not read the table."""
     partial = None if where is None else sa.text(where)
     name = f"standwatch_{table}_by_{'_'.join(columns)}"
-    return sa.Index(name, *columns, unique=unique, sqlite_where=partial, postgresql_where=partial)
+    return sa.Index(name, *columns, *covers, unique=unique, sqlite_where=partial, postgresql_where=partial)
 
 
 NEVER_REUSE_NUMBERS = {"sqlite_autoincrement": True}
@@ -183,7 +187,13 @@ class Proposals(Row, table=True):
         index("proposals", "decided_in"),
         index("proposals", "incident", "outcome"),
         index("proposals", "waits_until", where="waits_until IS NOT NULL"),
-        index("proposals", "agent", "created", where="tried IS NOT NULL"),
+        index(
+            "proposals",
+            "agent",
+            "created",
+            where="tried IS NOT NULL",
+            covers=("rule", "outcome", "tried", "verified_after", "earn_after"),
+        ),
     )
     id: str = text(primary_key=True)
     run_id: str = text()
@@ -330,6 +340,7 @@ class Audit(AuditEntry, table=True):
         index("audit", "at"),
         index("audit", "agent", "seq"),
         index("audit", "target", "seq", where="target IS NOT NULL"),
+        index("audit", "seq", where="target IS NULL"),
         index("audit", "actor", "seq", where="actor <> 'standwatch'"),
         index("audit", "actor", "action_id", where="actor <> 'standwatch'"),
         NEVER_REUSE_NUMBERS,

@@ -63,7 +63,7 @@ def symptoms_held(tx: Tx, agent: str, since: float) -> dict[str, int]:
     went_on = sa.exists().where(
         ACTIONS.c.problem == held.c.problem,
         (ACTIONS.c.state + "").not_in([S.BLOCKED, S.SKIPPED]),
-        ACTIONS.c.created.between(
+        (ACTIONS.c.created + 0).between(  # by time, PostgreSQL would read all of a storm for each symptom
             INCIDENTS.c.opened, sa.func.coalesce(INCIDENTS.c.closed, tx.now) + _AFTERMATH
         ),
     )

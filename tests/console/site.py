@@ -5,6 +5,7 @@ import contextlib
 
 from anyio.from_thread import start_blocking_portal
 
+from standwatch.runtime.wiring import advisor_for
 from tests.console.api import serve_api
 from tests.harness.rig import Rig
 
@@ -32,7 +33,7 @@ class Site:
 def run_site(url, folder, tokens=""):
     @contextlib.asynccontextmanager
     async def serving():
-        rig, turn, ended = Rig(url, folder), asyncio.Lock(), asyncio.Event()
+        rig, turn, ended = Rig(url, folder, make_advisor=advisor_for), asyncio.Lock(), asyncio.Event()
 
         async def keep_settling():
             while not ended.is_set():

@@ -44,6 +44,9 @@ def test_what_was_done_to_a_target_is_found_on_a_phone_and_every_state_has_an_ad
 
     console.get_by_role("searchbox").fill("DB-")
     expect(rows).to_have_text([re.compile("fix on db-7.*approved by night")])
+    console.get_by_label("Whole words only").click()
+    expect(console.get_by_text("No action matches")).to_be_visible()
+    console.go_back()
     console.get_by_role("link", name="Audit trail").click()
     console.reload()
     expect(trail.get_by_role("listitem")).to_have_count(7)

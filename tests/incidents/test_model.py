@@ -1,12 +1,17 @@
 """What a model is asked, and that no rule waits for it."""
 
 import asyncio
+import importlib
 import threading
 
 import pytest
+import sqlalchemy as sa
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 from standwatch.people import approvals
 from standwatch.runtime.wiring import advisor_for
+from standwatch.store.commits import Commit
 from tests.harness.rig import Rig
 from tests.incidents.night import cluster, listed, node, pod, send, waiting, webhook
 from tests.providers.script import Reply, call
@@ -48,6 +53,24 @@ async def test_the_model_gets_each_incident_once_and_its_proposal_joins_it(advis
     assert [each.body["alertname"] for each in target.to("/note")] == ["NodeDown"]
     (incident,) = await listed(rig)
     assert [each["name"] for each in incident["actions"] if each["state"] == "applied"] == ["drain", "note"]
+    assert (await rig.view(incident["model_run_id"]))["report"]["text"] == "The node is down."
+
+
+async def test_an_upgrade_finds_the_run_in_which_the_model_was_asked(advised, model_server):
+    model_server.script("The node is down.")
+    rig = await advised(mode="auto")
+    await send(rig, pod("web"), node())
+    await rig.wait(30)
+    (before,) = await listed(rig)
+
+    def from_0014(tx):
+        tx.execute(sa.text("ALTER TABLE standwatch_incidents DROP COLUMN model_run"))
+        tx.execute(sa.text("DROP INDEX standwatch_audit_by_seq"))
+        with Operations.context(MigrationContext.configure(tx.connection)):
+            importlib.import_module("standwatch.store.migrations.versions.0015_reports_and_indexes").upgrade()
+
+    await rig.store.write(Commit.UPKEEP, from_0014)
+    assert await listed(rig) == [before] and before["model_run_id"]
 
 
 async def test_a_rules_action_is_approved_and_applied_while_the_model_still_thinks(

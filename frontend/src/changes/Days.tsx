@@ -1,15 +1,13 @@
 import { Fragment, type ReactNode } from "react";
 import { serverNow } from "../ui/clock";
-import { fullTime } from "../ui/format";
+import { fullTime, moment } from "../ui/format";
 
-// A formatter takes long to make, and a list needs one for each row.
-const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "full" });
-const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const dayOf = (at: number) => moment(at, { dateStyle: "full" });
 
 export function TimeOfDay({ at }: { at: number }) {
   return (
     <time className="muted small" dateTime={new Date(at * 1000).toISOString()} title={fullTime(at)}>
-      {TIME.format(at * 1000)}
+      {moment(at, { timeStyle: "medium" })}
     </time>
   );
 }
@@ -25,10 +23,10 @@ interface Props<T> {
 export function Days<T>({ items, at, className, children }: Props<T>) {
   const days = new Map<string, T[]>();
   for (const item of items) {
-    const day = DAY.format(at(item) * 1000);
+    const day = dayOf(at(item));
     days.set(day, [...(days.get(day) ?? []), item]);
   }
-  const today = DAY.format(serverNow() * 1000);
+  const today = dayOf(serverNow());
   return [...days].map(([day, own]) => (
     <Fragment key={day}>
       <h3>{day === today ? "Today" : day}</h3>

@@ -44,6 +44,7 @@ export function Filters() {
           <option value="between">Between…</option>
         </select>
       </div>
+      {address.has("q") && <Tick name="whole">Whole words only</Tick>}
       {between && (
         <div className="row">
           <Moment name="since" label="From" />
@@ -80,15 +81,22 @@ function More() {
         <AgentPicker value={agent} any="Any agent" onChange={(name) => change({ agent: name })} />
       </div>
       <Failure error={people.error} />
-      <label className="check">
-        <input
-          type="checkbox"
-          checked={address.has("repeats")}
-          onChange={(event) => change({ repeats: event.target.checked ? "1" : null })}
-        />
-        Show every time that the same action was blocked
-      </label>
+      <Tick name="repeats">Show every time that the same action was blocked</Tick>
     </>
+  );
+}
+
+function Tick({ name, children }: { name: string; children: ReactNode }) {
+  const [address, change] = useFilters();
+  return (
+    <label className="check small">
+      <input
+        type="checkbox"
+        checked={address.has(name)}
+        onChange={(event) => change({ [name]: event.target.checked ? "1" : null })}
+      />
+      {children}
+    </label>
   );
 }
 

@@ -30,7 +30,7 @@ function useSearch<T>(route: string, address: URLSearchParams, more: Record<stri
   const [q, agent, rule, by, outcome, period, since, until] = [
     ...["q", "agent", "rule", "by", "outcome", "period", "since", "until"].map((name) => address.get(name)),
   ];
-  const query = { q, agent, rule, by, since, until, limit: 40, ...more };
+  const query = { q, whole: address.get("whole"), agent, rule, by, since, until, limit: 40, ...more };
   return useQuery({
     queryKey: ["changes", route, query, outcome, period],
     placeholderData: keepPreviousData,

@@ -9,6 +9,7 @@ import { Loaded, Notice } from "../ui/states";
 import { Alerts } from "./Alerts";
 import { Severity, Status } from "./badges";
 import { DiagnosisView } from "./Diagnosis";
+import { ModelReport } from "./ModelReport";
 import { Postmortem } from "./Postmortem";
 import { Responses } from "./Responses";
 import { Timeline } from "./Timeline";
@@ -81,7 +82,9 @@ function Body({ incident, limit }: { incident: WholeIncident; limit: number }) {
       )}
       <Alerts incident={incident} />
       {incident.diagnosis && <DiagnosisView diagnosis={incident.diagnosis} />}
-      <Waiting incident={incident.id} />
+      <ModelReport runId={incident.model_run_id}>
+        <Waiting incident={incident.id} />
+      </ModelReport>
       <Responses actions={incident.actions} />
       <Timeline entries={incident.timeline} />
       <Postmortem id={incident.id} />

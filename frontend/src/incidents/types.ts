@@ -46,6 +46,7 @@ export interface Incident {
   cause: Alert | null;
   counts: { alerts: number; firing: number; held: number };
   diagnosis: Diagnosis | null;
+  model_run_id: string | null;
   alerts: Alert[];
   actions: Action[];
 }

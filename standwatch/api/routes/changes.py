@@ -15,7 +15,7 @@ from standwatch.model import ActionState, Json
 from standwatch.people.approvals import NotFound
 from standwatch.policy import naming
 from standwatch.policy.outcomes import Outcome
-from standwatch.store import journal, proposals, search
+from standwatch.store import journal, proposals, search, trail
 from standwatch.store.search import Search
 from standwatch.store.tables import AUDIT
 from standwatch.store.transaction import Tx
@@ -31,6 +31,7 @@ async def _search(
     q: Annotated[
         str, Query(max_length=200, description="Words in the target, rule, name, summary or labels.")
     ] = "",
+    whole: Annotated[bool, Query(description="Only whole words: `db-7` does not find `db-70`.")] = False,
     outcome: Annotated[list[Outcome] | None, Query(description="Repeat it for any of several.")] = None,
     rule: str | None = None,
     by: Annotated[
@@ -42,6 +43,7 @@ async def _search(
     return Search(
         agent=spec_of(request, agent).name if agent else None,
         q=q,
+        whole=whole,
         outcomes=outcome or (),
         rule=rule or None,
         by=by or None,
@@ -110,12 +112,14 @@ async def show_action(request: Request, action_id: str) -> Response:
 
 @router.get("/agent/trail")
 @needs("read")
-async def trail(request: Request, wanted: Wanted, limit: Limit = 50, cursor: Cursor = None) -> dict[str, Any]:
+async def search_trail(
+    request: Request, wanted: Wanted, limit: Limit = 50, cursor: Cursor = None
+) -> dict[str, Any]:
     """The audit trail for a search of actions, newest first. `title` names an entry's action."""
 
     def read(tx: Tx, last: int) -> dict[str, Json]:
         last = last if cursor is None else min(last, cursor - 1)
-        found = search.trail(tx, wanted, last=last, limit=limit + 1)
+        found = trail.entries(tx, wanted, last=last, limit=limit + 1)
         owners = proposals.with_steps(tx, {each.action_id for each in found if each.action_id})
         titles = {step.id: naming.heading(each, step) for each in owners for step in each.steps}
         return {
