@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from standwatch.model import Json
 from standwatch.policy import guards, schedule
+from standwatch.rehearsal import samples
 from standwatch.spec.safety import Budget
 from standwatch.spec.spec import Spec
 from standwatch.store.health import targets_of
@@ -38,6 +39,7 @@ def agent_view(tx: Tx, spec: Spec) -> dict[str, Json]:
         ],
         "budgets": [_budget_view(ledger, budget) for budget in spec.safety.budgets],
         "rules": rule_views(tx, spec),
+        "samples": {source: samples.example(spec, own[0]) for source, own in spec.rules_by_source.items()},
     }
 
 

@@ -135,7 +135,7 @@ def _show(found: Json) -> None:
             for action in seen["actions"]:
                 refusals = [guard["reason"] for guard in action["guards"] if not guard["passed"]]
                 reason = "" if action["reason"] in refusals else action["reason"]
-                say(2, f"{action['name']} on {action['target']}", output.state(action["state"]), reason)
+                say(2, f"{action['name']} on {action['target_name']}", output.state(action["state"]), reason)
                 for refusal in refusals:
                     say(3, output.text("stops it", "yellow"), refusal)
                 if passed := [guard["name"] for guard in action["guards"] if guard["passed"]]:

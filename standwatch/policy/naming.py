@@ -53,10 +53,10 @@ def observed(observation: Observation) -> str:
 
 def target(proposal: Proposal, step: Step) -> str:
     """An action that names no target has its problem's key."""
-    return _key(proposal) if step.target == proposal.key else clip(step.target, 120)
+    return problem(proposal) if step.target == proposal.key else clip(step.target, 120)
 
 
-def _key(proposal: Proposal) -> str:
+def problem(proposal: Proposal) -> str:
     """The key itself may be a fingerprint or JSON."""
     if proposal.key == proposal.observation.identity:
         return observed(proposal.observation) or f"a signal for {proposal.rule}"
@@ -79,7 +79,7 @@ def title(proposal: Proposal) -> str:
     """Of a whole proposal. It names the target of its changes or, if they have several, its problem."""
     changes = [step for step in proposal.steps if step.changes and not step.on_failure] or [proposal.steps[0]]
     is_one = len({step.target for step in changes}) == 1 and changes[0].target
-    subject = target(proposal, changes[0]) if is_one else _key(proposal)
+    subject = target(proposal, changes[0]) if is_one else problem(proposal)
     if place := next((step.place for step in proposal.steps if step.place), None):
         return f"{place.runbook} for {subject}" if subject else place.runbook
     name = changes[0].name if len(changes) == 1 else f"{len(changes)} steps"

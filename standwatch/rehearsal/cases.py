@@ -12,7 +12,7 @@ from standwatch.incidents.records import Register
 from standwatch.intake.intake import masked
 from standwatch.model import ActionState as S
 from standwatch.model import Code, Observation, Proposal, Reading, Status, Step
-from standwatch.policy import approval, guards, machine, rules
+from standwatch.policy import approval, guards, machine, naming, rules
 from standwatch.policy.guards import Candidate, Ledger
 from standwatch.policy.machine import events
 from standwatch.policy.machine.transition import words
@@ -143,7 +143,7 @@ def _group_sample(
 def _waiting(spec: Spec, wish: Proposal) -> ActionVerdict:
     wait = format_duration(spec.document.incidents.wait if spec.document.incidents else 0)
     reason = f"it may be a symptom, so it is proposed after {wait}, unless a cause has arrived by then"
-    return ActionVerdict(None, ", ".join(wish.actions), wish.key, S.PENDING, reason, [])
+    return ActionVerdict(None, ", ".join(wish.actions), wish.key, naming.problem(wish), S.PENDING, reason, [])
 
 
 def _in_incidents(tx: Tx, real: Sequence[Proposal]) -> list[str]:
@@ -186,7 +186,15 @@ def _real_verdict(tx: Tx, spec: Spec, proposal: Proposal, step: Step) -> ActionV
         if code is step.code:
             reason, past_it = step.reason, True
         found.append(_guard_verdict(code, reason))
-    return ActionVerdict(step.id, _numbered(step), step.target, step.state.public, step.reason, found)
+    return ActionVerdict(
+        step.id,
+        _numbered(step),
+        step.target,
+        naming.target(proposal, step),
+        step.state.public,
+        step.reason,
+        found,
+    )
 
 
 def _foresee(
@@ -238,7 +246,11 @@ def _foresee(
                 (S.SIMULATED, None) if spec.simulated else (S.PENDING, f"it would go ahead {goes}")
             )
         told = [_guard_verdict(*each) for each in [(Code.SYMPTOM, held)] * bool(held) + list(reasons.items())]
-        found.append(ActionVerdict(None, _numbered(step), step.target, state, reason, told))
+        found.append(
+            ActionVerdict(
+                None, _numbered(step), step.target, naming.target(proposal, step), state, reason, told
+            )
+        )
     return found
 
 

@@ -31,6 +31,8 @@ class ActionVerdict:
     id: str | None
     name: str
     target: str
+    target_name: str
+    """For a person: never a fingerprint."""
     state: str
     reason: str | None
     guards: list[GuardVerdict]

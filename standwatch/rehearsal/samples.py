@@ -8,6 +8,9 @@ from standwatch.intake.formats import BadSignal, Delivery, plain_body
 from standwatch.model import SIGNAL, Json, Observation
 from standwatch.rehearsal import cases
 from standwatch.rehearsal.explanation import Explanation, explain
+from standwatch.spec.document import Rule
+from standwatch.spec.expressions import compiled
+from standwatch.spec.required_names import required_names
 from standwatch.spec.spec import Spec
 from standwatch.store.transaction import Tx
 
@@ -45,6 +48,15 @@ def read(spec: Spec, source: str, now: float, body: bytes, headers: Mapping[str,
     except BadSignal as error:
         refusal, delivery = error, formats.parse_run(body, headers, spec.formats, now=now)
     return Sample(spec, source, delivery.observations, [*notes(delivery), *_signing(spec, delivery)], refusal)
+
+
+def example(spec: Spec, rule: Rule) -> dict[str, Json]:
+    """A sample to start from: it has the name that the rule requires, and the labels that it and its actions read."""
+    field, name = min(required_names(rule.condition) or [("name", "HighCPU")])
+    used = [label for each in (rule.condition, rule.key) if each for label in compiled(each).labels]
+    used += [label for action in rule.action for label in spec.labels_used(action)]
+    labels = dict.fromkeys(sorted(used), "example") | ({"alertname": name} if field == "alertname" else {})
+    return {"signal": name, "labels": labels, "value": 95}
 
 
 def notes(delivery: Delivery) -> list[str]:

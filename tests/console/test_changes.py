@@ -11,7 +11,7 @@ from tests.console.history import OUTCOMES, live_through
 from tests.console.test_actions import found
 from tests.console.test_routes import read
 from tests.harness.rig import START
-from tests.harness.specs import agent, with_steps
+from tests.harness.specs import agent, alert, with_steps
 from tests.runbooks.book import book, fire
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -58,6 +58,55 @@ async def test_a_search_finds_what_is_shown_and_the_trail_goes_with_it(rig, targ
             Commit.UPKEEP, lambda tx: tx.execute(ACTIONS.delete()).rowcount
         )  # as retention does
         assert await trail(api, q="db-7") == halt + own
+
+
+async def test_a_search_for_whole_words_tells_db_7_from_db_70(rig, target):
+    await rig.serve(agent(target))
+    await rig.run(alert("db-7", "db-70", "mydb-7", "shop/DB-7.eu", "db-7(x)"))
+    for reason in ("mind db-77", "mind DB-7!"):
+        await controls.set_halt(rig.engine, "shop", on=True, by="lead", reason=reason)
+        await controls.set_halt(rig.engine, "shop", on=False, by="lead", reason=None)
+    async with serve_api(rig) as api:
+        assert len(await found(api, q="db-7")) == 5
+        assert await found(api, q="db-7(x)", whole=True) == ["db-7(x)"]
+        own = {"db-7", "shop/DB-7.eu", "db-7(x)"}
+        assert set(await found(api, q="fix Db-7", whole=True)) == own
+        entries = await trail(api, q="Db-7", whole=True)
+        assert {pod for _, pod in entries} == {*own, None} and entries.count(("halted", None)) == 1
+
+
+async def test_the_trail_pages_through_entries_with_and_without_a_target_in_order(rig, target):
+    await rig.serve(agent(target))
+    for number in range(3):
+        await rig.run(alert(f"db-{number}", f"web-{number}"))
+        await controls.set_halt(rig.engine, "shop", on=True, by="lead", reason=f"db-{number}")
+        await controls.set_halt(rig.engine, "shop", on=False, by="lead", reason=None)
+    async with serve_api(rig) as api:
+        every = (await read(api, "/agent/trail", limit=1000))["entries"]
+        wanted = [each["seq"] for each in every if "db-" in (each["target"] or each["reason"] or "")]
+        for limit, agent_name in ((1, ""), (4, "shop"), (1000, "")):
+            paged, cursor = [], {}
+            while cursor != {"cursor": None}:
+                page = await read(api, "/agent/trail", q="db-", limit=limit, agent=agent_name, **cursor)
+                paged, cursor = paged + [each["seq"] for each in page["entries"]], {"cursor": page["next"]}
+            assert paged == wanted and len(wanted) > 9
+
+
+async def test_the_trail_finds_a_steps_entries_from_before_its_target_was_known(rig, target):
+    spec = book(
+        target,
+        [{"id": "logs", "do": "read-logs"}, {"do": "fix-a", "with": {"on": "${{ steps.logs.output.db }}"}}],
+        mode="auto",
+    )
+    spec["act"]["actions"]["fix-a"]["target"] = "${{ params.on }}"
+    await rig.serve(spec)
+    target.readings["/read-logs"] = {"db": "db-7"}
+    await fire(rig)
+    async with serve_api(rig) as api:
+        [action] = (await read(api, "/agent/actions", target="db-7"))["actions"]
+        history = (await read(api, f"/agent/actions/{action['id']}"))["history"]
+        assert history[0]["target"] != "db-7"
+        assert await trail(api, q="fix-a db-7") == [(each["event"], each["target"]) for each in history[::-1]]
 
 
 async def test_what_is_blocked_at_every_cycle_is_listed_once_and_its_cycles_are_idle(rig, target):
@@ -125,3 +174,15 @@ async def test_signals_without_a_run_are_named_and_paged(rig, target):
         ("first", 0),
     ]
     assert last["next"] is None
+
+
+@on_sqlite
+async def test_an_agents_sample_matches_its_first_rule_and_a_fingerprint_is_not_a_targets_name(rig, target):
+    spec = agent(target, rule={"condition": 'labels.alertname in ["PodDown"]'})
+    del spec["decide"]["rules"][0]["key"]
+    await rig.serve(spec)
+    async with serve_api(rig) as api:
+        [sample] = (await read(api, "/agent/agents"))["agents"][0]["samples"].values()
+        [rule] = (await api.http.post("/agent/explain", json=sample)).json()["rules"]
+    [action] = rule["observations"][0]["actions"]
+    assert (action["state"], action["target_name"]) == ("pending", "PodDown (pod=example)")

@@ -258,6 +258,8 @@ export interface Agent {
   targets_down: { name: string; error: string; at: number }[];
   budgets: Budget[];
   rules: Rule[];
+  /** For Explain, by source. */
+  samples: Record<string, unknown>;
   model: {
     provider: string;
     name: string;

@@ -11,7 +11,7 @@ import { useDraft } from "../ui/useDraft";
 import { type Explanation, ExplanationView } from "./Explanation";
 import { Unanswered } from "./Unanswered";
 
-const SAMPLE = JSON.stringify({ signal: "HighCPU", labels: { deployment: "web" }, value: 95 }, null, 2);
+const ANY_SAMPLE = { signal: "HighCPU", labels: { deployment: "web" }, value: 95 };
 
 export function ExplainPage() {
   const query = useAgentList();
@@ -44,7 +44,8 @@ function Sample({ agent }: { agent: Agent }) {
   const sources = ["signal", ...agent.sources.map(({ name }) => name)];
   const source = address.get("source") ?? usualSource(agent);
   const [sent, setSent] = useDraft("sample");
-  const [body, setBody] = useState(sent || SAMPLE);
+  const [typed, setBody] = useState<string>();
+  const body = typed ?? (sent || JSON.stringify(agent.samples[source] ?? ANY_SAMPLE, null, 2));
   const explain = useQuery({
     enabled: sent !== "",
     queryKey: ["sample", agent.name, source, sent],

@@ -8,7 +8,7 @@ import { Loaded } from "../ui/states";
 
 interface Judged {
   name: string;
-  target: string;
+  target_name: string;
   state: string;
   reason: string | null;
   guards: { name: string; passed: boolean; reason: string | null }[];
@@ -102,7 +102,7 @@ function SeenView({ seen }: { seen: Seen }) {
         <div key={place} className="stack tight">
           <p>
             <strong>
-              {action.name} on {action.target}
+              {action.name} on {action.target_name}
             </strong>{" "}
             <StateBadge state={action.state} /> <span className="muted">{action.reason}</span>
           </p>
