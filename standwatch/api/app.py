@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.routing import Mount, Route
 
 import standwatch
@@ -43,6 +44,7 @@ def create_app(service: Service) -> FastAPI:
         _describe_tokens(app)
     app.state.sockets = Sockets(partial(auth.identify, service, sign_in), lambda: service.directory)
     app.add_middleware(auth.Auth, service=service, routes=app.routes, sockets=app.state.sockets)
+    app.add_middleware(GZipMiddleware, minimum_size=4096, compresslevel=4)
     if path := service.settings.base_path:
         app.add_middleware(BasePath, path=path)
     return app

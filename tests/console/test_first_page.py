@@ -1,5 +1,6 @@
 """The first page and an incident's page in Chromium, on a night with many alerts."""
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from tests.console import hostile
 from tests.console.pages import PHONE, check_page
 from tests.console.test_approving import APPROVER, TOKENS, button, confirm, sign_in
 from tests.harness.specs import agent, alert
-from tests.incidents.night import cluster, node, pod, send, waiting, webhook
+from tests.incidents.night import cluster, listed, node, pod, send, waiting, webhook
+from tests.providers.script import Failure
 from tests.runbooks.book import book, calls, fire, refusing
 from tests.servers.process import wait_until
 
@@ -227,3 +229,41 @@ def test_an_incident_shows_its_cause_diagnosis_path_timeline_and_postmortem(
     confirm(console, "Release 8 held")
     expect(console.get_by_role("link", name="5 more need a person")).to_be_visible()
     assert calls(target) == ["fix-a", "fix-b"]
+
+
+def test_an_incident_shows_what_its_model_reported_or_why_it_could_not(console, site, target, model_server):
+    spec = cluster(target, mode="manual")
+    spec["decide"]["llm"] = model_server.llm(memory={"enabled": False})
+    model_server.script("The **kubelet** has stopped.", Failure(400))
+    site.do(site.rig.serve(spec))
+    site.do(send(site.rig, node(), pod("web")))
+    [incident] = site.do(listed(site.rig))
+    console.goto(f"{site.url}/incidents/{incident['id']}")
+    expect(button(console, "Approve")).to_be_visible()
+    site.do(site.rig.wait(30))
+    expect(console.locator(".markdown strong")).to_have_text("kubelet")
+    check_page(console, "incident-report")
+
+    site.do(send(site.rig, node("node-4")))
+    site.do(site.rig.wait(30))
+    console.goto(f"{site.url}/incidents/{site.do(listed(site.rig))[-1]['id']}")
+    expect(console.get_by_role("status").filter(has_text="View run")).to_contain_text("400")
+
+
+def test_a_pages_code_does_not_wait_for_the_server_and_shows_progress_if_it_is_slow(console, site, target):
+    site.do(site.rig.serve(agent(target)))
+    held = []
+    console.route(re.compile("/agent/me|AgentsPage"), lambda route: held.append(route))
+    with console.expect_response(re.compile("NowPage")):
+        console.goto(site.url)
+    expect(console.get_by_text("Loading the console")).to_be_visible()
+    held.pop().continue_()
+    expect(console.get_by_text("Nothing needs you")).to_be_visible()
+
+    console.get_by_role("navigation").get_by_role("link", name="Agents").click()
+    expect(console.get_by_role("progressbar")).to_be_visible()
+    check_page(console, "opening")
+    for route in held:
+        route.continue_()
+    expect(console.get_by_role("heading", level=1)).to_have_text("Agents")
+    expect(console.get_by_role("progressbar")).to_have_count(0)

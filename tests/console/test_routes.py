@@ -112,7 +112,7 @@ async def test_pages_need_no_token_and_only_the_bundles_files_are_served(rig, tm
         assert "install Node.js" in (await api.http.get("/", follow_redirects=True)).text
         (bundle / "assets").mkdir(parents=True)
         (bundle / "index.html").write_text("the console")
-        (bundle / "assets" / "index-1.js").write_text("code")
+        (bundle / "assets" / "index-1.js").write_text("code" * 2000)
         (tmp_path / "private.txt").write_text("private")
 
         page = await api.http.get("/console/runs/any")
@@ -123,6 +123,7 @@ async def test_pages_need_no_token_and_only_the_bundles_files_are_served(rig, tm
         )
         script = await api.http.get("/console/assets/index-1.js")
         assert script.headers["content-type"].startswith("text/javascript")
+        assert script.text == "code" * 2000 and script.num_bytes_downloaded < 200
         for name in ("old.js", "..%2F..%2Fprivate.txt", "%00", "x" * 5000, ""):
             assert (await api.http.get(f"/console/assets/{name}")).status_code == 404
         assert (await api.http.get("/agent/agents")).status_code == 401

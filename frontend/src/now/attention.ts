@@ -56,9 +56,10 @@ export const rowsOf = (found: Attention) => [
   ...found.groups.flatMap((group) => group.rows),
 ];
 
-export function useAttention(filter: Filter, limit: number) {
+export function useAttention(filter: Filter, limit: number, enabled = true) {
   const client = useQueryClient();
   return useQuery({
+    enabled,
     queryKey: ["attention", filter, limit],
     placeholderData: keepPreviousData,
     gcTime: 0, // a page that is opened again must not first offer what was decided meanwhile

@@ -4,9 +4,10 @@ import { Link, Navigate, useLocation, useParams } from "react-router";
 import { path, request } from "../api/http";
 import { useHistory, useRun } from "../api/queries";
 import type { Run } from "../api/types";
-import { Waiting } from "../approvals/Waiting";
+import { CARDS, Waiting } from "../approvals/Waiting";
 import { History } from "../changes/History";
 import { RunExplanation } from "../explain/Explanation";
+import { useAttention } from "../now/attention";
 import { useMayOpenPrefect } from "../shell/caller";
 import { Confirm } from "../ui/Confirm";
 import { Code } from "../ui/data";
@@ -32,6 +33,7 @@ export function RunPage() {
   const { id = "" } = useParams();
   const query = useRun(id);
   const run = query.data;
+  useAttention({ run_id: id }, CARDS, query.isPending); // what `Waiting` shows need not wait for the run
   const { search } = useLocation();
   if (run && run.id !== id) return <Navigate replace to={path`/runs/${run.id}` + search} />; // from a short id
   const senders = run ? sendersOf(run) : [];

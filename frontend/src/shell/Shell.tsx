@@ -10,7 +10,7 @@ import {
   Siren,
 } from "lucide-react";
 import { useEffect, useRef } from "react";
-import { NavLink, Outlet, useLocation } from "react-router";
+import { NavLink, Outlet, useLocation, useNavigation } from "react-router";
 import { useLink } from "../api/live";
 import { useAgentList } from "../api/queries";
 import { useSignOut } from "../api/session";
@@ -34,6 +34,7 @@ export function Shell() {
     before.current = place;
   }, [place]);
   useScrollMemory(place);
+  const opening = useNavigation().state === "loading";
   return (
     <div className="shell">
       <button type="button" className="skip" onClick={() => main.current?.focus()}>
@@ -48,6 +49,7 @@ export function Shell() {
         <Banners>
           <Failure error={signOut.error} />
         </Banners>
+        {opening && <progress className="opening" aria-label="Loading the page" />}
         <Outlet />
       </main>
     </div>

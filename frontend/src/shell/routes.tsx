@@ -1,5 +1,5 @@
 import { Compass, TriangleAlert } from "lucide-react";
-import { type ComponentType, lazy, Suspense } from "react";
+import type { ComponentType } from "react";
 import { Link, Navigate, type RouteObject, useRouteError } from "react-router";
 import { Live } from "../api/live";
 import { Empty, Loading } from "../ui/states";
@@ -15,28 +15,26 @@ function Crashed() {
   );
 }
 
-/** A page whose code is loaded when it is first opened. */
+/**
+ * A page whose code is loaded when it is first opened. The router asks for it at once, while the gate still waits for
+ * the server. `React.lazy` would ask only after that, and Suspense holds its fallback for 300 ms.
+ */
 function page<Name extends string>(name: Name, load: () => Promise<NoInfer<Record<Name, ComponentType>>>) {
-  const Page = lazy<ComponentType>(async () => ({ default: (await load())[name] }));
-  return (
-    <Suspense key={name} fallback={<Loading what="the page" />}>
-      <Page />
-    </Suspense>
-  );
+  return async () => ({ Component: (await load())[name] });
 }
 
 const pages: RouteObject[] = [
-  { index: true, element: page("NowPage", () => import("../now/NowPage")) },
-  { path: "incidents", element: page("IncidentsPage", () => import("../incidents/IncidentsPage")) },
-  { path: "incidents/:id", element: page("IncidentPage", () => import("../incidents/IncidentPage")) },
+  { index: true, lazy: page("NowPage", () => import("../now/NowPage")) },
+  { path: "incidents", lazy: page("IncidentsPage", () => import("../incidents/IncidentsPage")) },
+  { path: "incidents/:id", lazy: page("IncidentPage", () => import("../incidents/IncidentPage")) },
   { path: "approvals", element: <Navigate to="/" replace /> },
-  { path: "changes", element: page("ChangesPage", () => import("../changes/ChangesPage")) },
-  { path: "runs", element: page("RunsPage", () => import("../runs/RunsPage")) },
-  { path: "runs/:id", element: page("RunPage", () => import("../runs/RunPage")) },
-  { path: "agents", element: page("AgentsPage", () => import("../agents/AgentsPage")) },
-  { path: "portfolio", element: page("PortfolioPage", () => import("../portfolio/PortfolioPage")) },
-  { path: "explain", element: page("ExplainPage", () => import("../explain/ExplainPage")) },
-  { path: "chat/:id?", element: page("ChatPage", () => import("../chat/ChatPage")) },
+  { path: "changes", lazy: page("ChangesPage", () => import("../changes/ChangesPage")) },
+  { path: "runs", lazy: page("RunsPage", () => import("../runs/RunsPage")) },
+  { path: "runs/:id", lazy: page("RunPage", () => import("../runs/RunPage")) },
+  { path: "agents", lazy: page("AgentsPage", () => import("../agents/AgentsPage")) },
+  { path: "portfolio", lazy: page("PortfolioPage", () => import("../portfolio/PortfolioPage")) },
+  { path: "explain", lazy: page("ExplainPage", () => import("../explain/ExplainPage")) },
+  { path: "chat/:id?", lazy: page("ChatPage", () => import("../chat/ChatPage")) },
   {
     path: "*",
     element: (
@@ -57,6 +55,8 @@ export const routes: RouteObject[] = [
       </Gate>
     ),
     errorElement: <Crashed />,
-    children: [{ errorElement: <Crashed />, children: pages }],
+    children: [
+      { errorElement: <Crashed />, hydrateFallbackElement: <Loading what="the page" />, children: pages },
+    ],
   },
 ];

@@ -26,8 +26,15 @@ export function relative(at: number, now: number): string {
         .join(" ")} ago`;
 }
 
+/** A formatter takes long to make, and a list needs several for each row. */
+const formatters = new Map<string, Intl.DateTimeFormat>();
+
 export function moment(at: number, parts: Intl.DateTimeFormatOptions): string {
-  return new Date(at * 1000).toLocaleString(undefined, { hourCycle: "h23", ...parts });
+  const key = JSON.stringify(parts);
+  const formatter = formatters.get(key) ?? new Intl.DateTimeFormat(undefined, { hourCycle: "h23", ...parts });
+  formatters.set(key, formatter);
+  const date = new Date(at * 1000);
+  return Number.isNaN(date.getTime()) ? "an unknown time" : formatter.format(date);
 }
 
 export const fullTime = (at: number) => moment(at, { dateStyle: "medium", timeStyle: "long" });
