@@ -160,6 +160,7 @@ def _report(
 ) -> dict[str, Json]:
     return {
         "text": clean(findings.text),
+        "cut_off": findings.cut_off,
         "tool_calls": [call.to_json() for call in calls],
         "api_calls": budget.api_calls,
         "tokens": budget.tokens,

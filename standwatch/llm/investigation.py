@@ -31,6 +31,7 @@ class Findings:
     reported: bool = False
     seen: str = ""
     """What the model had of the task when it first replied."""
+    cut_off: bool = False
 
 
 async def investigate(
@@ -50,7 +51,7 @@ async def investigate(
     token, deadline = CancellationToken(), asyncio.timeout(llm.timeout)
     said: list[str] = []
     report = error = None
-    seen = ""
+    seen = ending = ""
     try:
         async with deadline:
             async for event in agent.run_stream(
@@ -63,7 +64,8 @@ async def investigate(
                     said.append(clean(event.content).strip())
                     await on_analysis(said[-1])
                     if isinstance(event, TextMessage):
-                        report = said[-1] + _CUT_OFF.get(client.result.finish_reason, "")
+                        ending = _CUT_OFF.get(client.result.finish_reason, "")
+                        report = said[-1] + ending
     except BudgetExhausted:
         pass
     except PluginError as failure:
@@ -75,7 +77,7 @@ async def investigate(
     finally:
         token.cancel()  # AutoGen runs tools in a task that would outlive this one
     text = report or "\n".join([_why_unfinished(client, error), *said, *_completed(workbench)])
-    return Findings(text, error, bool(report), seen)
+    return Findings(text, error, bool(report), seen, bool(ending))
 
 
 def _why_unfinished(client: ModelClient, error: str | None) -> str:

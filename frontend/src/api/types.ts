@@ -115,6 +115,7 @@ export interface Report {
   api_calls: number;
   tokens: number;
   budget_exhausted: boolean;
+  cut_off?: boolean;
   tool_errors?: string[];
 }
 

@@ -36,6 +36,9 @@ export function ReportView({ run: { id, report } }: { run: Run }) {
           </span>
         )}
       </div>
+      {report.cut_off && (
+        <Notice tone="bad">This report was cut off. Do not run or copy its last part.</Notice>
+      )}
       {report.budget_exhausted && (
         <Notice tone="waiting">Its budget ran out, so the report may be incomplete.</Notice>
       )}
