@@ -44,7 +44,7 @@ def audit_after(
     target: str | None = None,
     by: str | None = None,
     among: Collection[str] | None = None,
-    where: Sequence[sa.ColumnElement[bool]] = (),
+    where: Sequence[sa.ColumnElement[bool] | sa.TextClause] = (),
     newest_first: bool = False,
 ) -> list[AuditEntry]:
     """With `agent`, the entries that are about every agent come too. `since` and `before` are times.

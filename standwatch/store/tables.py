@@ -51,6 +51,7 @@ def index(
 
 NEVER_REUSE_NUMBERS = {"sqlite_autoincrement": True}
 PASSED_OVER = "state IN ('blocked', 'skipped')"
+NO_ACTION_OR_TARGET = "(action_id IS NULL OR target IS NULL)"
 
 
 class Row(SQLModel):
@@ -340,7 +341,7 @@ class Audit(AuditEntry, table=True):
         index("audit", "at"),
         index("audit", "agent", "seq"),
         index("audit", "target", "seq", where="target IS NOT NULL"),
-        index("audit", "seq", where="target IS NULL"),
+        index("audit", "seq", where=NO_ACTION_OR_TARGET),
         index("audit", "actor", "seq", where="actor <> 'standwatch'"),
         index("audit", "actor", "action_id", where="actor <> 'standwatch'"),
         NEVER_REUSE_NUMBERS,

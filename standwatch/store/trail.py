@@ -1,7 +1,7 @@
 """Finds the audit trail's entries for a search of actions.
 
 The trail is several times as long as the list of actions, and is never pruned. So a search does not read it all: it
-finds the targets that can match, and reads only their entries and those without a target.
+finds the targets that can match, and reads only their actions' entries and those that are of no action.
 """
 
 from collections.abc import Collection, Iterator
@@ -11,18 +11,19 @@ import sqlalchemy as sa
 
 from standwatch.store import journal, search
 from standwatch.store.search import Condition, Search
-from standwatch.store.tables import ACTIONS, AUDIT, AuditEntry
+from standwatch.store.tables import ACTIONS, AUDIT, NO_ACTION_OR_TARGET, AuditEntry
 from standwatch.store.transaction import Tx
 
-_SUBJECT, _REASON = (sa.func.coalesce(AUDIT.c[name], "") for name in ("subject", "reason"))
-_OWN_TEXT = AUDIT.c.event + " " + _SUBJECT + " " + _REASON
+_SUBJECT, _REASON, _TARGET = (sa.func.coalesce(AUDIT.c[name], "") for name in ("subject", "reason", "target"))
+_OWN_TEXT = AUDIT.c.event + " " + _SUBJECT + " " + _REASON + " " + _TARGET
 
 
 def entries(tx: Tx, wanted: Search, *, last: int, limit: int) -> list[AuditEntry]:
     """Newest first, from the entry numbered `last`. `by` is an entry's own actor, and the period is that of its time.
 
     The words, the rule and the outcomes are looked for in an entry's action. An entry outlives its action, and many
-    have none, so the first two are also looked for in the entry itself: in its target or, without one, in its text.
+    have none, so the first two are also looked for in the entry itself: in its target if it is an action's, and
+    otherwise in its text.
     """
     read = partial(
         journal.audit_after,
@@ -48,9 +49,10 @@ def entries(tx: Tx, wanted: Search, *, last: int, limit: int) -> list[AuditEntry
         of_rule = [AUDIT.c.subject == wanted.rule] * (wanted.rule is not None)
         return sa.and_(*_holds_words(tx, text, wanted), *of_rule) | _has_action(tx, of_action)
 
-    found = read(0, where=[AUDIT.c.target.in_(_targets(tx, wanted, of_action)), matches(AUDIT.c.target)])
+    on_targets = AUDIT.c.target.in_(_targets(tx, wanted, of_action)), AUDIT.c.action_id.is_not(None)
+    found = read(0, where=[*on_targets, matches(AUDIT.c.target)])
     oldest = found[-1].seq if len(found) == limit else 0
-    found += read(oldest, where=[AUDIT.c.target.is_(None), matches(_OWN_TEXT)])
+    found += read(oldest, where=[sa.text(NO_ACTION_OR_TARGET), matches(_OWN_TEXT)])  # spelled as in its index
     return sorted(found, key=lambda entry: -entry.seq)[:limit]
 
 

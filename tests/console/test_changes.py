@@ -12,6 +12,7 @@ from tests.console.test_actions import found
 from tests.console.test_routes import read
 from tests.harness.rig import START
 from tests.harness.specs import agent, alert, with_steps
+from tests.incidents.night import cluster, listed, node, pod, send
 from tests.runbooks.book import book, fire
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -73,6 +74,15 @@ async def test_a_search_for_whole_words_tells_db_7_from_db_70(rig, target):
         assert set(await found(api, q="fix Db-7", whole=True)) == own
         entries = await trail(api, q="Db-7", whole=True)
         assert {pod for _, pod in entries} == {*own, None} and entries.count(("halted", None)) == 1
+
+
+async def test_the_trail_finds_a_release_by_its_alerts_labels(rig, target):
+    await rig.serve(cluster(target, mode="manual"))
+    await send(rig, node(), pod("svc-1"))
+    [incident] = await listed(rig)
+    await controls.release(rig.engine, incident["id"], None, by="bo")
+    async with serve_api(rig) as api:
+        assert [event for event, _ in await trail(api, q="svc-1", by="bo")] == ["symptom_released"]
 
 
 async def test_the_trail_pages_through_entries_with_and_without_a_target_in_order(rig, target):

@@ -21,6 +21,6 @@ def upgrade() -> None:
     figures = ["agent", "created", "rule", "outcome", "tried", "verified_after", "earn_after"]
     for table, name, columns, where in (
         ("standwatch_proposals", "agent_created", figures, sa.text("tried IS NOT NULL")),
-        ("standwatch_audit", "seq", ["seq"], sa.text("target IS NULL")),
+        ("standwatch_audit", "seq", ["seq"], sa.text("(action_id IS NULL OR target IS NULL)")),
     ):
         op.create_index(f"{table}_by_{name}", table, columns, sqlite_where=where, postgresql_where=where)
