@@ -20,7 +20,7 @@ _STILL_FIRES = sa.and_(
     PROPOSALS.c.incident.in_(sa.select(INCIDENTS.c.id).where(INCIDENTS.c.status == "open")),
     sa.exists().where(PROBLEMS.c.id == PROPOSALS.c.problem, PROBLEMS.c.status == "open"),
 )
-_ANSWERED_AGAIN = sa.exists().where(
+_ANSWERED_AGAIN = PROPOSALS.c.retried_in.is_not(None) | sa.exists().where(
     _LATER.c.incident == PROPOSALS.c.incident,
     _LATER.c.problem == PROPOSALS.c.problem,
     _LATER.c.created > PROPOSALS.c.created,
@@ -28,7 +28,9 @@ _ANSWERED_AGAIN = sa.exists().where(
 )
 _WENT_BADLY = PROPOSALS.c.outcome.in_(sorted(states.WENT_BADLY))
 _OTHER = ACTIONS.alias()
-_LEFT_SOMETHING = sa.exists().where(_OTHER.c.proposal_id == PROPOSALS.c.id, _OTHER.c.left_in_place)
+_LEFT_SOMETHING = sa.exists().where(
+    _OTHER.c.proposal_id == PROPOSALS.c.id, _OTHER.c.left_in_place, _OTHER.c.kept_by.is_(None)
+)
 _CONDITIONS: dict[Kind, sa.ColumnElement[bool]] = {
     "unknown": ACTIONS.c.state.in_(actions.shown_as(S.UNKNOWN)),
     # Spelled as in the index, or SQLite would not use that.

@@ -1,9 +1,11 @@
 """The routes of the first page: what needs a person, in which order, and how it is found."""
 
+import re
+
 import pytest
 
 from tests.console.api import serve_api
-from tests.harness.specs import agent, alert, undoable
+from tests.harness.specs import agent, alert, told, undoable
 from tests.incidents.night import cluster, node, on_sqlite, pod, send
 from tests.runbooks.book import book, fire, refusing
 
@@ -103,6 +105,27 @@ async def test_a_fix_that_failed_needs_a_person_while_its_alert_fires_and_nothin
         assert (found["failed_total"], found["questions_total"], found["signals_queued"]) == (0, 2, 0)
 
 
+@pytest.mark.parametrize("grouping", [{}, {"incidents": {"wait": "1s"}}])
+async def test_a_retry_takes_the_place_of_its_failure_and_is_in_the_same_incident(rig, target, grouping):
+    await rig.serve(book(target, ["fix-a", "fix-b", "fix-c"]) | grouping)
+    refusing(target, "fix-b")
+    failed = (await fire(rig, "pg-3"))["actions"][1]
+    refusing(target)
+    async with serve_api(rig) as api:
+        retry = (await api.http.post(f"/agent/retry/{failed['id']}")).raise_for_status().json()
+        await rig.wait(30)
+        found = await attention(api)
+        assert [(each["incident_id"], each["total"]) for each in found["groups"]] == [
+            (failed["incident_id"], 1)
+        ]
+        assert (found["needed"], found["questions_total"], len(told(target, "approval"))) == (1, 1, 1)
+        await rig.decide(retry)
+        assert (await attention(api))["needed"] == 0
+        postmortem = await api.http.get(f"/agent/incidents/{failed['incident_id']}/postmortem")
+    done = re.findall(r"^- (\w+ fix-\w)", postmortem.json()["markdown"], re.MULTILINE)
+    assert done == ["Applied fix-a", "Failed fix-b", "Applied fix-b", "Applied fix-c"]
+
+
 async def test_a_change_left_in_place_needs_a_person_until_it_is_kept(rig, target):
     await rig.serve(book(target, ["fix-a", "fix-b"]))
     refusing(target, "fix-b")
@@ -121,6 +144,8 @@ async def test_a_change_left_in_place_needs_a_person_until_it_is_kept(rig, targe
             (False, None),
         ]
         assert [each["kind"] for each in (await attention(api))["unsettled"]] == ["unknown"]
+        assert titles(await attention(api)) == [["book for half-done"]]  # its alert still fires
+        await rig.submit(alert("half-done", status="resolved"))
         assert (await api.http.get("/agent/attention/count")).json()["needed"] == 1
         assert [(e.actor, e.reason) for e in await rig.audit() if e.event == "kept"] == [
             ("local", "it is fine")

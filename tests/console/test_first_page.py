@@ -16,7 +16,7 @@ from tests.console.pages import PHONE, check_page
 from tests.console.test_approving import APPROVER, TOKENS, button, confirm, sign_in
 from tests.harness.specs import agent, alert
 from tests.incidents.night import cluster, listed, node, pod, send, waiting, webhook
-from tests.providers.script import Failure
+from tests.providers.script import Failure, Reply
 from tests.runbooks.book import book, calls, fire, refusing
 from tests.servers.process import wait_until
 
@@ -166,8 +166,40 @@ def test_what_was_left_behind_comes_first_and_is_dealt_with_by_keyboard(console,
     expect(console.get_by_role("article")).to_contain_text("local has kept it")
     press(console.get_by_role("link", name="Next: book for web"))
     press(button(console, "Reject"))
-    expect(console.get_by_text("Nothing needs you")).to_be_visible()
+    expect(console.locator("a.opens")).to_have_text([re.compile("book for half-doneNot fixed")])
     assert calls(target) == ["fix-a", "fix-b"]
+
+    refusing(target)
+    press(row(console, "book for half-done"))
+    press(button(console, "Retry from fix-b"))
+    expect(console.get_by_role("dialog")).to_contain_text("Try again from fix-b on half-done?")
+    press(console.get_by_role("dialog").get_by_label("Reason"))
+    expect(console.get_by_role("article")).to_contain_text("Not repeated From an earlier run")
+    press(button(console, "Approve"))
+    expect(console.locator("nav .count")).to_have_count(0)
+    wait_until(lambda: calls(target) == ["fix-a", "fix-b", "fix-b"], "the retry")
+
+
+def test_a_failure_shows_above_the_tabs_and_a_phone_on_its_side_has_them_at_the_left(console, site, target):
+    site.do(site.rig.serve(agent(target, mode="manual")))
+    site.do(site.rig.run(alert("web", "db", "cart")))
+    target.answer = lambda call: (400, "the disk is read-only. " * 8)
+    console.set_viewport_size(PHONE)
+    console.goto(site.url)
+    row(console, "fix on web").click()
+    button(console, "Approve").click()
+    outcome, tabs = console.locator(".outcome"), console.get_by_role("navigation", name="Main")
+    expect(outcome).to_contain_text("read-only")
+    wait_until(
+        lambda: sum(outcome.bounding_box()[each] for each in ("y", "height")) <= tabs.bounding_box()["y"],
+        "the scroll",
+    )
+
+    console.set_viewport_size({"width": 740, "height": 360})
+    console.goto(site.url)
+    button(console, "Select all 2").click()
+    expect(console.locator("a.opens").first).to_be_in_viewport()
+    assert tabs.bounding_box() == {"x": 0, "y": 0, "width": 72, "height": 360}
 
 
 def test_an_incident_shows_its_cause_diagnosis_path_timeline_and_postmortem(
@@ -234,7 +266,7 @@ def test_an_incident_shows_its_cause_diagnosis_path_timeline_and_postmortem(
 def test_an_incident_shows_what_its_model_reported_or_why_it_could_not(console, site, target, model_server):
     spec = cluster(target, mode="manual")
     spec["decide"]["llm"] = model_server.llm(memory={"enabled": False})
-    model_server.script("The **kubelet** has stopped.", Failure(400))
+    model_server.script(Reply("The **kubelet** has", cut_off=True), Failure(400))
     site.do(site.rig.serve(spec))
     site.do(send(site.rig, node(), pod("web")))
     [incident] = site.do(listed(site.rig))
@@ -242,6 +274,7 @@ def test_an_incident_shows_what_its_model_reported_or_why_it_could_not(console, 
     expect(button(console, "Approve")).to_be_visible()
     site.do(site.rig.wait(30))
     expect(console.locator(".markdown strong")).to_have_text("kubelet")
+    expect(console.get_by_role("alert")).to_contain_text("This report was cut off")
     check_page(console, "incident-report")
 
     site.do(send(site.rig, node("node-4")))
@@ -267,3 +300,22 @@ def test_a_pages_code_does_not_wait_for_the_server_and_shows_progress_if_it_is_s
         route.continue_()
     expect(console.get_by_role("heading", level=1)).to_have_text("Agents")
     expect(console.get_by_role("progressbar")).to_have_count(0)
+
+
+def test_a_page_that_was_first_opened_in_an_outage_loads_once_that_is_over(console, site, target):
+    site.do(site.rig.serve(agent(target)))
+    console.goto(site.url)
+    expect(console.get_by_text("Nothing needs you")).to_be_visible()
+    console.context.set_offline(True)
+    console.get_by_role("navigation").get_by_role("link", name="Agents").click()
+    expect(console.get_by_text("It opens as soon as Standwatch answers")).to_be_visible()
+    console.context.set_offline(False)
+    expect(button(console, "Run now")).to_be_visible()
+
+    loads = []
+    console.on("load", lambda page: loads.append(page.url))
+    console.route(re.compile("ExplainPage"), lambda route: route.abort())
+    console.get_by_role("navigation").get_by_role("link", name="Explain").click()
+    expect(console.locator(".empty")).to_have_text("This page could not be loadedReload")
+    expect(console.get_by_text("Live")).to_be_visible()
+    assert loads == [f"{site.url}/explain"]

@@ -5,7 +5,7 @@ import type { Action, Proposal } from "../api/types";
 import { InBrief } from "../incidents/badges";
 import { titleOf } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
-import { RetryLinks } from "../runs/Retry";
+import { Retry, RetryLinks } from "../runs/Retry";
 import { ActionBadge, ActionNotice, hasStarted, waitsInVain } from "../runs/standing";
 import { Badge } from "../ui/Badge";
 import { sentence } from "../ui/format";
@@ -40,6 +40,7 @@ function Card({ proposal, afterwards }: { proposal: Proposal; afterwards: ReactN
   const [asking] = waitingIn(proposal);
   const main = actions.find((each) => each.runbook?.changes ?? true) ?? actions[0];
   const isRunbook = actions.some((each) => each.runbook);
+  const stopper = actions.findLast((each) => each.can_retry);
   const grounds = (
     <>
       <Why action={main} />
@@ -58,6 +59,11 @@ function Card({ proposal, afterwards }: { proposal: Proposal; afterwards: ReactN
       outcome.current?.focus({ preventScroll: true });
     }
   }, [isAsking, newsFirst]);
+  const states = actions.map(({ state }) => state).join();
+  // biome-ignore lint/correctness/useExhaustiveDependencies: each new state may make the outcome longer
+  useEffect(() => {
+    if (document.activeElement === outcome.current) outcome.current?.scrollIntoView({ block: "nearest" });
+  }, [states]);
   const news = (
     <>
       <div className="stack tight outcome" role="status" ref={outcome} tabIndex={-1}>
@@ -74,6 +80,7 @@ function Card({ proposal, afterwards }: { proposal: Proposal; afterwards: ReactN
           unknown={proposal.unknown.find(({ id }) => id === action.id)}
         />
       ))}
+      {stopper && <Retry action={stopper} named />}
     </>
   );
   return (

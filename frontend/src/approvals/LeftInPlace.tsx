@@ -37,7 +37,7 @@ export function LeftInPlace({ action, named }: { action: Action; named?: boolean
           overtaken={keeper ? `${keeper} has already kept this change.` : gone}
           send={sender("keep")}
         >
-          {action.target_name} stays as it is, and this no longer asks for a person.
+          {action.target_name} stays as it is. While its problem lasts, Now still lists it as not fixed.
         </Confirm>
         {action.can_undo && (
           <Confirm

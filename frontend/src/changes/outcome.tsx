@@ -39,7 +39,6 @@ const BY_CODE: Record<string, string> = {
   limit: "Blocked by a limit",
   problem_gone: "Problem gone",
   target_moved: "Target had moved",
-  done_before: "From an earlier run",
 };
 
 /** It still waits, but needs nobody unless its problem comes back. */
@@ -52,6 +51,7 @@ export const hasRecurred = ({ code }: Action) => code === "recurred";
 export function outcomeOf(action: Action): Look & { detail: string | null } {
   const look = LOOKS[action.outcome];
   if (waitsInVain(action)) return { ...LOOKS.unchanged, detail: "Problem gone" };
+  if (action.code === "done_before") return { ...look, label: "Not repeated", detail: "From an earlier run" };
   if (action.outcome !== "open") return { ...look, detail: detailOf(action) };
   if (action.state === "awaiting_approval") return { ...look, label: "Waits for approval", detail: null };
   return { ...look, label: "Under way", tone: "busy", detail: action.runbook?.wait_until ? "Waiting" : null };

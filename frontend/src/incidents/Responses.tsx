@@ -3,6 +3,7 @@ import { path } from "../api/http";
 import type { Action } from "../api/types";
 import { byProposal, runbookTitle } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
+import { Retry } from "../runs/Retry";
 import { hasStarted } from "../runs/standing";
 import { count } from "../ui/format";
 import { Time } from "../ui/Time";
@@ -24,7 +25,14 @@ export function Responses({ actions }: { actions: Action[] }) {
             {runbookTitle(steps) ?? `Rule ${steps[0].rule}`} · <Time at={steps[0].ts} /> ·{" "}
             <Link to={path`/runs/${steps[0].run_id}`}>View run</Link>
           </p>
-          <Steps steps={steps}>{(step) => <Progress step={step} />}</Steps>
+          <Steps steps={steps}>
+            {(step) => (
+              <>
+                <Progress step={step} />
+                <Retry action={step} />
+              </>
+            )}
+          </Steps>
         </div>
       ))}
       {more}

@@ -1,9 +1,11 @@
 import { Link, useNavigate } from "react-router";
 import { path, request } from "../api/http";
 import type { Action, Run } from "../api/types";
+import { titleOf } from "../runbooks/names";
 import { Confirm } from "../ui/Confirm";
 
-export function Retry({ action }: { action: Action }) {
+/** `named` is for a button that does not stand beside its step. */
+export function Retry({ action, named }: { action: Action; named?: boolean }) {
   const navigate = useNavigate();
   if (!action.can_retry) return null;
   const send = async (reason: string | null) => {
@@ -14,8 +16,8 @@ export function Retry({ action }: { action: Action }) {
     <div className="row">
       <Confirm
         agent={action.agent}
-        label="Retry from this step"
-        title={`Try again from ${action.name}?`}
+        label={named ? `Retry from ${action.name}` : "Retry from this step"}
+        title={`Try again from ${titleOf(action)}?`}
         send={send}
       >
         It is planned anew, in a new run, and its changes wait for approval. Earlier steps that stand are not

@@ -25,6 +25,7 @@ import { needsPerson } from "./standing";
 
 /** Signals that queue up share a run, whose own `by` and `payload` are those of the first. */
 function sendersOf(run: Run): string[] {
+  if (run.trigger === "retry") return [run.by]; // its actions keep the sender of the first signal
   const names = [run.by, ...run.actions.flatMap(({ sender }) => sender ?? [])];
   return [...new Set(names)].filter((name) => name !== "standwatch");
 }

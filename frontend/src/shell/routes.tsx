@@ -1,9 +1,9 @@
 import { Compass, TriangleAlert } from "lucide-react";
-import type { ComponentType } from "react";
 import { Link, Navigate, type RouteObject, useRouteError } from "react-router";
 import { Live } from "../api/live";
 import { Empty, Loading } from "../ui/states";
 import { Gate } from "./Gate";
+import { page } from "./page";
 import { Shell } from "./Shell";
 
 function Crashed() {
@@ -13,14 +13,6 @@ function Crashed() {
       <a href={window.location.href}>Reload</a>
     </Empty>
   );
-}
-
-/**
- * A page whose code is loaded when it is first opened. The router asks for it at once, while the gate still waits for
- * the server. `React.lazy` would ask only after that, and Suspense holds its fallback for 300 ms.
- */
-function page<Name extends string>(name: Name, load: () => Promise<NoInfer<Record<Name, ComponentType>>>) {
-  return async () => ({ Component: (await load())[name] });
 }
 
 const pages: RouteObject[] = [

@@ -90,8 +90,7 @@ def again(spec: Spec, failed: Proposal, start: Step, run_id: str, now: float) ->
         failed.sender,
         failed.reading,
     )
-    if failed.proposer:
-        asked = asked.replace(proposer=failed.proposer, incident=failed.incident, alert=failed.alert)
+    asked = asked.replace(proposer=failed.proposer, incident=failed.incident, alert=failed.alert)
     return replace(
         drafting.outline(spec, asked, now, run_id),
         id=str(uuid.uuid4()) if failed.runbook else ids[start.id],
