@@ -17,9 +17,6 @@ from tests.servers.postgres import run_postgres
 from tests.servers.process import scratch_folder
 
 TURNS, HANDFUL, QUIET_MS = 3, 8, 3000
-NEW_WINDOW_MS = (
-    1500  # an empty cache means a new window, whose own toolbar takes Chromium 0.8 s of CPU to start
-)
 # The time of the first frame in which the selector matches.
 DRAWN = """selector => new Promise(drawn => {
     const look = () => document.querySelector(selector) ? drawn(performance.now()) : requestAnimationFrame(look);
@@ -60,7 +57,6 @@ def pages(served):
 def seconds_to_open(browser, url, selector):
     with browser.new_context(viewport=PHONE) as context:
         page = context.new_page()
-        page.wait_for_timeout(NEW_WINDOW_MS)
         page.goto(url, wait_until="commit")
         return page.evaluate(DRAWN, selector) / 1000
 

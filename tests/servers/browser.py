@@ -11,7 +11,8 @@ from tests.servers.process import find_program
 def run_browser():
     from playwright.sync_api import sync_playwright
 
-    program = find_program("chromium", "chromium-browser", "google-chrome")
+    # The full browser spends over a second of CPU on each new window's address bar, even when headless.
+    program = find_program("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     # No name resolves, so no page can reach beyond this machine.
     loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     with sync_playwright() as playwright:
