@@ -5,6 +5,7 @@ import type { Action, Proposal } from "../api/types";
 import { InBrief } from "../incidents/badges";
 import { titleOf } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
+import { runOf } from "../runs/address";
 import { Retry, RetryLinks } from "../runs/Retry";
 import { ActionBadge, ActionNotice, hasStarted, waitsInVain } from "../runs/standing";
 import { Badge } from "../ui/Badge";
@@ -100,7 +101,7 @@ function Card({ proposal, afterwards }: { proposal: Proposal; afterwards: ReactN
                 <Link to={path`/incidents/${proposal.incident_id}`}>View incident</Link> ·{" "}
               </>
             )}
-            <Link to={path`/runs/${proposal.run_id}`}>View run</Link>
+            <Link to={runOf(main)}>View run</Link>
           </p>
           <RetryLinks action={main} />
         </div>

@@ -4,6 +4,7 @@ import { path } from "../api/http";
 import { useAgentList } from "../api/queries";
 import type { Action } from "../api/types";
 import { titleOf } from "../runbooks/names";
+import { runOf } from "../runs/address";
 import { Retry } from "../runs/Retry";
 import { ActionNotice, needsPerson } from "../runs/standing";
 import { useAddress } from "../ui/address";
@@ -89,7 +90,7 @@ function Row({ action, pin }: { action: Action; pin: string | null }) {
         <ActionNotice action={action} />
         <Retry action={action} />
         <div className="row">
-          <Link className={asks ? "button primary" : "button"} to={path`/runs/${action.run_id}`}>
+          <Link className={asks ? "button primary" : "button"} to={runOf(action)}>
             {asks ? "Answer it in its run" : "View run"}
           </Link>
           {action.incident_id && (

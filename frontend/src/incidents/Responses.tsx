@@ -1,8 +1,8 @@
 import { Link } from "react-router";
-import { path } from "../api/http";
 import type { Action } from "../api/types";
 import { byProposal, runbookTitle } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
+import { runOf } from "../runs/address";
 import { Retry } from "../runs/Retry";
 import { hasStarted } from "../runs/standing";
 import { count } from "../ui/format";
@@ -23,7 +23,7 @@ export function Responses({ actions }: { actions: Action[] }) {
         <div key={steps[0].proposal_id} className="response">
           <p className="muted small">
             {runbookTitle(steps) ?? `Rule ${steps[0].rule}`} · <Time at={steps[0].ts} /> ·{" "}
-            <Link to={path`/runs/${steps[0].run_id}`}>View run</Link>
+            <Link to={runOf(steps[0])}>View run</Link>
           </p>
           <Steps steps={steps}>
             {(step) => (

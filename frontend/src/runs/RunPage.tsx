@@ -4,16 +4,19 @@ import { Link, Navigate, useLocation, useParams } from "react-router";
 import { path, request } from "../api/http";
 import { useHistory, useRun } from "../api/queries";
 import type { Run } from "../api/types";
+import { ApprovalCard } from "../approvals/ApprovalCard";
 import { CARDS, Waiting } from "../approvals/Waiting";
 import { History } from "../changes/History";
 import { RunExplanation } from "../explain/Explanation";
 import { useAttention } from "../now/attention";
+import { byProposal } from "../runbooks/names";
 import { useMayOpenPrefect } from "../shell/caller";
 import { Confirm } from "../ui/Confirm";
 import { Code } from "../ui/data";
 import { Fold } from "../ui/Fold";
-import { duration, fullTime, isEmpty, sentence } from "../ui/format";
+import { count, duration, fullTime, isEmpty, sentence } from "../ui/format";
 import { Page } from "../ui/Page";
+import { useLinkTo } from "../ui/Pager";
 import { Loaded, Notice } from "../ui/states";
 import { Actions, needsMending } from "./Actions";
 import { Export } from "./Export";
@@ -36,6 +39,7 @@ export function RunPage() {
   const run = query.data;
   useAttention({ run_id: id }, CARDS, query.isPending); // what `Waiting` shows need not wait for the run
   const { search } = useLocation();
+  const proposal = new URLSearchParams(search).get("proposal");
   if (run && run.id !== id) return <Navigate replace to={path`/runs/${run.id}` + search} />; // from a short id
   const senders = run ? sendersOf(run) : [];
   const lead = run && (
@@ -50,7 +54,7 @@ export function RunPage() {
       <Loaded query={query} what="the run">
         {(found) => (
           <ShownReport value={found.report?.text ?? ""}>
-            <Body key={found.id} run={found} />
+            <Body key={found.id + proposal} whole={found} proposal={proposal} />
           </ShownReport>
         )}
       </Loaded>
@@ -74,24 +78,35 @@ function Tools({ run }: { run: Run }) {
           title="Cancel this run?"
           send={(reason) => request("POST", path`/agent/cancel/${run.id}`, { body: { reason } })}
         >
-          No further action of it starts. A change that is under way finishes, and is verified.
+          No further action starts, of any of its proposals. A change that is under way finishes, and is
+          verified.
         </Confirm>
       )}
     </>
   );
 }
 
-function Body({ run }: { run: Run }) {
+function Body({ whole, proposal }: { whole: Run; proposal: string | null }) {
+  const linkTo = useLinkTo();
+  const proposals = byProposal(whole.actions);
+  const one = proposals.length > 1 ? proposals.find(([first]) => first.proposal_id === proposal) : undefined;
+  const run = one ? { ...whole, actions: one } : whole;
   const asks = run.actions.some(needsPerson);
   const [asked, setAsked] = useState(asks);
   if (asks && !asked) setAsked(true);
-  const [urgent] = useState(run.actions.some(needsMending));
+  const [urgent] = useState(one !== undefined || run.actions.some(needsMending));
   return (
     <>
       <p className="row">
         <RunBadges run={run} />
         {run.status === "cancelled" && sentence(run.result)}
       </p>
+      {one && (
+        <Notice tone="quiet">
+          <span>This is one of the run’s {count(proposals.length, "proposal")}.</span>
+          <Link to={linkTo({ proposal: null })}>Show them all</Link>
+        </Notice>
+      )}
       {run.continued_in && (
         <Notice tone="quiet">
           <span>
@@ -100,8 +115,8 @@ function Body({ run }: { run: Run }) {
           </span>
         </Notice>
       )}
-      {asked && <Waiting runId={run.id} />}
-      {/* The actions come first if one needs a person. The order is fixed as the page opens, so nothing jumps. */}
+      {asked && (one ? <ApprovalCard id={one[0].proposal_id} /> : <Waiting runId={run.id} />)}
+      {/* The actions come first if one needs a person or was asked for. The order is fixed as the page opens, so nothing jumps. */}
       {urgent && <Actions run={run} />}
       <Stages run={run} />
       <ReportView run={run} />
@@ -119,7 +134,7 @@ function Body({ run }: { run: Run }) {
         <Fold
           name="payload"
           className="boxed"
-          summary={`What was submitted${sendersOf(run).length > 1 ? ` by ${run.by}` : ""}`}
+          summary={`What was submitted${sendersOf(whole).length > 1 ? ` by ${run.by}` : ""}`}
         >
           <Code value={run.payload} />
         </Fold>
