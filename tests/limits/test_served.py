@@ -177,13 +177,20 @@ def test_websockets_take_at_most_half_of_the_connections(served, target):
         assert_others_go_on(served, target)
 
 
+def next_reply(socket):
+    """Skips events, since an earlier test's run may still be going."""
+    while (frame := json.loads(socket.recv(60)))["seq"] is not None:
+        pass
+    return frame
+
+
 def test_a_websocket_message_past_the_limit_closes_its_socket(served):
     with open_socket(f"ws://127.0.0.1:{served.port}/ws/agent", proxy=None) as socket:
         socket.send("a" * MIB)
-        assert "larger than" in socket.recv(60)
+        assert "larger than" in next_reply(socket)["text"]
         with pytest.raises(ConnectionClosed) as closed:
             socket.send("a" * (MIB + 1))
-            socket.recv(60)
+            next_reply(socket)
     assert closed.value.rcvd.code == 1009
 
 
