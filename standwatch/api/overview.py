@@ -32,6 +32,10 @@ def agent_view(tx: Tx, spec: Spec) -> dict[str, Json]:
             {"name": name, "type": source.block.type, **health.get(f"source:{name}", unread)}
             for name, source in spec.sources.items()
         ],
+        "enrichers": [
+            {"name": each.name, "type": each.block.type, **health.get(f"source:{each.name}", unread)}
+            for each in spec.enrichers
+        ],
         "targets_down": [
             {"name": name, **seen}
             for name in targets_of(spec)

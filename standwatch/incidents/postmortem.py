@@ -33,10 +33,7 @@ def render(incident: Mapping[str, Json]) -> str:
                 f"- Alerts: {counts['alerts']}, of which {counts['firing']} still fire"
                 + f", and {moved} outlasted the cause and went on in incidents of their own" * bool(moved),
                 *(_duration(name, incident["durations"][name]) for name in _TIMES),
-                *(
-                    f"- Diagnosis: {_text(each['why'])}"
-                    for each in (incident["diagnosis"] or {}).get("causes", ())[:3]
-                ),
+                *_diagnosis(incident["diagnosis"]),
             ]
         ),
         "## What was done",
@@ -48,6 +45,13 @@ def render(incident: Mapping[str, Json]) -> str:
         *(f"## {heading}\n\n_To be written._" for heading in _TO_WRITE),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _diagnosis(found: Mapping[str, Json] | None) -> Iterator[str]:
+    if found:
+        likely = found["likely_cause"]
+        yield "- Diagnosis: " + (f"the likely cause is {_text(likely)}" if likely else "no clear cause")
+        yield from (f"  - Score {each['score']:.2f}: {_text(each['why'])}" for each in found["causes"][:3])
 
 
 def _duration(name: str, seconds: float | None) -> str:

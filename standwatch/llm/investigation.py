@@ -18,8 +18,8 @@ from standwatch.plugin import PluginError
 from standwatch.spec.llm import Llm
 
 _CUT_OFF = {
-    "length": "\n\nThis report was cut off at a limit on its length.",
-    "content_filter": "\n\nThe provider's content filter stopped this report.",
+    "length": "This report was cut off at a limit on its length.",
+    "content_filter": "The provider's content filter stopped this report.",
 }
 
 
@@ -31,7 +31,8 @@ class Findings:
     reported: bool = False
     seen: str = ""
     """What the model had of the task when it first replied."""
-    cut_off: bool = False
+    cut_off: str | None = None
+    """The sentence at the end of `text` that says why it stops early."""
 
 
 async def investigate(
@@ -50,22 +51,23 @@ async def investigate(
     )
     token, deadline = CancellationToken(), asyncio.timeout(llm.timeout)
     said: list[str] = []
-    report = error = None
-    seen = ending = ""
+    report = error = ending = None
+    seen = ""
     try:
         async with deadline:
             async for event in agent.run_stream(
                 task=task, cancellation_token=token, output_task_messages=False
             ):
                 seen = seen or cut(task, client.longest)
+                if isinstance(event, TextMessage):
+                    ending = _CUT_OFF.get(client.result.finish_reason)
                 if isinstance(event, ToolCallRequestEvent):
                     await workbench.notice(event.content)
                 elif isinstance(event, ThoughtEvent | TextMessage) and event.content.strip():
                     said.append(clean(event.content).strip())
                     await on_analysis(said[-1])
                     if isinstance(event, TextMessage):
-                        ending = _CUT_OFF.get(client.result.finish_reason, "")
-                        report = said[-1] + ending
+                        report = said[-1]
     except BudgetExhausted:
         pass
     except PluginError as failure:
@@ -77,7 +79,7 @@ async def investigate(
     finally:
         token.cancel()  # AutoGen runs tools in a task that would outlive this one
     text = report or "\n".join([_why_unfinished(client, error), *said, *_completed(workbench)])
-    return Findings(text, error, bool(report), seen, bool(ending))
+    return Findings(f"{text}\n\n{ending}" if ending else text, error, bool(report), seen, ending)
 
 
 def _why_unfinished(client: ModelClient, error: str | None) -> str:

@@ -126,7 +126,8 @@ def _breaker(candidate: Candidate, spec: Spec, ledger: Ledger, now: float) -> st
         return None
     return (
         f"breaker: the last {bad} actions of this rule failed or did not help. "
-        f"Find the cause, then run `standwatch reset {candidate.rule}`"
+        f"Find the cause, then run `standwatch reset {candidate.rule}`, "
+        "or reset it under Agents in the console"
     )
 
 

@@ -212,5 +212,11 @@ def test_an_agent_without_a_model_loads_no_model_library(serve, target, tmp_path
 @pytest.mark.parametrize(("ends", "said"), [("length", "was cut off"), ("content_filter", "filter stopped")])
 async def test_a_report_that_was_cut_off_says_so(shop, model_server, ends, said):
     model_server.script(Reply("Restart web, but never", ends=ends))
-    text = (await (await shop()).run(specs.alert("web")))["report"]["text"]
-    assert text.startswith("Restart web, but never") and said in text
+    report = (await (await shop()).run(specs.alert("web")))["report"]
+    assert said in report["cut_off"]
+    assert report["text"] == f"Restart web, but never\n\n{report['cut_off']}"
+
+
+async def test_a_report_that_was_filtered_before_its_first_word_says_so(shop, model_server):
+    model_server.script(Reply("", ends="content_filter"))
+    assert "filter stopped" in (await (await shop()).run(specs.alert("web")))["report"]["text"]

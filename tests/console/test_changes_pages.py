@@ -91,6 +91,13 @@ def test_changes_are_live_and_paged_and_an_open_row_stays_where_it_is(console, s
     expect(console.get_by_text("This is one of the run’s 41 proposals.")).to_be_visible()
     expect(console.get_by_role("article")).to_contain_text("fix on web-40")  # and there is no other card
     check_page(console, "run-one-proposal")
+    address = console.url
+    console.evaluate("address => location.replace(address)", address[:-28])
+    console.wait_for_url(address[:-28])
+    expect(console.get_by_role("article")).to_contain_text("fix on web-40")
+    console.goto(f"{address}0")
+    expect(console.get_by_role("alert")).to_contain_text("no single proposal of this run")
+    console.go_back()
     console.get_by_role("link", name="Show them all").click()
     expect(console.get_by_role("article")).to_have_count(3)
     console.go_back()

@@ -67,6 +67,8 @@ def test_a_chat_streams_asks_proposes_and_stops(console, served, model_server, t
     proposal.get_by_role("button", name="Approve").click()
     expect(proposal).to_contain_text("Applied")
     assert [each.body for each in target.calls] == [{"pod": "web-7"}]
+    console.reload()
+    expect(proposal).to_contain_text("Approved by")
 
     model_server.script(hostile.TEXT)
     say(console, hostile.TEXT)
@@ -148,7 +150,7 @@ def test_a_reply_that_is_slow_cut_off_or_empty_says_so(console, site, model_serv
     console.set_viewport_size(PHONE)
     log.press("Home")
     expect(console.get_by_role("button", name="Latest")).to_be_visible()
-    expect(log.locator(".said").first).to_be_in_viewport()
+    expect(log).to_have_js_property("scrollTop", 0)  # the key's scrolling is animated, and has ended
     say(console, "Well?")
     expect(log.get_by_text("The model sent an empty reply.")).to_be_in_viewport()
     live = log.inner_html()

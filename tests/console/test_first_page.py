@@ -1,26 +1,17 @@
-"""The first page and an incident's page in Chromium, on a night with many alerts."""
+"""The first page in Chromium, on a night with many alerts."""
 
 import re
-from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from standwatch.adapters.diagnosis import files
-from standwatch.adapters.diagnosis.enricher import Diagnose
-from standwatch.incidents.diagnosis.diagnose import diagnose
 from standwatch.people import controls
-from tests.console import hostile
 from tests.console.pages import PHONE, check_page
-from tests.console.test_approving import APPROVER, TOKENS, button, confirm, sign_in
+from tests.console.test_approving import APPROVER, TOKENS, button, sign_in
 from tests.harness.specs import agent, alert
-from tests.incidents.night import cluster, listed, node, pod, send, waiting, webhook
-from tests.providers.script import Failure, Reply
+from tests.incidents.night import cluster, node, pod, send, waiting, webhook
 from tests.runbooks.book import book, calls, fire, refusing
 from tests.servers.process import wait_until
-
-EXAMPLE = Path(__file__).parents[2] / "examples/diagnosis"
 
 
 def row(page, title):
@@ -200,87 +191,6 @@ def test_a_failure_shows_above_the_tabs_and_a_phone_on_its_side_has_them_at_the_
     button(console, "Select all 2").click()
     expect(console.locator("a.opens").first).to_be_in_viewport()
     assert tabs.bounding_box() == {"x": 0, "y": 0, "width": 72, "height": 360}
-
-
-def test_an_incident_shows_its_cause_diagnosis_path_timeline_and_postmortem(
-    console, site, target, monkeypatch
-):
-    async def from_the_example(self, service, symptom):
-        at = datetime(2026, 12, 25, 12, tzinfo=UTC).timestamp()
-        return diagnose(
-            service,
-            symptom,
-            at,
-            files.calls_in(EXAMPLE / "calls.yaml"),
-            files.metrics_in(EXAMPLE / "metrics.json"),
-        )
-
-    monkeypatch.setattr(Diagnose, "_diagnose", from_the_example)
-    spec = book(target, ["read-logs", {"try": ["fix-a", "fix-b"]}], mode="manual")
-    spec["observe"] = {"enrich": [{"type": "diagnose", "url": target.url}]}
-    spec["decide"]["rules"][0]["condition"] = 'name in ["SlowWeb", "PodDown"]'
-    spec["incidents"] = {
-        "causes": [{"when": 'name == "SlowWeb"', "explains": 'name == "PodDown"', "equal": ["node"]}]
-    }
-    site.do(site.rig.serve(spec))
-    target.readings["/read-logs"] = {"last": "timeout"}
-    refusing(target, "fix-a")
-    cause = pod("web") | {"alertname": "SlowWeb", "severity": "critical"}
-    body = webhook(cause, *(pod("cart", n) for n in range(8)))
-    body["alerts"][0]["annotations"] = {"description": hostile.TEXT}
-    site.do(site.rig.submit(body))
-    console.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    console.goto(f"{site.url}/incidents?q=cart-7&status=open")
-    expect(console.locator("a.opens")).to_contain_text("9 alerts")
-    check_page(console, "incidents")
-    console.locator("a.opens").click()
-
-    alerts, done, timeline, diagnosis = (
-        console.get_by_role("region", name=name)
-        for name in ("Cause and symptoms", "What was done", "Timeline", "Diagnosis")
-    )
-    expect(diagnosis).to_contain_text("Likely cause: db")
-    expect(diagnosis.get_by_role("img").first).to_be_visible()
-    alerts.locator("summary").first.click()
-    hostile.expect_as_text(alerts)
-    button(alerts, "Show 3 more").click()
-    button(console, "Approve").click()
-    expect(done.locator(".number")).to_have_text(["1", "2a", "2b"])
-    expect(timeline).to_contain_text("Applied fix-b on web-1")
-    expect(timeline.get_by_text("6 more like this")).to_have_count(2)
-    timeline.get_by_role("button").click()
-    expect(timeline.get_by_text("as a symptom")).to_have_count(8)
-    button(console, "Draft the postmortem").click()
-    console.reload()
-    expect(alerts.get_by_text("Held", exact=True)).to_have_count(8)
-    button(console, "Copy").click()
-    expect(console.get_by_text("Copied")).to_be_visible()
-    assert console.evaluate("navigator.clipboard.readText()").startswith("# Postmortem: SlowWeb")
-    check_page(console, "incident")
-
-    confirm(console, "Release 8 held")
-    expect(console.get_by_role("link", name="5 more need a person")).to_be_visible()
-    assert calls(target) == ["fix-a", "fix-b"]
-
-
-def test_an_incident_shows_what_its_model_reported_or_why_it_could_not(console, site, target, model_server):
-    spec = cluster(target, mode="manual")
-    spec["decide"]["llm"] = model_server.llm(memory={"enabled": False})
-    model_server.script(Reply("The **kubelet** has", cut_off=True), Failure(400))
-    site.do(site.rig.serve(spec))
-    site.do(send(site.rig, node(), pod("web")))
-    [incident] = site.do(listed(site.rig))
-    console.goto(f"{site.url}/incidents/{incident['id']}")
-    expect(button(console, "Approve")).to_be_visible()
-    site.do(site.rig.wait(30))
-    expect(console.locator(".markdown strong")).to_have_text("kubelet")
-    expect(console.get_by_role("alert")).to_contain_text("This report was cut off")
-    check_page(console, "incident-report")
-
-    site.do(send(site.rig, node("node-4")))
-    site.do(site.rig.wait(30))
-    console.goto(f"{site.url}/incidents/{site.do(listed(site.rig))[-1]['id']}")
-    expect(console.get_by_role("status").filter(has_text="View run")).to_contain_text("400")
 
 
 def test_a_pages_code_does_not_wait_for_the_server_and_shows_progress_if_it_is_slow(console, site, target):

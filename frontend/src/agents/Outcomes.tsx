@@ -83,7 +83,7 @@ function Bars({ spans, hourly }: { spans: Span[]; hourly: boolean }) {
       <div className="row between muted small">
         <span>{spans[0] && name(spans[0])}</span>
         <span>
-          at most {most.toLocaleString()} {hourly ? "an hour" : "a day"}
+          Busiest {hourly ? "hour" : "day"}: {most.toLocaleString()}
         </span>
         <span>{hourly ? "Now" : "Today"}</span>
       </div>

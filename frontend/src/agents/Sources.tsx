@@ -14,6 +14,13 @@ export function Sources({ agent }: { agent: Agent }) {
           <Part key={source.name} {...source} />
         ))}
       </Section>
+      {agent.enrichers.length > 0 && (
+        <Section title="Look-ups">
+          {agent.enrichers.map((enricher) => (
+            <Part key={enricher.name} {...enricher} />
+          ))}
+        </Section>
+      )}
       {agent.targets_down.length > 0 && (
         <Section title="Targets">
           {agent.targets_down.map((target) => (

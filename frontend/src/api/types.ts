@@ -115,7 +115,8 @@ export interface Report {
   api_calls: number;
   tokens: number;
   budget_exhausted: boolean;
-  cut_off?: boolean;
+  /** The sentence at the end of `text` that says why it stops early. */
+  cut_off?: string | null;
   tool_errors?: string[];
 }
 
@@ -256,6 +257,7 @@ export interface Agent {
   halts: Halt[];
   next_run: number | null;
   sources: { name: string; type: string; ok: boolean | null; error: string | null; at: number | null }[];
+  enrichers: Agent["sources"];
   targets_down: { name: string; error: string; at: number }[];
   budgets: Budget[];
   rules: Rule[];

@@ -14,6 +14,7 @@ import { Section } from "../ui/Page";
 import { Loaded } from "../ui/states";
 import { Time } from "../ui/Time";
 import { Change, Why } from "./Change";
+import { Decisions } from "./Decisions";
 import { EvidenceView } from "./Evidence";
 import { useProposal, waitingIn } from "./proposals";
 import { RuleRecord } from "./RuleRecord";
@@ -162,15 +163,6 @@ export function Plans({ steps, compact }: { steps: Action[]; compact?: boolean }
       )}
       <Change action={step} compact={compact} />
     </div>
-  ));
-}
-
-function Decisions({ proposal }: { proposal: Proposal }) {
-  return proposal.decisions.map(({ by, at, approve, reason }) => (
-    <p key={`${by} ${at} ${approve}`} className="prose">
-      {approve ? "Approved" : "Rejected"} by <strong>{by}</strong> <Time at={at} />
-      {reason && `: ${reason}`}
-    </p>
   ));
 }
 

@@ -1,23 +1,20 @@
-import { useState } from "react";
 import { Link } from "react-router";
 import { path } from "../api/http";
 import { useRun } from "../api/queries";
 import { Change } from "../approvals/Change";
+import { Decisions } from "../approvals/Decisions";
 import { useProposal } from "../approvals/proposals";
 import { Verdict } from "../approvals/Verdict";
-import { runbookTitle } from "../runbooks/names";
+import { byProposal, runbookTitle } from "../runbooks/names";
 import { Progress, Steps } from "../runbooks/Steps";
-import { ActionBadge, ActionNotice, needsApproval } from "../runs/standing";
+import { ActionBadge, ActionNotice } from "../runs/standing";
 import { StateBadge } from "../ui/Badge";
 import { Loaded } from "../ui/states";
 
 /** What the model proposed in a chat, as its run now stands. */
 export function Proposal({ runId, action: name }: { runId: string; action: string }) {
   const query = useRun(runId);
-  // The buttons outlast the wait, to tell whoever answers too late.
-  const [asked, setAsked] = useState<string>();
-  const asking = query.data?.actions.find(needsApproval)?.proposal_id;
-  if (asking && asking !== asked) setAsked(asking);
+  const proposals = byProposal(query.data?.actions ?? []);
   return (
     <article className="card stack tight" aria-label={`Proposal: ${name}`}>
       <div className="row between">
@@ -51,22 +48,31 @@ export function Proposal({ runId, action: name }: { runId: string; action: strin
                   <ActionBadge action={action} />
                 </p>
                 <Change action={action} />
-                {action.state !== "awaiting_approval" && <p className="muted small">{action.reason}</p>}
+                {!["awaiting_approval", "rejected"].includes(action.state) && (
+                  <p className="muted small">{action.reason}</p>
+                )}
                 <ActionNotice action={action} />
               </div>
             ))
           )
         }
       </Loaded>
-      {asked && <Buttons id={asked} />}
+      {proposals.map(([{ proposal_id: id }]) => (
+        <Approval key={id} id={id} />
+      ))}
     </article>
   );
 }
 
-function Buttons({ id }: { id: string }) {
+function Approval({ id }: { id: string }) {
   return (
     <Loaded query={useProposal(id)} what="the approval">
-      {(proposal) => <Verdict proposal={proposal} />}
+      {(proposal) => (
+        <>
+          <Decisions proposal={proposal} />
+          <Verdict proposal={proposal} />
+        </>
+      )}
     </Loaded>
   );
 }

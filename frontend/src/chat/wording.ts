@@ -4,7 +4,7 @@ import type { Incomplete, LeftOut } from "./transcript";
 
 export const INCOMPLETE: Record<Incomplete, string> = {
   length: "Cut off: the reply reached its length limit.",
-  content_filter: "Withheld: the provider’s content filter stopped this reply.",
+  content_filter: "Withheld: the model refused, or the provider’s content filter stopped this reply.",
   unknown: "Cut off: the model’s server broke off this reply.",
   empty: "The model sent an empty reply.",
 };

@@ -1,4 +1,5 @@
 import { Plot } from "../approvals/Plot";
+import { moment } from "../ui/format";
 import { Part } from "./Part";
 import type { Diagnosis, Suspect } from "./types";
 
@@ -43,5 +44,9 @@ function SuspectPlot({ service, plot }: Suspect) {
     threshold: plot.usual * scale,
     points: plot.points.map(([at, value]): [number, number | null] => [at, value && value * scale]),
   };
-  return <Plot series={series} marks={[{ at: plot.onset, label: "began" }]} levelName="usual level" />;
+  // The cause's sentence has this time in UTC, and the axis is in the browser's zone.
+  const began = moment(plot.onset, { hour: "2-digit", minute: "2-digit", timeZoneName: "short" });
+  return (
+    <Plot series={series} marks={[{ at: plot.onset, label: `began ${began}` }]} levelName="usual level" />
+  );
 }

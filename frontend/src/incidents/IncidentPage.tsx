@@ -9,6 +9,7 @@ import { Loaded, Notice } from "../ui/states";
 import { Alerts } from "./Alerts";
 import { Severity, Status } from "./badges";
 import { DiagnosisView } from "./Diagnosis";
+import { FailedLookups } from "./FailedLookups";
 import { ModelReport } from "./ModelReport";
 import { Postmortem } from "./Postmortem";
 import { Responses } from "./Responses";
@@ -81,6 +82,7 @@ function Body({ incident, limit }: { incident: WholeIncident; limit: number }) {
         </Notice>
       )}
       <Alerts incident={incident} />
+      {incident.status === "open" && <FailedLookups agent={incident.agent} />}
       {incident.diagnosis && <DiagnosisView diagnosis={incident.diagnosis} />}
       <ModelReport runId={incident.model_run_id}>
         <Waiting incident={incident.id} />

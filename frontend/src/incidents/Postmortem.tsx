@@ -21,7 +21,7 @@ export function Postmortem({ id }: { id: string }) {
 
 function Draft({ id }: { id: string }) {
   const query = useQuery({
-    queryKey: ["postmortem", id],
+    queryKey: ["incident", id, "postmortem"],
     queryFn: () => get<{ markdown: string }>(path`/agent/incidents/${id}/postmortem`),
   });
   const copy = useMutation({ mutationFn: async (text: string) => navigator.clipboard.writeText(text) });

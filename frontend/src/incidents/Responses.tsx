@@ -5,16 +5,16 @@ import { Progress, Steps } from "../runbooks/Steps";
 import { runOf } from "../runs/address";
 import { Retry } from "../runs/Retry";
 import { hasStarted } from "../runs/standing";
-import { count } from "../ui/format";
 import { Time } from "../ui/Time";
+import { Blocked } from "./Blocked";
 import { Part, useFirst } from "./Part";
+
+const isBlocked = (steps: Action[]) => steps.every(({ state }) => state === "blocked" || state === "skipped");
 
 /** Each proposal that has begun or ended, with the path that its runbook took. What only waits has a card above. */
 export function Responses({ actions }: { actions: Action[] }) {
   const all = byProposal(actions).filter((steps) => steps.some(hasStarted));
-  const tried = all.filter(
-    (steps) => !steps.every(({ state }) => state === "blocked" || state === "skipped"),
-  );
+  const tried = all.filter((steps) => !isBlocked(steps));
   const [shown, more] = useFirst("responses", tried, 5);
   return (
     <Part title="What was done">
@@ -36,11 +36,9 @@ export function Responses({ actions }: { actions: Action[] }) {
         </div>
       ))}
       {more}
-      {all.length > tried.length && (
-        <p className="muted small">
-          Held or blocked: {count(all.length - tried.length, "proposal")}. The timeline says why.
-        </p>
-      )}
+      <Blocked
+        steps={all.filter(isBlocked).flatMap((steps) => steps.find(({ state }) => state === "blocked") ?? [])}
+      />
     </Part>
   );
 }

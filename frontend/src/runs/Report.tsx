@@ -36,9 +36,7 @@ export function ReportView({ run: { id, report } }: { run: Run }) {
           </span>
         )}
       </div>
-      {report.cut_off && (
-        <Notice tone="bad">This report was cut off. Do not run or copy its last part.</Notice>
-      )}
+      {report.cut_off && <Notice tone="bad">{report.cut_off} Do not run or copy its last part.</Notice>}
       {report.budget_exhausted && (
         <Notice tone="waiting">Its budget ran out, so the report may be incomplete.</Notice>
       )}
@@ -47,7 +45,11 @@ export function ReportView({ run: { id, report } }: { run: Run }) {
           {error}
         </Notice>
       ))}
-      <Markdown text={report.text} />
+      {report.cut_off ? (
+        <Markdown text={report.text.slice(0, -report.cut_off.length).trimEnd()} unfinished="cut" />
+      ) : (
+        <Markdown text={report.text} />
+      )}
       {report.tool_calls.length > 0 && (
         <Section title="Tool calls">
           {[...report.tool_calls.entries()].map(([place, call]) => (

@@ -89,7 +89,8 @@ function Tools({ run }: { run: Run }) {
 function Body({ whole, proposal }: { whole: Run; proposal: string | null }) {
   const linkTo = useLinkTo();
   const proposals = byProposal(whole.actions);
-  const one = proposals.length > 1 ? proposals.find(([first]) => first.proposal_id === proposal) : undefined;
+  const named = proposals.filter(([first]) => proposal && first.proposal_id.startsWith(proposal));
+  const one = proposals.length > 1 && named.length === 1 ? named[0] : undefined;
   const run = one ? { ...whole, actions: one } : whole;
   const asks = run.actions.some(needsPerson);
   const [asked, setAsked] = useState(asks);
@@ -101,6 +102,11 @@ function Body({ whole, proposal }: { whole: Run; proposal: string | null }) {
         <RunBadges run={run} />
         {run.status === "cancelled" && sentence(run.result)}
       </p>
+      {proposal && named.length !== 1 && (
+        <Notice tone="bad">
+          The address names no single proposal of this run, so the whole run is shown.
+        </Notice>
+      )}
       {one && (
         <Notice tone="quiet">
           <span>This is one of the run’s {count(proposals.length, "proposal")}.</span>

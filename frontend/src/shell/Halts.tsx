@@ -31,7 +31,8 @@ function Banner({ halt, others }: { halt: Halt; others: Halt[] }) {
       <Confirm agent={halt.agent} label="Lift halt" title={`Lift the halt on ${whom(halt)}?`} send={lift}>
         {others.length === 0
           ? "Changes can start again, within their guards and approvals."
-          : `Only this halt is lifted. ${others.length === 1 ? "One remains" : "These remain"}: ${remaining}.`}
+          : `Only this halt is lifted. ${others.length === 1 ? "One remains" : "These remain"}: ${remaining}.`}{" "}
+        What the halt blocked is proposed again only when its signal is sent again or its source is next read.
       </Confirm>
     </Notice>
   );
